@@ -1,0 +1,1 @@
+"""Split without leaks, tune on validation, freeze, and test once."""

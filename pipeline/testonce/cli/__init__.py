@@ -1,0 +1,1 @@
+"""Subcommands, exit codes, progress and terminal tables."""

@@ -1,0 +1,1 @@
+"""The composed config, as pydantic models."""

@@ -1,0 +1,44 @@
+"""The errors that a user is meant to see, each with its exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TestonceError(Exception):
+    """Base of every error that testonce raises on purpose."""
+
+    __test__ = False  # pytest would collect it by its name
+    exit_code = 1
+
+
+class InputError(TestonceError):
+    """The data or the config is wrong. The message names the cause and the way out."""
+
+    exit_code = 2
+
+
+class LeakageError(TestonceError):
+    """A leakage check failed, so nothing was fitted or tested."""
+
+    exit_code = 3
+
+
+class SpentTestSetError(TestonceError):
+    """Another system has already been tested on these rows."""
+
+    exit_code = 4
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=12)}."

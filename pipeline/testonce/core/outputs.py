@@ -1,0 +1,90 @@
+"""What systems predicted for some rows: the input of every metric, analysis and comparison."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Generic, Literal, Protocol, Self, TypeVar
+
+import numpy as np
+
+from testonce.core.arrays import Array, Floats, Ints
+
+MISSING = "(missing)"
+"""The subgroup of rows that have no value."""
+
+
+class Payload(Protocol):
+    """One system's predictions beside the truth, in the task's own terms."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, positions: Ints) -> Self: ...
+
+    def columns(self) -> dict[str, Array]:
+        """Its columns in predictions.parquet."""
+
+
+P = TypeVar("P", bound=Payload)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that were measured, and which of them are independent of each other."""
+
+    rows: Ints
+    """Position among all data rows read. Repeated k-fold lists a row once a repeat."""
+    units: Ints
+    """Rows with the same code are resampled together. Codes need not be consecutive."""
+    unit_kind: Literal["row", "group", "block"] = "row"
+    weights: Floats | None = None
+    folds: Ints | None = None
+    """Under cross-validation, the fold that held each row out, numbered on across repeats."""
+
+    @classmethod
+    def of_rows(cls, count: int) -> Self:
+        return cls(rows=np.arange(count), units=np.arange(count))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Ints) -> Self:
+        return replace(
+            self,
+            rows=self.rows[positions],
+            units=self.units[positions],
+            weights=None if self.weights is None else self.weights[positions],
+            folds=None if self.folds is None else self.folds[positions],
+        )
+
+
+@dataclass(frozen=True)
+class Outputs(Generic[P]):
+    """Every system's payloads on one partition. All arrays line up with `sample`."""
+
+    partition: str
+    sample: Sample
+    systems: Mapping[str, Mapping[int, P]]
+    """Payloads by system and seed. The first system is the one under evaluation."""
+    subgroups: Mapping[str, Array] = field(default_factory=dict)
+    """For each audited column, the name of each row's group."""
+    ids: Array | None = None
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.systems))
+
+    @property
+    def seeds(self) -> list[P]:
+        """The evaluated system's payloads. The first is that of the model to deploy."""
+        return list(self.systems[self.name].values())
+
+    def take(self, positions: Ints) -> Self:
+        return replace(
+            self,
+            sample=self.sample.take(positions),
+            systems={
+                name: {seed: payload.take(positions) for seed, payload in seeds.items()}
+                for name, seeds in self.systems.items()
+            },
+            subgroups={name: groups[positions] for name, groups in self.subgroups.items()},
+            ids=None if self.ids is None else self.ids[positions],
+        )

@@ -1,0 +1,114 @@
+"""Everything that is known about a run. The summary, report, card and MLflow all render it."""
+
+from typing import Literal
+
+from testonce.core.estimate import Comparison, Estimate
+from testonce.core.finding import Finding
+from testonce.core.section import Section
+from testonce.core.value import Value
+
+Stage = Literal["split", "freeze", "test"]
+
+
+class MetricFacts(Value):
+    title: str
+    higher_is_better: bool | None
+    """None where neither direction is better, as for a calibration slope."""
+
+
+class Evidence(Value):
+    """What was measured on one partition."""
+
+    n: int
+    metrics: dict[str, Estimate]
+    """Names with a slash, such as recall/LABEL, are per class."""
+    subgroups: dict[str, dict[str, dict[str, Estimate]]] = {}
+    """By column, group and metric."""
+    systems: dict[str, dict[str, Estimate]] = {}
+    """The baselines, or every system that was scored."""
+    comparisons: list[Comparison] = []
+    sections: dict[str, Section] = {}
+    warnings: list[str] = []
+
+
+class DataFacts(Value):
+    source: str
+    target: str
+    rows: dict[str, int]
+    """`read`, each partition, and each reason for which rows were set aside."""
+    columns: dict[str, str]
+    """Each column's kind if it is a feature, or else its role."""
+    notes: list[str] = []
+    """What was inferred while reading and splitting."""
+    split: str | None = None
+    """The split in words. None where predictions were scored without one."""
+    fingerprints: dict[str, str] = {}
+
+
+class SystemFacts(Value):
+    fingerprint: str
+    model: str
+    """The model in words, with the reason if it was picked automatically."""
+    params: dict[str, bool | int | float | str | None] = {}
+    seeds: list[int]
+    deterministic: bool = False
+    validation: str
+    """The validation scheme in words."""
+    systems_tried: int = 1
+    calibration: str | None = None
+    decision: str | None = None
+    """The decision rule and how it was chosen, in words."""
+    threshold: float | None = None
+    model_uri: str | None = None
+    latency_ms: dict[str, float] = {}
+    """`single` for a batch of one row, `batched` per row of a large batch."""
+
+
+class Look(Value):
+    """One opening of a test set."""
+
+    run_id: str
+    system: str
+    who: str
+    when: str
+    reason: str | None = None
+
+
+class SealFacts(Value):
+    fingerprint: str
+    looks: list[Look] = []
+    """Every look at this dataset so far, this run's included."""
+
+
+class Record(Value):
+    format: Literal[1] = 1
+    run_id: str
+    name: str
+    command: Literal["run", "score"] = "run"
+    task: str
+    created: str
+    stage: Stage
+    """The last stage that finished."""
+    stopped: str | None = None
+    """Why the run went no further: a failed check, or a spent test set."""
+    primary: str | None = None
+    primary_reason: str | None = None
+    context: dict[str, str] = {}
+    """What a reader needs to interpret the metrics, such as the positive class."""
+    metrics: dict[str, MetricFacts] = {}
+    data: DataFacts
+    checks: dict[str, Finding] = {}
+    system: SystemFacts | None = None
+    test_set: SealFacts | None = None
+    development: dict[str, Section] = {}
+    """Results of developing: tuning, price_of_leakage, nested, learning_curve and the like."""
+    evidence: dict[str, Evidence] = {}
+    """By partition: validation, nested, test."""
+    warnings: list[str] = []
+    environment: dict[str, str] = {}
+    """Git commit, hardware and library versions."""
+
+    @property
+    def partition(self) -> str | None:
+        """The partition with the most trustworthy evidence so far."""
+        return next((p for p in ("test", "nested", "validation") if p in self.evidence), None)

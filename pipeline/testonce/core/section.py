@@ -1,0 +1,90 @@
+"""The result of an analysis: plain tables and series that the report and MLflow both render.
+
+Every string is plain text and may come from the user's data. Renderers escape it.
+"""
+
+from typing import Literal
+
+from testonce.core.estimate import Estimate
+from testonce.core.value import Value
+
+Cell = Estimate | bool | int | float | str | None
+
+
+class Table(Value):
+    name: str
+    """Unique in its section, and safe as a file name: never made from the user's data."""
+    title: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    note: str | None = None
+    quotes_rows: bool = False
+    """It shows values of single rows, so `report.examples=false` keeps it out of every artifact."""
+    sheet: bool = False
+    """It is meant to be filled in: written as NAME.csv, and only mentioned in the report."""
+
+
+class Line(Value):
+    label: str
+    x: list[float]
+    y: list[float]
+    low: list[float] | None = None
+    high: list[float] | None = None
+    style: Literal["line", "step", "points", "marked", "reference"] = "line"
+    """A step holds each y back to the x before it. A reference is a guide, such as chance."""
+
+
+class LineChart(Value):
+    kind: Literal["lines"] = "lines"
+    name: str
+    title: str
+    x_label: str
+    y_label: str
+    lines: list[Line]
+    log_x: bool = False
+    y_range: tuple[float, float] | None = None
+    note: str | None = None
+
+
+class IntervalChart(Value):
+    """One labelled estimate a line, with its interval."""
+
+    kind: Literal["intervals"] = "intervals"
+    name: str
+    title: str
+    x_label: str
+    labels: list[str]
+    estimates: list[Estimate]
+    reference: float | None = None
+    note: str | None = None
+
+
+class MatrixChart(Value):
+    kind: Literal["matrix"] = "matrix"
+    name: str
+    title: str
+    x_label: str
+    y_label: str
+    labels: list[str]
+    counts: list[list[float]]
+    note: str | None = None
+
+
+Chart = LineChart | IntervalChart | MatrixChart
+
+
+class Highlight(Value):
+    """One sentence for the report's first screen, the card's failure modes and the terminal."""
+
+    text: str
+    level: Literal["warning", "note"] = "warning"
+
+
+class Section(Value):
+    title: str
+    status: Literal["done", "not_applicable", "off", "failed"] = "done"
+    text: list[str] = []
+    """Paragraphs, the conclusion first. Unless the status is done, they give the reason."""
+    highlights: list[Highlight] = []
+    charts: list[Chart] = []
+    tables: list[Table] = []

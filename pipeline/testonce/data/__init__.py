@@ -1,0 +1,1 @@
+"""Readers, column roles and row identity."""

@@ -1,0 +1,63 @@
+"""Stable 64-bit hashes of cells and rows.
+
+Ledgers store these, so the values may never change: tests pin them.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from testonce.core.arrays import Array, Hashes
+
+_NO_VALUE = np.uint64(0)
+
+
+def mix(values: Hashes, salt: Hashes | int = 0) -> Hashes:
+    """Scramble `values` with `salt`, by SplitMix64's finaliser."""
+    golden = np.uint64(0x9E3779B97F4A7C15)
+    mixed = values + (np.atleast_1d(np.asarray(salt, dtype=np.uint64)) + np.uint64(1)) * golden
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)), dtype=np.uint64)
+
+
+def hash_text(text: str) -> int:
+    digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def hash_cells(column: "pd.Series | Array") -> Hashes:
+    """Hash each cell by its value, whichever format the file stored it in."""
+    cells = pd.Series(column)
+    if types.is_datetime64_any_dtype(cells):
+        hashes = mix(cells.dt.as_unit("us").to_numpy(dtype="datetime64[us]").view(np.uint64))
+    elif types.is_numeric_dtype(cells):
+        hashes = mix(_without_last_digits(cells.to_numpy(dtype=np.float64, na_value=np.nan)))
+    else:
+        codes, values = pd.factorize(cells)
+        known = [*(hash_text(str(value)) for value in values), 0]
+        hashes = np.array(known, dtype=np.uint64)[codes]
+    return np.where(cells.isna().to_numpy(), _NO_VALUE, hashes)
+
+
+def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Hashes:
+    """Hash each row over `columns`, in the order given. Their names play no part."""
+    hashes = np.zeros(len(frame), dtype=np.uint64)
+    for name in columns:
+        hashes = mix(hashes, hash_cells(frame[name]))
+    return hashes
+
+
+def digest(hashes: Hashes) -> str:
+    """One fingerprint for many hashes, whatever their order."""
+    return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()[:16]
+
+
+def _without_last_digits(numbers: Array) -> Hashes:
+    # Saving as CSV or Excel can change a fraction's last digits; whole numbers survive.
+    bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+    rounded = (bits + np.uint64(1 << 19)) >> np.uint64(20) << np.uint64(20)
+    return np.where(numbers == np.floor(numbers), bits, rounded)

@@ -1,0 +1,1 @@
+"""One leakage check a file."""

@@ -1,0 +1,1 @@
+"""What a user asks for: run, test, score, compare and status."""

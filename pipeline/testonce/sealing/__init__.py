@@ -1,0 +1,1 @@
+"""The sealed test set and the rules of the ledger."""

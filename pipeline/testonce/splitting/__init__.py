@@ -1,0 +1,1 @@
+"""Partitions, folds and duplicate clusters."""

@@ -1,0 +1,1 @@
+"""Preprocessing, models, tuning, calibration and decision rules."""

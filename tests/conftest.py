@@ -1,0 +1,35 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+def missing(what):
+    """Skip for want of something that CI has, and fail if CI lacks it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = os.environ.get("TESTONCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        missing("the real datasets, in the folder that TESTONCE_DATA names")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = os.environ.get("TESTONCE_CHROMIUM") or shutil.which("chromium")
+    if program is None:
+        missing("chromium on PATH, or in TESTONCE_CHROMIUM")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program)
+        yield chromium
+        chromium.close()
