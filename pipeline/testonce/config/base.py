@@ -13,6 +13,13 @@ class Settings(BaseModel):
     )
 
 
+class Switchable(Settings):
+    """A section that a plain `false` or `true` under its name switches off or on."""
+
+    enabled: bool = True
+    """Whether it runs."""
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 

@@ -5,6 +5,8 @@ Every string is plain text and may come from the user's data. Renderers escape i
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from testonce.core.estimate import Estimate
 from testonce.core.value import Value
 
@@ -88,3 +90,5 @@ class Section(Value):
     highlights: list[Highlight] = []
     charts: list[Chart] = []
     tables: list[Table] = []
+    carried: JsonValue = None
+    """What the analysis chose on validation and needs again on test. Never rendered."""

@@ -1,0 +1,54 @@
+"""All that an analysis is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.analyses import AnalysesSettings
+from testonce.config.metrics import MetricSettings
+from testonce.config.reading import ReadSettings
+from testonce.core.arrays import Hashes
+from testonce.core.outputs import Outputs, P
+from testonce.core.section import Section
+from testonce.data.rows import Rows
+from testonce.metrics.metric import Metric
+
+
+@dataclass(frozen=True)
+class Probe(Generic[P]):
+    """A system that can be asked about changed rows."""
+
+    predict: Mapping[int, Callable[[pd.DataFrame], P]]
+    """By seed, the deployed one first; one entry if no seed changes the system.
+
+    It takes typed rows, as in `Rows.frame`, with the features and the target. Keep each row's
+    index, repeated as often as needed: under cross-validation it picks the fold's model that never
+    saw the row. Give rows from elsewhere a negative index.
+    """
+    train: Rows
+    """The rows that the system was fitted on."""
+    sealed: Hashes = field(default_factory=lambda: np.empty(0, dtype=np.uint64))
+    """`Rows.content` of the test rows while they are sealed, which no other file may bring in."""
+
+
+@dataclass(frozen=True)
+class Context(Generic[P]):
+    outputs: Outputs[P]
+    """Each row once, in an order that does not depend on the file's."""
+    rows: Rows
+    """The same rows. Predictions made elsewhere may come with no features."""
+    metrics: Mapping[str, Metric[P]]
+    primary: str
+    probe: Probe[P] | None = None
+    """None where there are only predictions."""
+    validation: Section | None = None
+    """On test rows, what this analysis found on validation."""
+    settings: AnalysesSettings = field(default_factory=AnalysesSettings)
+    measuring: MetricSettings = field(default_factory=MetricSettings)
+    reading: ReadSettings = field(default_factory=ReadSettings)
+
+
+Analysis = Callable[[Context[P]], Section]
