@@ -1,0 +1,76 @@
+"""The registry of checks, and running them."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from testonce.config.leakage import LeakageSettings
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.finding import Finding
+from testonce.leakage.allow import apply_allow, conclude
+from testonce.leakage.conflicting_labels import conflicting_labels
+from testonce.leakage.duplicate_overlap import duplicate_overlap
+from testonce.leakage.group_overlap import group_overlap
+from testonce.leakage.near_duplicate_overlap import near_duplicate_overlap
+from testonce.leakage.subject import Subject
+from testonce.leakage.suspicion import Outcome, crashed
+from testonce.leakage.time_order import time_order
+
+__all__ = ["AFTER_FIT", "CHECKS", "apply_allow", "run_checks"]
+
+Check = Callable[[Subject], Outcome]
+
+CHECKS: dict[str, Check] = {
+    "duplicate_overlap": duplicate_overlap,
+    "near_duplicate_overlap": near_duplicate_overlap,
+    "group_overlap": group_overlap,
+    "time_order": time_order,
+    "conflicting_labels": conflicting_labels,
+}
+AFTER_FIT = ("batch_dependence",)
+"""Checks that need the fitted model, and so are not run from here."""
+
+
+def run_checks(subject: Subject, settings: LeakageSettings) -> dict[str, Finding]:
+    """Run the built-in checks, then the user's own."""
+    checks = CHECKS | {name: _own_check(name, node) for name, node in settings.checks.items()}
+    known = [*checks, *AFTER_FIT, *subject.development.frame.columns]
+    for name in settings.allow:
+        if name not in known:
+            raise InputError(
+                f"leakage.allow names {name!r}, which is neither a check nor a column. "
+                + did_you_mean(name, known)
+            )
+    return {name: _run(name, check, subject, settings) for name, check in checks.items()}
+
+
+def _run(name: str, check: Check, subject: Subject, settings: LeakageSettings) -> Finding:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            outcome = check(subject)
+        if isinstance(outcome, Finding):
+            return apply_allow(name, outcome, settings)
+        if name not in CHECKS:
+            raise TypeError(f"it returned {type(outcome).__name__}, not a Finding")
+        return conclude(name, outcome, settings)
+    except Exception as error:  # one broken check must not hide what the others find
+        return crashed(error)
+
+
+def _own_check(name: str, node: dict[str, Any]) -> Check:
+    from hydra.errors import HydraException
+    from hydra.utils import instantiate
+    from omegaconf.errors import OmegaConfBaseException
+
+    key = f"leakage.checks.{name}"
+    if name in CHECKS or name in AFTER_FIT:
+        raise InputError(f"{key} has the name of a built-in check. Give it another.")
+    hint = "Its _target_ must be a class of callables, or a function with _partial_: true."
+    try:
+        check: Check = instantiate(node, _convert_="all")
+    except (HydraException, OmegaConfBaseException) as error:
+        cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+        raise InputError(f"{key} could not be made: {cause}. {hint}") from error
+    if not callable(check):
+        raise InputError(f"{key} is not callable. {hint}")
+    return check
