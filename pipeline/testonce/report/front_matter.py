@@ -1,0 +1,65 @@
+"""The card's metadata, in the form that the Hugging Face Hub reads."""
+
+import re
+from pathlib import PurePath
+from typing import Any
+
+import yaml
+
+from testonce.config.report import CardSettings
+from testonce.core.record import Record
+from testonce.report import tables, wording
+
+# The Hub refuses a licence that it does not know, so any other is filed under `other`.
+_KNOWN_LICENCE = re.compile(
+    r"apache-2\.0|mit|isc|bsd-[23]-clause|mpl-2\.0|gpl-[23]\.0|[al]gpl-3\.0|unlicense|openrail"
+    r"|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|other|unknown"
+)
+
+
+def front_matter(record: Record, card: CardSettings) -> str:
+    metadata: dict[str, Any] = _licence(card.license)
+    metadata["tags"] = ["testonce", record.task]
+    if (result := _result(record)) is not None:
+        metadata["metrics"] = [metric["type"] for metric in result["metrics"]]
+        metadata["model-index"] = [{"name": record.name, "results": [result]}]
+    lines = yaml.safe_dump(
+        metadata, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
+    )
+    return f"---\n{lines}---"
+
+
+def _licence(stated: str | None) -> dict[str, Any]:
+    if not stated or not stated.strip():
+        return {}
+    name = _slug(stated)
+    if _KNOWN_LICENCE.fullmatch(name):
+        return {"license": name}
+    return {"license": "other", "license_name": name}
+
+
+def _result(record: Record) -> dict[str, Any] | None:
+    if record.partition is None:
+        return None
+    measured = record.evidence[record.partition].metrics
+    caveat = " (used for selection)" if record.partition == "validation" else ""
+    metrics = [
+        {
+            "type": name,
+            "name": wording.metric_title(record, name) + caveat,
+            "value": float(f"{value:.6g}"),
+        }
+        for name in tables.overall_names(record, measured)
+        if (value := measured[name].value) is not None
+    ]
+    source = " ".join(PurePath(record.data.source).name.split())
+    dataset = {"type": _slug(source.partition(".")[0]), "name": source}
+    if not wording.is_unsplit(record):
+        dataset["split"] = record.partition
+    return (
+        {"task": {"type": record.task}, "dataset": dataset, "metrics": metrics} if metrics else None
+    )
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.") or "unnamed"

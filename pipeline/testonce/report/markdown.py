@@ -1,0 +1,55 @@
+"""Markdown in which users' text stays text."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from testonce.core.estimate import Estimate
+from testonce.core.section import Cell, Table
+from testonce.report.tables import cell_text, numeric_columns, reasons
+
+# Only what could be read as markup is escaped, so that the source stays readable too.
+_MARKUP = re.compile(
+    r"[\\`*\[\]|$~#]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is inert
+    r"|&(?=#?\w+;)"
+    r"|:(?=//)|(?<=www)\.|(?<=\w)@"  # would become links
+    r"|^[-+>=]|^\d+[.)](?!\S)"  # would start a list, a quotation or a heading
+)
+
+
+def escape(text: str) -> str:
+    text = _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", " ".join(text.split()))
+    return re.sub(r"<(?! )", "&lt;", text)
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {escape(item)}" for item in items)
+
+
+def facts(items: Mapping[str, str | None]) -> str:
+    """A list of named facts. None is marked as not stated."""
+    return "\n".join(
+        f"- **{escape(name)}:** {'*not stated*' if text is None else escape(text)}"
+        for name, text in items.items()
+    )
+
+
+def table(source: Table) -> str:
+    """A table, followed by its note and the reasons for whatever is missing in it."""
+    why = reasons(source)
+
+    def text(cell: Cell) -> str:
+        reason = cell.reason if isinstance(cell, Estimate) else None
+        mark = f" <sup>{why.index(reason) + 1}</sup>" if reason else ""
+        return (
+            escape(cell_text(cell)).removeprefix("\\" if cell_text(cell)[:1] == "-" else "") + mark
+        )
+
+    rows = [
+        [escape(column) for column in source.columns],
+        ["--:" if numeric else "---" for numeric in numeric_columns(source)],
+        *([text(cell) for cell in row] for row in source.rows),
+    ]
+    notes = [escape(source.note)] if source.note else []
+    notes += [f"<sup>{at}</sup> {escape(reason)}" for at, reason in enumerate(why, start=1)]
+    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *notes])

@@ -1,0 +1,89 @@
+"""Which sections a report holds, in which order, and what their files are called."""
+
+from dataclasses import dataclass
+
+from testonce.core.record import Record
+from testonce.core.section import Section, Table
+from testonce.report import tables, wording
+
+MOST_SHOWN_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Part:
+    """A section, and where it comes from: a partition, or `development`."""
+
+    source: str
+    key: str
+    section: Section
+
+    def file_stem(self, name: str) -> str:
+        return f"{self.source}_{self.key}_{name}"
+
+    def csv_path(self, table: Table) -> str | None:
+        """Where a sheet, or a table too long to show whole, is written."""
+        if table.sheet or len(table.rows) > MOST_SHOWN_ROWS:
+            return f"tables/{self.file_stem(table.name)}.csv"
+        return None
+
+
+def analysed_partition(record: Record) -> str | None:
+    """The most trustworthy partition that was analysed. A nested estimate may be bare metrics."""
+    analysed = {name: found for name, found in record.evidence.items() if found.sections}
+    return record.model_copy(update={"evidence": analysed}).partition
+
+
+def analysed_sections(record: Record) -> dict[str, Section]:
+    partition = analysed_partition(record)
+    return {} if partition is None else record.evidence[partition].sections
+
+
+def score_parts(record: Record) -> list[Part]:
+    """The metrics and the baselines, as sections like any other."""
+    partition = record.partition
+    if partition is None:
+        return []
+    evidence = record.evidence[partition]
+    measured = [tables.metrics_table(record, partition), tables.classes_table(record, evidence)]
+    compared = [tables.comparisons_table(record, evidence), tables.systems_table(record, evidence)]
+    sections = {
+        "metrics": Section(
+            title="Metrics",
+            text=metrics_context(record, partition),
+            tables=[table for table in measured if table is not None],
+        ),
+        "systems": Section(
+            title="Systems" if record.system is None else "Baselines",
+            tables=[table for table in compared if table is not None],
+        ),
+    }
+    return [Part(partition, key, section) for key, section in sections.items() if section.tables]
+
+
+def metrics_context(record: Record, partition: str) -> list[str]:
+    """What is needed to read the metrics, in paragraphs."""
+    measured = [f"Measured on {wording.rows_text(record, partition)}."]
+    measured += [wording.sentence(f"{wording.heading(k)}: {v}") for k, v in record.context.items()]
+    if "validation" in record.evidence:
+        measured.append(wording.selection_caveat(record))
+    if record.primary is None:
+        return [" ".join(measured)]
+    primary = [f"The primary metric is {wording.metric_title(record, record.primary)}."]
+    if record.primary_reason:
+        primary.append(wording.sentence(f"Why: {record.primary_reason}"))
+    estimate = record.evidence[partition].metrics.get(record.primary)
+    if estimate is not None and estimate.ci is not None and estimate.method:
+        primary.append(
+            f"Its interval ({estimate.method}) reflects the sampling of rows, not seeds."
+        )
+    return [" ".join(measured), " ".join(primary)]
+
+
+def analysis_parts(record: Record, partition: str | None) -> list[Part]:
+    if partition is None:
+        return []
+    return [Part(partition, *item) for item in record.evidence[partition].sections.items()]
+
+
+def development_parts(record: Record) -> list[Part]:
+    return [Part("development", *item) for item in record.development.items()]

@@ -1,0 +1,164 @@
+"""The tables that come from the record itself rather than from an analysis."""
+
+from collections.abc import Iterable
+
+from testonce.core.estimate import Comparison, Estimate
+from testonce.core.record import Evidence, Record
+from testonce.core.section import Cell, Table
+from testonce.report.numbers import UNDEFINED, estimate_text, interval_text, number, signed
+from testonce.report.wording import metric_title, partition_title
+
+MOST_COMPARED_METRICS = 5
+
+
+def cell_text(cell: Cell) -> str:
+    """A cell in words. The reasons of its table's estimates are given by `reasons`."""
+    if isinstance(cell, Estimate):
+        return UNDEFINED if cell.value is None else estimate_text(cell)
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if cell is None:
+        return "–"
+    return cell if isinstance(cell, str) else number(cell)
+
+
+def reasons(table: Table) -> list[str]:
+    """Why values or intervals are missing, each reason once, in the order of their marks."""
+    cells = (cell for row in table.rows for cell in row)
+    return list(dict.fromkeys(c.reason for c in cells if isinstance(c, Estimate) and c.reason))
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    return [
+        any(
+            isinstance(row[at], Estimate | int | float) and not isinstance(row[at], bool)
+            for row in table.rows
+        )
+        for at in range(len(table.columns))
+    ]
+
+
+def overall_names(record: Record, names: Iterable[str]) -> list[str]:
+    """The metrics that are not per class, the primary one first."""
+    kept = [name for name in dict.fromkeys(names) if "/" not in name or name == record.primary]
+    return sorted(kept, key=lambda name: name != record.primary)
+
+
+def metrics_table(record: Record, partition: str) -> Table:
+    """Every overall metric, with the other partitions' values beside it."""
+    metrics = record.evidence[partition].metrics
+    others = [other for other in record.evidence if other != partition]
+    varies = any(estimate.sd for estimate in metrics.values())
+    rows: list[list[Cell]] = []
+    for name in overall_names(record, metrics):
+        facts = record.metrics.get(name)
+        better = facts.higher_is_better if facts else None
+        rows.append(
+            [
+                metric_title(record, name) + {True: " ↑", False: " ↓", None: ""}[better],
+                metrics[name],
+                *([metrics[name].sd] if varies else []),
+                *(record.evidence[other].metrics.get(name) for other in others),
+            ]
+        )
+    columns = [
+        "Metric",
+        partition_title(record, partition),
+        *(["sd over seeds"] if varies else []),
+        *(partition_title(record, other) for other in others),
+    ]
+    note = "↑ higher is better, ↓ lower is better. In brackets is the 95% interval."
+    return Table(name="overall", title="All metrics", columns=columns, rows=rows, note=note)
+
+
+def classes_table(record: Record, evidence: Evidence) -> Table | None:
+    by_class: dict[str, dict[str, Estimate]] = {}
+    for name, estimate in evidence.metrics.items():
+        metric, slash, label = name.partition("/")
+        if slash:
+            by_class.setdefault(label, {})[metric] = estimate
+    if not by_class:
+        return None
+    metrics = list(dict.fromkeys(metric for found in by_class.values() for metric in found))
+    return Table(
+        name="classes",
+        title="By class",
+        columns=["Class", *(metric_title(record, metric) for metric in metrics)],
+        rows=[[label, *map(found.get, metrics)] for label, found in by_class.items()],
+    )
+
+
+def systems_table(record: Record, evidence: Evidence) -> Table | None:
+    if not evidence.systems:
+        return None
+    systems = evidence.systems
+    if record.system is not None:
+        systems = {"model": evidence.metrics} | systems
+    names = overall_names(record, (name for found in evidence.systems.values() for name in found))
+    # Whichever is shorter goes across the page.
+    if len(names) <= MOST_COMPARED_METRICS or len(names) <= len(systems):
+        columns = ["System", *(metric_title(record, name) for name in names)]
+        rows: list[list[Cell]] = [[key, *map(found.get, names)] for key, found in systems.items()]
+    else:
+        columns = ["Metric", *systems]
+        rows = [
+            [metric_title(record, name), *(found.get(name) for found in systems.values())]
+            for name in names
+        ]
+    return Table(name="systems", title="Scores on the same rows", columns=columns, rows=rows)
+
+
+def comparisons_table(record: Record, evidence: Evidence) -> Table | None:
+    if not evidence.comparisons:
+        return None
+    methods = dict.fromkeys(c.method for c in evidence.comparisons if c.method)
+    note = "The difference is the first system's score minus the second's."
+    return Table(
+        name="comparisons",
+        title="Paired comparisons",
+        columns=["Systems", "Metric", "Difference", "p", "Adjusted p", "Verdict"],
+        rows=[
+            [
+                f"{c.a} against {c.b}",
+                metric_title(record, c.metric),
+                Estimate(value=c.difference, ci=c.ci, n=evidence.n, reason=c.reason),
+                c.p,
+                c.p_adjusted,
+                c.verdict,
+            ]
+            for c in evidence.comparisons
+        ],
+        note=f"{note} Method: {'; '.join(methods)}." if methods else note,
+    )
+
+
+def difference_text(comparison: Comparison) -> str:
+    text = signed(comparison.difference)
+    return text if comparison.ci is None else f"{text} ({interval_text(comparison.ci)})"
+
+
+def looks_table(record: Record) -> Table | None:
+    if record.test_set is None or not record.test_set.looks:
+        return None
+    return Table(
+        name="looks",
+        title="Looks at the test set",
+        columns=["Look", "When", "Who", "Run", "Reason for reopening"],
+        rows=[
+            [
+                at,
+                look.when,
+                look.who,
+                "this run" if look.run_id == record.run_id else look.run_id,
+                look.reason,
+            ]
+            for at, look in enumerate(record.test_set.looks, start=1)
+        ],
+    )
+
+
+def columns_by_role(record: Record) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {}
+    for column, role in record.data.columns.items():
+        roles.setdefault(role, []).append(column)
+    return roles

@@ -1,0 +1,153 @@
+"""What a reader must know first: the score, the gain, the protocol and the main findings."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Literal
+
+from testonce.core.estimate import Comparison, Estimate
+from testonce.core.record import Record
+from testonce.core.section import Highlight
+from testonce.report import wording
+from testonce.report.numbers import counted, number
+from testonce.report.outline import analysed_sections
+from testonce.report.tables import difference_text
+
+Tone = Literal["good", "caution", "bad", "neutral"]
+MOST_GAINS = 3
+
+
+@dataclass(frozen=True)
+class Claim:
+    tone: Tone
+    headline: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: str
+    estimate: Estimate
+    rows: str
+    details: list[str]
+
+
+def score(record: Record) -> Score | None:
+    partition, primary = record.partition, record.primary
+    if partition is None or primary not in record.evidence[partition].metrics:
+        return None
+    assert primary is not None
+    estimate = record.evidence[partition].metrics[primary]
+    details = [
+        estimate.reason
+        and wording.sentence(wording.heading(estimate.reason[:1]) + estimate.reason[1:]),
+        wording.seeds_text(record, estimate),
+        wording.first_seed_text(record, estimate),
+        wording.selection_caveat(record) if partition == "validation" else None,
+    ]
+    rows = wording.rows_text(record, partition)
+    return Score(wording.metric_title(record, primary), estimate, rows, [d for d in details if d])
+
+
+def gains(record: Record) -> list[Claim]:
+    """The comparisons on the primary metric. Those that the model did not win come first."""
+    if record.partition is None:
+        return []
+    found = [c for c in record.evidence[record.partition].comparisons if c.metric == record.primary]
+    if record.system is not None:
+        found.sort(key=lambda c: (c.verdict == "better", abs(c.difference or 0)))
+    return [_gain(record, comparison) for comparison in found[:MOST_GAINS]]
+
+
+def _gain(record: Record, comparison: Comparison) -> Claim:
+    tone, relation = _RELATIONS[comparison.verdict]
+    if record.system is not None and comparison.a == "model":
+        headline = f"{wording.heading(relation)} {comparison.b}"
+    else:
+        # Neither of two scored systems is ours, so neither outcome is bad news.
+        tone, headline = "neutral", f"{comparison.a} is {relation} {comparison.b}"
+    if comparison.difference is None:
+        return Claim(tone, headline, [comparison.reason] if comparison.reason else [])
+    details = [f"Difference {difference_text(comparison)}."]
+    if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
+        details.append(f"These rows could reliably show {number(comparison.detectable)} or more.")
+    return Claim(tone, headline, details)
+
+
+_RELATIONS: dict[str, tuple[Tone, str]] = {
+    "better": ("good", "better than"),
+    "worse": ("bad", "worse than"),
+    "not distinguishable": ("caution", "not distinguishable from"),
+    "undefined": ("neutral", "not comparable with"),
+}
+
+
+def protocol(record: Record) -> Claim:
+    """Whether the protocol held. Only checks that ran and passed count in its favour."""
+    statuses = Counter(finding.status for finding in record.checks.values())
+    details = [text for text in (_checks_text(record), looks_text(record)) if text]
+    if record.stopped is not None:
+        return Claim("bad", "The run was stopped", details)
+    if statuses["failed"]:
+        return Claim("bad", "The protocol did not hold", details)
+    if wording.is_unsplit(record):
+        unknown = "Nothing shows that these rows were kept out of training."
+        return Claim("neutral", "No split was checked", [unknown, *details])
+    if statuses["error"] or not statuses.keys() - {"not_applicable"}:
+        return Claim("caution", "The protocol could not be confirmed", details)
+    reopened = record.test_set and any(look.reason for look in record.test_set.looks)
+    if statuses["warning"] or statuses["allowed"] or (reopened and record.stage == "test"):
+        return Claim("caution", "The protocol held, with reservations", details)
+    return Claim(
+        "good", "The protocol held" + ("" if record.stage == "test" else " so far"), details
+    )
+
+
+def _checks_text(record: Record) -> str | None:
+    if not record.checks:
+        return None if wording.is_unsplit(record) else "No leakage check ran."
+    parts = []
+    for status, words in wording.STATUS.items():
+        names = [name for name, finding in record.checks.items() if finding.status == status]
+        if names:
+            words = "with a warning" if status == "warning" else words
+            named = "" if status in ("passed", "not_applicable") else f" ({', '.join(names)})"
+            parts.append(f"{len(names)} {words}{named}")
+    return f"Leakage checks: {', '.join(parts)}."
+
+
+def looks_text(record: Record) -> str | None:
+    if record.test_set is None:
+        return None
+    looks = record.test_set.looks
+    if record.stage != "test":
+        earlier = f" This dataset has had {counted(len(looks), 'earlier look')}." if looks else ""
+        return f"The test set was not opened for this run.{earlier}"
+    if len(looks) <= 1 and not any(look.reason for look in looks):
+        return "The test set was opened once." if looks else "No look at the test set is recorded."
+    given = "; ".join(f"“{look.reason}”" for look in looks if look.reason)
+    why = f" Reopened because: {given}." if given else " None of them reopened a spent test set."
+    return f"This dataset has had {counted(len(looks), 'look')}.{why}"
+
+
+def next_command(record: Record) -> str | None:
+    testable = record.system is not None and record.data.rows.get("test", 0) > 0
+    if record.stage == "freeze" and record.stopped is None and testable:
+        return f"testonce test {record.run_id}"
+    return None
+
+
+def findings(record: Record) -> list[Highlight]:
+    """Warnings before notes, and each source's first before any source's second."""
+    warnings = [*record.warnings]
+    if record.partition is not None:
+        warnings += record.evidence[record.partition].warnings
+    sources = [[Highlight(text=text) for text in warnings]]
+    for section in [*analysed_sections(record).values(), *record.development.values()]:
+        failed = Highlight(text=f"The analysis “{section.title}” failed, so it shows nothing.")
+        sources.append([failed] if section.status == "failed" else section.highlights)
+    ranked: dict[str, Highlight] = {}
+    for level in ("warning", "note"):
+        for turn in zip_longest(*([h for h in source if h.level == level] for source in sources)):
+            ranked |= {h.text: h for h in turn if h is not None and h.text not in ranked}
+    return list(ranked.values())

@@ -1,0 +1,118 @@
+"""Names and sentences that the report and the card share."""
+
+from testonce.core.errors import listing
+from testonce.core.estimate import Estimate
+from testonce.core.finding import Finding
+from testonce.core.record import Record, SystemFacts
+from testonce.report.numbers import counted, number
+
+STATUS = {
+    "passed": "passed",
+    "warning": "warning",
+    "failed": "failed",
+    "allowed": "allowed by the user",
+    "not_applicable": "not applicable",
+    "error": "could not run",
+    "off": "switched off",
+}
+
+
+def heading(key: str) -> str:
+    words = key.replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def metric_title(record: Record, name: str) -> str:
+    if name in record.metrics:
+        return record.metrics[name].title
+    metric, slash, label = name.partition("/")
+    return f"{metric_title(record, metric)} of {label}" if slash else heading(name)
+
+
+def is_unsplit(record: Record) -> bool:
+    return record.command == "score" and record.data.split is None
+
+
+def partition_title(record: Record, partition: str) -> str:
+    if is_unsplit(record):
+        return "Scored rows"
+    titles = {"validation": "Validation (used for selection)", "nested": "Nested cross-validation"}
+    return titles.get(partition, heading(partition))
+
+
+def rows_text(record: Record, partition: str) -> str:
+    """Such as `7,327 test rows`."""
+    n = record.evidence[partition].n
+    if partition == "nested":
+        return f"{counted(n, 'row')}, by nested cross-validation"
+    return counted(n, "scored row" if is_unsplit(record) else f"{partition} row")
+
+
+def selection_caveat(record: Record) -> str:
+    tried = f", of {counted(record.system.systems_tried, 'system')} tried" if record.system else ""
+    return f"Validation rows were used for selection{tried}, so their scores may flatter."
+
+
+def seeds_text(record: Record, estimate: Estimate) -> str | None:
+    """How much the seeds matter, which the interval does not say."""
+    if record.system is not None and record.system.deterministic:
+        return "The model is deterministic: no seed changes it."
+    if estimate.sd is not None:
+        seeds = counted(len(estimate.per_seed), "seed") if estimate.per_seed else "the seeds"
+        return f"Mean of {seeds}, sd {number(estimate.sd)}."
+    if record.system is not None and len(record.system.seeds) == 1:
+        return "One seed, so the spread over seeds is unknown."
+    return None
+
+
+def first_seed_text(record: Record, estimate: Estimate) -> str | None:
+    if record.system is None or record.system.deterministic or len(estimate.per_seed) < 2:
+        return None
+    seed, own = record.system.seeds[0], number(estimate.per_seed[0])
+    return f"The model to deploy is that of seed {seed}, which scores {own}."
+
+
+def finding_text(finding: Finding) -> str:
+    unnamed = [column for column in finding.columns if column not in finding.message]
+    said = [finding.message, f"Columns: {listing(unnamed)}" if unnamed else None, finding.remedy]
+    return " ".join(sentence(text) for text in said if text)
+
+
+def data_facts(record: Record) -> dict[str, str]:
+    data = record.data
+    return {
+        "Source": data.source,
+        "Target": data.target,
+        "Rows": ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in data.rows.items()),
+        "Split": data.split or "none was given, so none was checked",
+    }
+
+
+def system_facts(system: SystemFacts) -> dict[str, str]:
+    seeds = ", ".join(map(str, system.seeds))
+    speeds = {"single": "for one row alone", "batched": "a row in a large batch"}
+    facts = {
+        "Model": system.model,
+        "Parameters": ", ".join(f"{k}={_parameter(v)}" for k, v in system.params.items()),
+        "Seeds": f"{seeds} (deterministic: no seed changes it)" if system.deterministic else seeds,
+        "Validation": system.validation,
+        "Systems tried": number(system.systems_tried),
+        "Calibration": system.calibration,
+        "Decision rule": system.decision,
+        "Threshold": None if system.threshold is None else number(system.threshold),
+        "Latency": "; ".join(
+            f"{number(ms)} ms {speeds.get(kind, kind)}" for kind, ms in system.latency_ms.items()
+        ),
+        "Fingerprint": system.fingerprint,
+        "Stored at": system.model_uri,
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def _parameter(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
