@@ -7,6 +7,14 @@ from testonce.core.arrays import Array, Bools, Ints
 
 TRAIN, VALIDATION, TEST = PARTITIONS = ("train", "validation", "test")
 
+# The reasons for which a row is set aside.
+BRIDGING = "bridging"
+GAP = "gap"
+HELD_OUT_GROUP = "held_out_group"
+IMMATURE = "immature"
+RETURNING_GROUP = "returning_group"
+THINNED = "thinned"
+
 SplitKind = Literal["random", "stratified", "group", "time", "group_time", "given"]
 
 

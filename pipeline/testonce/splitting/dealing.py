@@ -1,0 +1,115 @@
+"""Dealing whole clusters into parts of given shares, class by class."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from testonce.core.arrays import Floats, Hashes, Ints
+from testonce.data.hashing import mix
+from testonce.splitting.clusters import FREE
+from testonce.splitting.identity import ranked_clusters
+
+_TOLERANCE = 0.02  # of what a part should hold of a class
+
+
+def deal(
+    clusters: Ints, keys: Hashes, classes: Ints, shares: Floats, seed: int, pins: Ints | None = None
+) -> Ints:
+    """The part of each row. A cluster's lot comes from the seed and the least key of its rows.
+
+    Clusters of unequal size can miss the shares, so the best of several deals is kept. Unlike
+    packing the largest first, that does not send every large group to train.
+    """
+    parts = np.full(len(clusters), FREE) if pins is None else pins.copy()
+    free = parts == FREE
+    if not free.any():
+        return parts
+    held = np.zeros((classes.max() + 1, len(shares)))
+    np.add.at(held, (classes[~free], parts[~free]), 1)
+    codes, lots = ranked_clusters(clusters[free], keys[free])
+    dealer = _Dealer(codes, classes[free], held, shares)
+
+    best = None
+    work = len(lots) + 1000 * len(dealer.turns)
+    for attempt in range(min(max(200_000 // work, 8), 64)):
+        dealt, counts = dealer.deal(mix(mix(lots, seed % 2**64), attempt))
+        fault = dealer.fault(counts)
+        if best is None or fault < best:
+            best, parts[free] = fault, dealt[codes]
+        if best == (0, 0) or (len(lots) == len(codes)):
+            break
+    return parts
+
+
+class _Dealer:
+    """A cluster is dealt in the turn of its rarest class, and the rarest classes go first."""
+
+    def __init__(self, clusters: Ints, classes: Ints, held: Floats, shares: Floats) -> None:
+        table = csr_array(
+            (np.ones(len(clusters)), (clusters, classes)), (clusters.max() + 1, len(held))
+        )
+        spread = np.bincount(table.indices, minlength=len(held))
+        by_rarity = np.argsort(spread, kind="stable")
+        turn = np.minimum.reduceat(np.argsort(by_rarity)[table.indices], table.indptr[:-1])
+        order = np.argsort(turn, kind="stable")
+        numbers, starts = np.unique(turn[order], return_index=True)
+        self.turns = [
+            (label, members, table[members].tocoo())
+            for label, members in zip(by_rarity[numbers], np.split(order, starts[1:]), strict=True)
+        ]
+        self._held = held
+        self._wanted = np.outer(held.sum(axis=1) + table.sum(axis=0), shares)
+
+    def deal(self, lots: Hashes) -> tuple[Ints, Floats]:
+        """The part of each cluster, and the rows of each class in each part."""
+        parts, counts = np.empty(len(lots), dtype=np.intp), self._held.copy()
+        owed = np.zeros(counts.shape[1])  # what rounding has cost each part so far
+        for label, members, cells in self.turns:
+            order = np.argsort(lots[members], kind="stable")
+            sizes = cells.data[cells.col == label][order]
+            lacking = self._wanted[label] - counts[label]
+            dealt = _cut(sizes, _quotas(lacking, sizes.sum(), owed))
+            _reach_all(dealt, sizes, counts[label], self._wanted[label])
+            parts[members[order]] = dealt
+            np.add.at(counts, (cells.col, parts[members][cells.row]), cells.data)
+            owed += self._wanted[label] - counts[label]
+        return parts, counts
+
+    def fault(self, counts: Floats) -> tuple[int, float]:
+        """How many parts lack a class, and then how far the counts are from those wanted."""
+        due = self._wanted > 0
+        wanted, got = self._wanted[due], counts[due]
+        excess = np.maximum(np.abs(got - wanted) - np.maximum(1, _TOLERANCE * wanted), 0)
+        # Rounded, so that the last bits of a sum cannot choose between two deals.
+        return int((got == 0).sum()), round(float((excess**2 / wanted).sum()), 6)
+
+
+def _quotas(lacking: Floats, rows: float, owed: Floats) -> Floats:
+    """Whole numbers that add up to `rows`, in proportion to what each part lacks."""
+    lacking = lacking.clip(0)
+    exact = np.round(lacking * rows / lacking.sum(), 6)
+    quotas = np.floor(exact)
+    claims = np.where(exact > quotas, np.round(exact - quotas + owed, 6), -np.inf)
+    quotas[np.argsort(-claims, kind="stable")[: round(rows - quotas.sum())]] += 1
+    return quotas
+
+
+def _cut(sizes: Floats, quotas: Floats) -> Ints:
+    """Lay the clusters end to end; each goes to the part that its middle falls in."""
+    return np.searchsorted(np.cumsum(quotas), np.cumsum(sizes) - sizes / 2)
+
+
+def _reach_all(dealt: Ints, sizes: Floats, held: Floats, wanted: Floats) -> None:
+    """Move a small cluster to each part that lacks the class, from a part that can spare one."""
+    places = len(wanted)
+    for part in np.flatnonzero((wanted > 0) & (held == 0)):
+        clusters = np.bincount(dealt, minlength=places)
+        if clusters[part]:
+            continue
+        # With too few to go round, earlier parts come first: train must have every class.
+        spare = (clusters + (held > 0) > 1) & (clusters > 0)
+        if not spare.any():
+            spare = (clusters > 0) & (np.arange(places) > part)
+        if spare.any():
+            surplus = np.bincount(dealt, sizes, places) + held - wanted
+            givers = np.flatnonzero(dealt == np.where(spare, surplus, -np.inf).argmax())
+            dealt[givers[sizes[givers].argmin()]] = part

@@ -1,0 +1,56 @@
+"""A split in words."""
+
+import numpy as np
+
+from testonce.config.split import SplitSettings
+from testonce.core.arrays import Array
+from testonce.data.rows import Rows
+from testonce.splitting import split
+from testonce.splitting.reach import counted
+from testonce.splitting.rules import BY_TIME, Rule
+from testonce.splitting.timeline import Timeline
+
+_REASONS = {
+    split.IMMATURE: "too recent for the label to be known",
+    split.GAP: "in the gap before a cut",
+    split.RETURNING_GROUP: "of groups that an earlier partition has; "
+    "split.keep_returning_groups=true keeps them",
+    split.HELD_OUT_GROUP: "the past of groups that were held out because hardly any group is new",
+    split.BRIDGING: "new, and tied by group or as duplicates to rows pinned in two partitions",
+    split.THINNED: "repeats of a template in train",
+}
+
+
+def describe(rows: Rows, settings: SplitSettings, rule: Rule, partition: Array) -> str:
+    """A phrase that follows "split"."""
+    group = repr(rows.roles.group)
+    time = "row order" if rows.roles.time is None else f"time ({rows.roles.time!r})"
+    later = "returning" if settings.keep_returning_groups else "only unseen"
+    phrase = {
+        "random": "at random",
+        "stratified": "at random within each class",
+        "group": f"by group ({group})",
+        "time": f"by {time}",
+        "group_time": f"by {time}, with {later} groups ({group}) later",
+    }[rule]
+    if rule in BY_TIME:
+        line = Timeline.of(rows, settings)
+        for name in (split.VALIDATION, split.TEST):
+            if (times := line.times[partition == name]).size:
+                phrase += f", {name} from {line.show(times.min())}"
+        if line.gap:
+            phrase += f", after a gap of {line.show_gap()}"
+    if rows.given is None:
+        return phrase
+    if (rows.given == split.VALIDATION).any():
+        return "as given"
+    return f"as given, with validation taken from train {phrase}"
+
+
+def set_aside_notes(partition: Array) -> list[str]:
+    counts = {reason: int(np.count_nonzero(partition == reason)) for reason in _REASONS}
+    return [
+        f"{counted(count, 'row')} set aside: {_REASONS[reason]}."
+        for reason, count in counts.items()
+        if count
+    ]

@@ -1,0 +1,239 @@
+"""Dividing rows into train, validation and test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from testonce.config.split import SplitSettings
+from testonce.core.arrays import Array, Bools, Ints
+from testonce.core.errors import InputError
+from testonce.data.rows import Rows
+from testonce.splitting.by_time import keep_unseen_groups, split_by_time
+from testonce.splitting.clusters import CONTESTED, FREE, Links, inherit, loosen
+from testonce.splitting.dealing import deal
+from testonce.splitting.describe import describe, set_aside_notes
+from testonce.splitting.graph import occurrence
+from testonce.splitting.identity import Classes, group_hashes, ranked_clusters, row_keys
+from testonce.splitting.reach import require_clusters, require_spread, review_classes
+from testonce.splitting.rules import BY_GROUP, BY_TIME, Rule, choose_rule, refuse_idle_keys
+from testonce.splitting.split import (
+    BRIDGING,
+    IMMATURE,
+    PARTITIONS,
+    TEST,
+    THINNED,
+    TRAIN,
+    VALIDATION,
+    Split,
+    SplitKind,
+)
+from testonce.splitting.texts import NearDuplicates
+from testonce.splitting.timeline import Timeline, returning_rows
+
+_HINTS = {
+    "random": "Try split=stratified.",
+    "time": "Try other cuts with split.validation_from and split.test_from.",
+    "group_time": "Try other cuts with split.validation_from and split.test_from.",
+    "given": "Check the given partitions and the spelling of their labels.",
+}
+
+
+def draw_split(
+    rows: Rows, settings: SplitSettings, strata: Array | None, pinned: Array | None = None
+) -> Split:
+    """Split `rows`, whatever their order.
+
+    `strata` are the class labels, if the task has classes. `pinned` holds the partition that each
+    row got earlier, or "" for a new row; a split by time ignores it.
+    """
+    rule = choose_rule(rows, settings, has_classes=strata is not None)
+    refuse_idle_keys(rows, settings, rule)
+    kind: SplitKind = rule if rows.given is None else "given"
+
+    # Nothing about given test rows may shape the rest, so they are not in sight while it is drawn.
+    sealed = np.zeros(len(rows), dtype=bool) if rows.given is None else rows.given == TEST
+    if rows.given is not None and not (rows.given == TRAIN).any():
+        raise InputError("The given split has no train rows. Check data.partition.")
+    immature = _immature(rows, settings, sealed)
+    pool = np.flatnonzero(~sealed & ~immature)
+    drawn = _Draw(rows.take(pool), settings, rule, None if strata is None else strata[pool]).run(
+        None if pinned is None else pinned[pool]
+    )
+
+    partition = np.full(len(rows), TEST, dtype=object)
+    partition[immature], partition[pool] = IMMATURE, drawn.partition
+    near = drawn.near if len(pool) == len(rows) else _near_duplicates(rows, settings)
+    clusters = _cluster_the_rest(rows, rule, near, pool, drawn.clusters)
+
+    pins_hold = pinned is not None and bool((_sides(pinned) != FREE).any())
+    notes = review_classes(
+        Classes.of(strata, len(rows)),
+        partition,
+        strict=kind in ("stratified", "group") and not pins_hold,
+        hint=_HINTS.get(kind, "Try another split.seed."),
+    )
+    if drawn.apart is not None:
+        notes.append(f"Duplicates may be in several partitions: {drawn.apart}.")
+    groups = group_hashes(rows)
+    return Split(
+        kind=kind,
+        partition=partition,
+        clusters=clusters,
+        near_pairs=None if near is None else near.row_pairs(_sides(partition) - FREE),
+        description=describe(rows, settings, rule, partition),
+        duplicates_apart=drawn.apart,
+        returning=returning_rows(groups, [partition == name for name in PARTITIONS])
+        if groups is not None and settings.keep_returning_groups
+        else None,
+        notes=[*set_aside_notes(partition), *notes],
+    )
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    partition: Array
+    clusters: Ints
+    near: NearDuplicates | None
+    apart: str | None
+
+
+class _Draw:
+    """The draw among the rows that are open to it."""
+
+    def __init__(
+        self, rows: Rows, settings: SplitSettings, rule: Rule, strata: Array | None
+    ) -> None:
+        self.rows, self.settings, self.rule = rows, settings, rule
+        self.classes = Classes.of(strata, len(rows))
+        self.groups = group_hashes(rows) if rule in BY_GROUP else None
+        self.keys = row_keys(rows) if self.groups is None else self.groups
+        test = settings.test if rows.given is None else 0
+        validation = settings.validation / (1 - settings.test + test)
+        self.shares = {TRAIN: 1 - validation - test, VALIDATION: validation, TEST: test}
+        self.parts = 3 if test else 2
+
+    def run(self, pinned: Array | None) -> _Drawn:
+        rows, settings = self.rows, self.settings
+        pins = None if pinned is None else self._pins(pinned)
+        near = _near_duplicates(rows, settings)
+        all_links = Links.of(rows, self.groups, near, pins)
+        links, apart = loosen(all_links, rows, self.classes, self.parts)
+
+        if rows.given is not None and (rows.given == VALIDATION).any():
+            partition, clusters, apart = rows.given.astype(object), links.clusters(), None
+        elif self.rule in BY_TIME:
+            partition, clusters, pins = self._by_time(), links.clusters(), None
+            apart = "time order outranks them" if _parted(all_links, partition) else None
+        else:
+            partition, clusters = self._by_lot(links, pins)
+
+        if settings.thin_templates is not None:
+            fixed = (
+                np.zeros(len(rows), dtype=bool)
+                if pinned is None or pins is None
+                else pinned == TRAIN
+            )
+            partition[
+                self._surplus(all_links, partition == TRAIN, fixed) >= settings.thin_templates
+            ] = THINNED
+        return _Drawn(partition, ranked_clusters(clusters, self.keys)[0], near, apart)
+
+    def _pins(self, pinned: Array) -> Ints:
+        pins = _sides(np.where(pinned == THINNED, TRAIN, pinned))
+        if self.rows.given is not None:
+            pins[pins == PARTITIONS.index(TEST)] = FREE  # the file says which rows are test rows
+        return pins
+
+    def _by_time(self) -> Array:
+        partition = split_by_time(Timeline.of(self.rows, self.settings), self.settings, self.shares)
+        if self.groups is None or self.settings.keep_returning_groups:
+            return partition
+        return keep_unseen_groups(partition, self.groups, self.settings.seed)
+
+    def _by_lot(self, links: Links, pins: Ints | None) -> tuple[Array, Ints]:
+        pins = np.full(len(self.rows), FREE) if pins is None else inherit(links, pins)
+        kept = pins != CONTESTED
+        clusters = links.without(~kept).clusters()
+        if (pins == FREE).all():
+            self._require_enough(clusters)
+        strata = self.classes.codes * (self.rule != "random")
+        shares = np.array([self.shares[name] for name in PARTITIONS])
+        sides = deal(
+            clusters[kept], self.keys[kept], strata[kept], shares, self.settings.seed, pins[kept]
+        )
+        partition = np.full(len(kept), BRIDGING, dtype=object)
+        partition[kept] = np.array(PARTITIONS, dtype=object)[sides]
+        for name in PARTITIONS[: self.parts]:
+            if not (partition == name).any():
+                raise InputError(f"No row is left for {name}. Add rows, or groups that are new.")
+        return partition, clusters
+
+    def _require_enough(self, clusters: Ints) -> None:
+        unit = "row" if self.groups is None else "group"
+        purpose = "split into train, validation and test" if self.parts == 3 else "validation split"
+        way_out = "Add more" + (
+            ", or go without a test set with split.test=0." if self.parts == 3 else "."
+        )
+        require_clusters(clusters, self.parts, f"A {purpose}", way_out, unit)
+        if self.rows.given is None:
+            require_spread(self.classes, clusters, self.parts, f"a {purpose}", unit)
+
+    def _surplus(self, links: Links, train: Bools, fixed: Bools) -> Ints:
+        """For each training row that may go, how many of its template and label rank before it."""
+        templates = links.without_groups().without(~train).clusters()
+        order = np.lexsort([row_keys(self.rows), ~fixed])
+        ranks = occurrence(templates * len(self.classes.names) + self.classes.codes, order)
+        return np.where(fixed, 0, ranks)
+
+
+def _immature(rows: Rows, settings: SplitSettings, sealed: Bools) -> Bools:
+    immature = np.zeros(len(rows), dtype=bool)
+    if not len(rows):
+        raise InputError("There are no labelled rows to split.")
+    if settings.label_delay is None:
+        return immature
+    line = Timeline.of(rows, settings)
+    immature = line.immature(settings.as_of)
+    immature[~sealed] = Timeline.of(rows.take(np.flatnonzero(~sealed)), settings).immature(
+        settings.as_of
+    )
+    parts = {"": ~sealed} if rows.given is None else {f"{n} ": rows.given == n for n in PARTITIONS}
+    for name, part in parts.items():
+        if part.any() and immature[part].all():
+            raise InputError(
+                f"No {name}row is old enough for split.label_delay={settings.label_delay}: they "
+                f"run {line.extent(part)}. If the labels were collected later, say when with "
+                "split.as_of."
+            )
+    return immature
+
+
+def _near_duplicates(rows: Rows, settings: SplitSettings) -> NearDuplicates | None:
+    threshold = settings.near_duplicate_threshold
+    return NearDuplicates(rows, threshold) if rows.roles.texts and threshold is not None else None
+
+
+def _cluster_the_rest(
+    rows: Rows, rule: Rule, near: NearDuplicates | None, pool: Ints, pool_clusters: Ints
+) -> Ints:
+    """Rows outside the draw form clusters of their own, numbered after the others."""
+    clusters = np.full(len(rows), -1)
+    clusters[pool] = pool_clusters
+    rest = clusters < 0
+    if rest.any():
+        groups = group_hashes(rows) if rule in BY_GROUP else None
+        found = Links.of(rows, groups, near).without(~rest).clusters()[rest]
+        clusters[rest] = ranked_clusters(found, row_keys(rows)[rest])[0] + clusters.max() + 1
+    return clusters
+
+
+def _parted(links: Links, partition: Array) -> bool:
+    """Whether any duplicates are in different partitions."""
+    sides = _sides(partition)
+    flags = np.where(sides == FREE, 0, 1 << sides.clip(0))
+    return bool((links.without_groups().neighbouring(flags) != flags)[sides != FREE].any())
+
+
+def _sides(partition: Array) -> Ints:
+    """Each row's place in PARTITIONS, or FREE."""
+    return np.select([partition == name for name in PARTITIONS], range(len(PARTITIONS)), FREE)

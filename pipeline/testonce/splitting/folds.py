@@ -1,0 +1,154 @@
+"""Folds and holdouts among the development rows, by the rules of the split."""
+
+import numpy as np
+
+from testonce.config.split import SplitSettings
+from testonce.core.arrays import Array, Bools, Hashes, Ints
+from testonce.core.errors import InputError
+from testonce.data.hashing import hash_text, mix
+from testonce.data.rows import Rows
+from testonce.splitting.dealing import deal
+from testonce.splitting.identity import Classes, group_hashes, ranked_clusters, row_keys
+from testonce.splitting.reach import require_clusters, require_spread
+from testonce.splitting.rules import BY_TIME, Rule, rule_of
+from testonce.splitting.split import Fold, SplitKind
+from testonce.splitting.timeline import Timeline, part_groups
+
+
+def make_folds(
+    development: Rows,
+    clusters: Ints,
+    strata: Array | None,
+    kind: SplitKind,
+    settings: SplitSettings,
+    *,
+    folds: int | None,
+    repeats: int = 1,
+) -> list[Fold]:
+    """Cross-validation folds; with `folds=None`, one for each cluster.
+
+    Leave-one-out and folds in time involve no chance, so they are not repeated.
+    """
+    rule = rule_of(kind, development, settings, has_classes=strata is not None)
+    classes = Classes.of(strata, len(development))
+    if rule in BY_TIME:
+        if folds is None:
+            raise InputError("validation=loo would fit on the future. Use validation=kfold.")
+        return _forward_folds(development, classes, rule, settings, folds)
+
+    unit = "group" if rule == "group" else "row"
+    purpose = "Leave-one-out" if folds is None else f"Cross-validation with {folds} folds"
+    way_out = "Add more, or lower validation.folds or validation.inner_folds."
+    require_clusters(clusters, folds or 2, purpose, way_out, unit)
+    if kind != "given":
+        # These rows are only a part of the data, so the way out asks for more than they need.
+        purpose = "cross-validation on the development rows"
+        require_spread(classes, clusters, 2, purpose, unit, least_rows=5)
+
+    keys = _keys(development, rule)
+    if folds is None:
+        codes, lots = ranked_clusters(clusters, keys)
+        return [_fold(codes != code, codes == code) for code in range(len(lots))]
+    made = []
+    for repeat in range(repeats):
+        lots = mix(keys, hash_text(f"folds {repeat}"))
+        parts = deal(
+            clusters, lots, _strata(classes, rule), np.full(folds, 1 / folds), settings.seed
+        )
+        made += [_fold(parts != part, parts == part, repeat) for part in range(folds)]
+    return made
+
+
+def carve(
+    rows: Rows,
+    clusters: Ints,
+    strata: Array | None,
+    kind: SplitKind,
+    settings: SplitSettings,
+    share: float,
+) -> Fold | None:
+    """One holdout of about `share`, or None if there is no usable one.
+
+    Every class stays among the rows to fit, and the held rows have at least two.
+    """
+    rule = rule_of(kind, rows, settings, has_classes=strata is not None)
+    classes = Classes.of(strata, len(rows))
+    if len(rows) * share < 1:
+        return None
+    if rule in BY_TIME:
+        line = Timeline.of(rows, settings)
+        cut = line.cut_off(np.ones(len(rows), dtype=bool), share * len(rows))
+        if cut is None:
+            return None
+        fit, held = _unseen(rows, rule, settings, line.before(cut), line.times >= cut)
+    else:
+        keys = mix(_keys(rows, rule), hash_text("carve"))
+        held = deal(clusters, keys, classes.codes, np.array([1 - share, share]), settings.seed) == 1
+        fit = ~held
+    varied = np.count_nonzero(classes.counts(held)) >= min(2, len(classes.names))
+    return _fold(fit, held) if varied and classes.counts(fit).all() else None
+
+
+def naive_holdout(rows: Rows, strata: Array | None, share: float, seed: int) -> Fold:
+    """A stratified random holdout that is blind to groups, time and duplicates."""
+    keys = mix(row_keys(rows), hash_text("naive"))
+    classes = Classes.of(strata, len(rows)).codes
+    held = deal(np.arange(len(rows)), keys, classes, np.array([1 - share, share]), seed) == 1
+    return _fold(~held, held)
+
+
+def _forward_folds(
+    rows: Rows, classes: Classes, rule: Rule, settings: SplitSettings, folds: int
+) -> list[Fold]:
+    """Cut the time into one more stretch than folds; each is scored by a fit on those before."""
+    line = Timeline.of(rows, settings)
+    arrivals = np.full(len(classes.names), line.times.max())
+    np.minimum.at(arrivals, classes.codes, line.times)
+    two_classes_from = np.sort(arrivals)[:2][-1]
+    cuts, later = line.possible_cuts(np.ones(len(rows), dtype=bool), after=two_classes_from)
+    if len(cuts) < folds:
+        raise InputError(
+            f"{folds} folds in time need {folds} distinct times with enough rows to fit before "
+            f"them, and the data has {len(cuts)}. Lower validation.folds or "
+            "validation.inner_folds, or use validation=holdout."
+        )
+
+    chosen, first, left = [], 0, len(rows)
+    for to_come in range(folds, 0, -1):
+        open_ = later[first : len(cuts) - to_come + 1]
+        chosen.append(first + np.abs(open_ - left * to_come / (to_come + 1)).argmin())
+        first, left = chosen[-1] + 1, later[chosen[-1]]
+    stretch = np.searchsorted(cuts[chosen], line.times, side="right") - 1
+
+    made = []
+    for number, cut in enumerate(cuts[chosen]):
+        fit, held = _unseen(rows, rule, settings, line.before(cut), stretch == number)
+        if not held.any() or np.count_nonzero(classes.counts(fit)) < min(2, len(classes.names)):
+            raise InputError(
+                f"The fold from {line.show(cut)} has too few groups to score unseen ones. Lower "
+                "validation.folds, or set split.keep_returning_groups=true or validation=holdout."
+            )
+        made.append(_fold(fit, held))
+    return made
+
+
+def _unseen(
+    rows: Rows, rule: Rule, settings: SplitSettings, fit: Bools, held: Bools
+) -> tuple[Bools, Bools]:
+    groups = group_hashes(rows) if rule == "group_time" else None
+    if groups is None or settings.keep_returning_groups:
+        return fit, held
+    return part_groups(groups, fit, held, settings.seed)
+
+
+def _keys(rows: Rows, rule: Rule) -> Hashes:
+    groups = group_hashes(rows) if rule == "group" else None
+    return row_keys(rows) if groups is None else groups
+
+
+def _strata(classes: Classes, rule: Rule) -> Ints:
+    return np.zeros_like(classes.codes) if rule == "random" else classes.codes
+
+
+def _fold(fit: Bools, held: Bools, repeat: int = 0) -> Fold:
+    return Fold(np.flatnonzero(fit), np.flatnonzero(held), repeat)

@@ -1,0 +1,188 @@
+"""Finding similar texts without comparing all pairs.
+
+MinHash proposes pairs, and the Jaccard similarity of their character 5-grams decides.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from testonce.core.arrays import Array, Bools, Floats, Hashes, Ints
+from testonce.data.hashing import mix
+from testonce.splitting.graph import NO_PAIRS, components, distinct_pairs, ranges
+
+GRAM = 5
+_HASHES = 120
+_MISS = 1e-4  # the chance that a pair right at the threshold shares no bucket
+_CROWD = 32  # in a larger bucket, a text meets only its neighbours
+_BATCH = 1 << 17  # 5-grams at a time, which then stay in the CPU's cache
+
+
+class SimilarTexts:
+    """The pairs among distinct `texts` that reach `threshold` and are in the same block.
+
+    Among many variants of one template, `pairs` holds only enough to connect them.
+    """
+
+    def __init__(self, texts: Sequence[str], blocks: Hashes, threshold: float) -> None:
+        self._threshold = threshold
+        self._blocks = blocks
+        self._grams = _gram_sets(texts)
+        self._sizes = np.diff(self._grams.indptr)
+        self._signatures = _min_hashes(self._grams)
+        self._sketches = np.ascontiguousarray(self._signatures.astype(np.uint8).T)
+        self._crowded = np.zeros(len(texts), dtype=bool)
+        self._labels = np.arange(len(texts))
+        self.pairs = NO_PAIRS
+        for keys in self._bands():
+            self._search(keys)
+
+    def pairs_into(self, members: Bools) -> Ints:
+        """What `pairs` left out, so that a text that is similar to a member is paired with one."""
+        asking = self._crowded & ~members & np.isin(self._labels, self._labels[members])
+        asking[self.pairs[members[self.pairs[:, ::-1]]]] = False
+        found, inside = [NO_PAIRS], np.flatnonzero(members)
+        for keys in self._bands():
+            if not asking.any():
+                break
+            ordered = inside[np.argsort(keys[inside], kind="stable")]
+            texts = np.flatnonzero(asking)
+            places = np.searchsorted(keys[ordered], keys[texts])
+            for step in range(_reach(len(texts))):
+                open_ = asking[texts]
+                offset = -(step + 1) // 2 if step % 2 else step // 2
+                others = ordered[(places[open_] + offset) % len(ordered)]
+                pairs = np.column_stack([texts[open_], others])
+                pairs = pairs[_same(self._labels, pairs) & _same(_bucket(keys), pairs)]
+                found.append(self._confirmed(pairs))
+                asking[found[-1][:, 0]] = False
+        return np.concatenate(found)
+
+    def _bands(self) -> Iterator[Hashes]:
+        """A key for each text and band: its bucket, then bits that put like next to like."""
+        width = _band_width(self._threshold)
+        for start in range(0, _HASHES - width + 1, width):
+            keys = self._blocks
+            for row in self._signatures[start : start + width]:
+                keys = keys * np.uint64(0x9E3779B97F4A7C15) + row
+            keys = _bucket(mix(keys))
+            for after in range(3):
+                keys = keys << np.uint64(8) | self._sketches[:, (start + width + after) % _HASHES]
+            yield keys
+
+    def _search(self, keys: Hashes) -> None:
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(_bucket(keys[order]), prepend=~np.uint64(0)))
+        sizes = np.diff(starts, append=len(order))
+        later = np.repeat(starts + sizes, sizes) - np.arange(len(order)) - 1
+        crowded = np.repeat(sizes > _CROWD, sizes)
+        self._crowded[order[crowded]] = True
+
+        places = np.flatnonzero(~crowded & (later > 0))
+        partners = ranges(places + 1, later[places])
+        self._keep(order[np.column_stack([np.repeat(places, later[places]), partners])])
+
+        places = np.flatnonzero(crowded)
+        for steps in (range(1, 2), range(2, _reach(len(places)) + 1)):
+            apart = []
+            for step in steps:
+                places = places[later[places] >= step]
+                pairs = np.column_stack([order[places], order[places + step]])
+                apart.append(pairs[~_same(self._labels, pairs)])
+            self._keep(np.concatenate(apart))
+
+    def _keep(self, candidates: Ints) -> None:
+        if not len(candidates):
+            return
+        candidates = distinct_pairs(candidates)
+        known, asked = (
+            pairs[:, 0] * len(self._labels) + pairs[:, 1] for pairs in (self.pairs, candidates)
+        )
+        places = np.searchsorted(known, asked)
+        new = self._confirmed(candidates[np.append(known, -1)[places] != asked])
+        if len(new):
+            self.pairs = distinct_pairs(np.concatenate([self.pairs, new]))
+            self._labels = components(self._labels[new], len(self._labels))[self._labels]
+
+    def _confirmed(self, pairs: Ints) -> Ints:
+        threshold = self._threshold
+        # Four standard errors below the threshold, MinHash's own estimate is enough to say no.
+        least = _HASHES * threshold - 4 * math.sqrt(_HASHES * threshold * (1 - threshold))
+        kept = [NO_PAIRS]
+        for start, end in pairwise(_batches(self._sizes[pairs].sum(axis=1), 32 * _BATCH)):
+            batch = pairs[start:end]
+            agreeing = self._sketches[batch[:, 0]] == self._sketches[batch[:, 1]]
+            batch = batch[agreeing.sum(axis=1, dtype=np.uint8) >= least]
+            batch = batch[_same(self._blocks, batch)]
+            kept.append(batch[self._jaccard(batch) >= threshold])
+        return np.concatenate(kept)
+
+    def _jaccard(self, pairs: Ints) -> Floats:
+        shared = np.diff(self._grams[pairs[:, 0]].multiply(self._grams[pairs[:, 1]]).indptr)
+        return np.asarray(shared / (self._sizes[pairs].sum(axis=1) - shared))
+
+
+def _same(values: Array, pairs: Ints) -> Bools:
+    return np.asarray(values[pairs[:, 0]] == values[pairs[:, 1]])
+
+
+def _bucket(keys: Hashes) -> Hashes:
+    return keys >> np.uint64(24)
+
+
+def _reach(texts: int) -> int:
+    """How many neighbours each text meets in a crowded bucket: about a million pairs a band."""
+    return min(max(1_000_000 // max(texts, 1), 4), 128)
+
+
+def _band_width(threshold: float) -> int:
+    """The widest bands, which propose the fewest pairs, that still miss next to none."""
+    return max(w for w in range(1, 13) if (1 - threshold**w) ** (_HASHES // w) <= _MISS)
+
+
+def _batches(sizes: Ints, most: int) -> list[int]:
+    """Bounds that cut the items into runs of about `most` in total size."""
+    runs = (np.cumsum(sizes) - sizes) // most
+    return [*np.flatnonzero(np.diff(runs, prepend=-1)).tolist(), len(sizes)]
+
+
+def _gram_sets(texts: Sequence[str]) -> csr_array:
+    """A row for each text, and a column for each 31-bit hash of a 5-gram."""
+    lengths = np.fromiter(map(len, texts), dtype=np.intp, count=len(texts))
+    hashes, sizes = [np.empty(0, dtype=np.int32)], [np.zeros(1, dtype=np.intp)]
+    padding = "\0" * GRAM  # so that a shorter text still has one gram
+    for start, end in pairwise(_batches(lengths + GRAM, _BATCH)):
+        joined = padding.join(texts[start:end]) + padding
+        points = np.frombuffer(joined.encode("utf-32-le"), dtype="<u4")
+        grams = np.zeros(len(points) - GRAM + 1, dtype=np.uint64)
+        for place in range(GRAM):
+            grams = grams * np.uint64(0x100000001B3) + points[place : place + len(grams)]
+        spans = lengths[start:end] + GRAM
+        counts = np.maximum(lengths[start:end] - GRAM + 1, 1)
+        grams = mix(grams[ranges(np.cumsum(spans) - spans, counts)]) >> np.uint64(33)
+        owned = np.sort(np.repeat(np.arange(end - start), counts) << 31 | grams.astype(np.int64))
+        owned = owned[np.diff(owned, prepend=-1) != 0]
+        hashes.append(np.minimum(owned & 0x7FFFFFFF, 2**31 - 2).astype(np.int32))
+        sizes.append(np.bincount(owned >> 31))
+    columns, bounds = np.concatenate(hashes), np.cumsum(np.concatenate(sizes))
+    if len(columns) < 2**31:
+        bounds = bounds.astype(np.int32)  # or SciPy widens the columns to match
+    ones = np.ones(len(columns), dtype=bool)
+    return csr_array((ones, columns, bounds), shape=(len(texts), 2**31 - 1))
+
+
+def _min_hashes(grams: csr_array) -> Array:
+    """The least value of each hash function on each text, shape (hashes, texts)."""
+    factors = mix(np.arange(_HASHES, dtype=np.uint64)).astype(np.uint32) | np.uint32(1)
+    least = np.empty((_HASHES, grams.shape[0]), dtype=np.uint32)
+    for start, end in pairwise(_batches(np.diff(grams.indptr), _BATCH)):
+        bounds = grams.indptr[start : end + 1].astype(np.intp)
+        values = grams.indices[bounds[0] : bounds[-1]].astype(np.uint32)
+        starts, scrambled = bounds[:-1] - bounds[0], np.empty_like(values)
+        for row, factor in zip(least, factors, strict=True):
+            np.multiply(values, factor, out=scrambled)
+            np.minimum.reduceat(scrambled, starts, out=row[start:end])
+    return least

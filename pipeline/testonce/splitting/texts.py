@@ -1,0 +1,148 @@
+"""Which rows are near-duplicates by their text."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from testonce.core.arrays import Bools, Hashes, Ints
+from testonce.data.hashing import hash_rows, mix
+from testonce.data.rows import Rows
+from testonce.splitting.graph import codes_of, distinct_pairs, ranges
+from testonce.splitting.minhash import SimilarTexts
+
+_MOST_PAIRS = 1_000_000
+
+
+class NearDuplicates:
+    """Two rows are near-duplicates if their texts are similar, or have the same wording.
+
+    The wording is what remains without case, spacing, punctuation and the values of numbers.
+    """
+
+    def __init__(self, rows: Rows, threshold: float) -> None:
+        raw_codes, raw = _distinct(_joined(rows))
+        normal_codes, normal = _distinct(normalise(raw))
+        normal_codes = normal_codes[raw_codes]
+        words = pc.count_substring(normal, " ").to_numpy()[normal_codes] + 1
+        blocks = _blocks(rows, words, np.bincount(raw_codes)[raw_codes])
+        written = pc.binary_length(normal).to_numpy()[normal_codes] > 0
+
+        self.texts = _codes_within(blocks, normal_codes, written)
+        """For each row a code of its normalised text, or -1 without one."""
+        self.wordings = _codes_within(blocks, _distinct(_wording(normal))[0][normal_codes], written)
+        """Likewise for the wording."""
+        examples = _one_row_each(self.texts, written)
+        self._similar = SimilarTexts(
+            normal.take(normal_codes[examples]).to_pylist(), blocks[examples], threshold
+        )
+
+    def similar(self, sides: Ints | None = None) -> Ints:
+        """Pairs of codes in `texts`. A text that is near any on some side is paired with one."""
+        pairs = [self._similar.pairs]
+        if sides is not None:
+            for side in np.flatnonzero(np.bincount(sides)):
+                members = _one_row_each(self.texts, sides == side) >= 0
+                pairs.append(self._similar.pairs_into(members))
+        return np.concatenate(pairs)
+
+    def row_pairs(self, sides: Ints) -> Ints:
+        """Pairs of rows: all that were found, or if those are too many, enough of them.
+
+        Enough means that they connect each cluster, and that a row with a near-duplicate on
+        another side is paired with one there.
+        """
+        same = np.repeat(np.arange(self.wordings.max(initial=-1) + 1), 2).reshape(-1, 2)
+        pairs = [
+            _expand(self.wordings, same, sides),
+            _expand(self.texts, self.similar(sides), sides),
+        ]
+        return distinct_pairs(np.concatenate(pairs))
+
+
+def normalise(texts: pa.Array) -> pa.Array:
+    """Fold case, spacing and Unicode variants. Among words, every number becomes 0."""
+    texts = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+    texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
+    texts = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), _text(" "))
+    masked = pc.replace_substring_regex(texts, r"\p{Nd}+([.,:/-]\p{Nd}+)*", "0")
+    return pc.if_else(_has_a_word(texts), masked, texts)
+
+
+def _wording(normal: pa.Array) -> pa.Array:
+    bare = pc.replace_substring_regex(pc.replace_substring(normal, " ", ""), r"[\pP\pS]+", "")
+    return pc.if_else(_has_a_word(normal), bare, normal)
+
+
+def _has_a_word(texts: pa.Array) -> pa.Array:
+    # In a text of only figures, codes or emoji, those are the content.
+    return pc.match_substring_regex(
+        texts, r"(^|[^\pL\pM\pN])[\pL\pM]{2,}($|[^\pL\pM\pN])|[\pL\pM]{12}"
+    )
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, pa.large_string())
+
+
+def _joined(rows: Rows) -> pa.Array:
+    columns = [
+        pa.array(rows.frame[name].astype("str"), pa.large_string()) for name in rows.roles.texts
+    ]
+    joined = pc.binary_join_element_wise(*columns, _text(" "), null_handling="replace")
+    return joined.combine_chunks() if isinstance(joined, pa.ChunkedArray) else joined
+
+
+def _distinct(texts: pa.Array) -> tuple[Ints, pa.Array]:
+    """A code for each text, and the distinct texts, sorted so that row order plays no part."""
+    encoded = texts.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    return np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order)
+
+
+def _blocks(rows: Rows, words: Ints, repeats: Ints) -> Hashes:
+    """Rows are compared within a block: 0 where the text speaks for the row, else by the rest.
+
+    A short remark or a stock phrase beside other columns does not make two rows the same case.
+    """
+    others = [name for name in rows.roles.content if name not in rows.roles.texts]
+    if not others:
+        return np.zeros(len(rows), dtype=np.uint64)
+    short = words < min(3 + len(others), 20)
+    stock = repeats >= max(10, len(rows) / 100)
+    return np.where(short | stock, mix(hash_rows(rows.frame, others)), np.uint64(0))
+
+
+def _codes_within(blocks: Hashes, codes: Ints, written: Bools) -> Ints:
+    within = np.full(len(codes), -1)
+    within[written] = codes_of(codes[written] * len(codes) + codes_of(blocks[written]))
+    return within
+
+
+def _one_row_each(codes: Ints, among: Bools) -> Ints:
+    """For each code, one of these rows that has it, or -1."""
+    examples = np.full(codes.max(initial=-1) + 1, -1)
+    rows = np.flatnonzero(among & (codes >= 0))
+    examples[codes[rows]] = rows
+    return examples
+
+
+def _expand(codes: Ints, linked: Ints, sides: Ints) -> Ints:
+    """Turn pairs of codes into pairs of rows."""
+    rows = np.flatnonzero(codes >= 0)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    counts = np.bincount(codes[rows])
+    starts = np.cumsum(counts) - counts
+    one, other = linked.T
+    if (counts[one] * counts[other])[counts[one] * counts[other] > 1].sum() <= _MOST_PAIRS:
+        left, other = rows[ranges(starts[one], counts[one])], np.repeat(other, counts[one])
+        right = rows[ranges(starts[other], counts[other])]
+        return np.column_stack([np.repeat(left, counts[other]), right])
+
+    pairs = [rows[starts[linked]]]
+    one, other = np.concatenate([linked, linked[:, ::-1]]).T
+    for side in np.flatnonzero(np.bincount(sides)):
+        partners = np.full(len(counts), -1)
+        np.maximum.at(partners, one, _one_row_each(codes, sides == side)[other])
+        paired = rows[partners[codes[rows]] >= 0]
+        pairs.append(np.column_stack([paired, partners[codes[paired]]]))
+    return np.concatenate(pairs)
