@@ -1,9 +1,44 @@
-"""Turning a raw column into the type that a model was fitted on."""
+"""Turning a raw column into the type that a model was fitted on.
 
+Every rule here looks at one cell alone, so a row reads the same in any batch.
+"""
+
+import contextlib
+import json
+import re
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from datetime import UTC, datetime, time
+from decimal import Decimal
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
 
 Kind = Literal["number", "boolean", "date", "category", "text"]
+
+# A caller's `pandas.read_csv` blanks these before a model sees them, so a category must too.
+BLANKED_BY_PANDAS = frozenset(
+    {"NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None", "NaN", "nan"}
+    | {"-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+MISSING_MARKERS = frozenset(
+    {marker.lower() for marker in BLANKED_BY_PANDAS}
+    | {"?", "-", "--", "---", "–", "—", ".", "..", "n.a.", "nat", "nil", "missing", "\\n", "(null)"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"0000-00-00", "0000-00-00 00:00:00"}
+)
+"""What stands for no value among numbers, booleans and dates, in lower case."""
+TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
+ISO_DATE = r"\d{4}-\d\d?-\d\d?(?:[T ]\d.*)?"
+
+_TRUTH = {word: float(value) for pair in TRUTH_WORDS for value, word in enumerate(pair)}
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\ufeff\u200b"
+_Parsed = tuple[NDArray[Any], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -12,3 +47,234 @@ class Column:
 
     name: str
     kind: Kind
+    decimal: str = "."
+    """The other of point and comma, a space or an apostrophe may group thousands."""
+    unit: str = ""
+    """What may stand beside a number, such as `$` or `kg`."""
+    date_formats: tuple[str, ...] = ()
+    """Tried in order, before ISO 8601."""
+    width: int = 0
+    """The length of zero-padded codes, which restores those that arrive as numbers."""
+    missing: tuple[str, ...] = ()
+    """The user's own spellings of a missing value, in lower case."""
+
+
+def convert(cells: pd.Series, column: Column) -> pd.Series:
+    """The cells as float64, naive UTC datetime64[us] or str, by the column's kind.
+
+    Infinite numbers become missing.
+    """
+    if column.kind in ("category", "text"):
+        return _words(cells, column)
+    values, unreadable = parse(cells, column)
+    if unreadable.any():
+        cell = str(cells.iloc[int(unreadable.argmax())])
+        raise ValueError(f"Column {column.name!r} holds {cell!r}, which is not a {column.kind}.")
+    if column.kind == "number":
+        values = np.where(np.isinf(values), np.nan, values)
+    return pd.Series(values, index=cells.index, name=cells.name)
+
+
+def parse(cells: pd.Series, column: Column) -> _Parsed:
+    """The values of a number, boolean or date column, and which cells could not be read."""
+    if column.kind == "number":
+        return _numbers(cells, column)
+    if column.kind == "boolean":
+        return _by_spelling(cells, column, _spelt_booleans)
+    if types.is_datetime64_any_dtype(cells.dtype):
+        instants = pd.to_datetime(cells, utc=True).dt.tz_localize(None)
+        return instants.to_numpy(dtype="datetime64[us]"), np.zeros(len(cells), dtype=bool)
+    return _by_spelling(cells, column, _spelt_dates)
+
+
+def to_text(cells: pd.Series, decimal: str = ".") -> pd.Series:
+    """Stripped text or missing, the same whichever type a file format gave the cell."""
+    codes, words = spellings(cells, decimal)
+    return _spread(words, codes, cells)
+
+
+def spellings(cells: pd.Series, decimal: str = ".") -> tuple[NDArray[np.intp], pd.Series]:
+    """Each cell's position among the tidied distinct cells, or -1; and those, as text."""
+    if cells.dtype == object and types.infer_dtype(cells) != "string":
+        # Factorising first would merge True with 1, and fail on lists.
+        cells = pd.Series([_spell(cell, decimal) for cell in cells.tolist()], dtype="str")
+    codes, distinct = pd.factorize(cells)
+    if isinstance(distinct.dtype, pd.StringDtype):
+        words = pd.Series(distinct, dtype="str")
+    elif types.is_integer_dtype(distinct.dtype):
+        words = pd.Series(distinct).astype("str")
+    else:
+        narrow = types.is_float_dtype(distinct.dtype)
+        values = _floats(pd.Series(distinct)).tolist() if narrow else distinct.tolist()
+        words = pd.Series([_spell(value, decimal) for value in values], dtype="str")
+    words = words.str.strip(_PADDING)
+    if (untidy := words.str.contains(r"[^ -~]|\.0$").to_numpy(dtype=bool)).any():
+        words[untidy] = [_tidy(word) for word in words[untidy].tolist()]
+    return codes, words.where(words != "")
+
+
+def is_marker(words: pd.Series, column: Column) -> NDArray[np.bool_]:
+    """Which words stand for a missing number, boolean or date."""
+    return words.str.lower().isin([*MISSING_MARKERS, *column.missing]).to_numpy(dtype=bool)
+
+
+def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
+    """The values, if every cell is a number as a program would write it."""
+    if types.is_numeric_dtype(cells.dtype) and not types.is_complex_dtype(cells.dtype):
+        return _floats(cells)
+    if isinstance(cells.dtype, pd.StringDtype):
+        with contextlib.suppress(ValueError):
+            if len(cells) > 1000:  # a cast is slow to fail
+                _cast(cells.iloc[:100])
+            return _cast(cells)
+    return None
+
+
+def read_number(word: str, decimal: str = ".", unit: str = "") -> float:
+    """The number as people write it, such as `1 234,5`, `(12)` or `−3`; otherwise NaN."""
+    word = word.replace(unit, "", 1).strip() if unit else word
+    if not word.isascii():
+        word = re.sub("[！-～]", lambda wide: chr(ord(wide[0]) - 0xFEE0), word)
+        word = re.sub("[−–]", "-", word).replace("’", "'").replace("∞", "inf")
+    if word.startswith("(") and word.endswith(")"):
+        word = "-" + word[1:-1].strip()
+    elif word.endswith("-"):
+        word = "-" + word[:-1].strip()
+    if not _written_number(decimal).fullmatch(word):
+        return np.nan
+    for mark in " '" + ("," if decimal == "." else "."):
+        word = word.replace(mark, "")
+    return float(word.replace(decimal, "."))
+
+
+@cache
+def _written_number(decimal: str) -> re.Pattern[str]:
+    other = "," if decimal == "." else "."
+    grouped = rf"[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return re.compile(rf"[+-]? ?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)", re.I | re.A)
+
+
+def _numbers(cells: pd.Series, column: Column) -> _Parsed:
+    as_text = isinstance(cells.dtype, pd.StringDtype)
+    values = None if as_text and column.decimal == "," else plain_numbers(cells)
+    if values is None:
+        values, unreadable = _by_spelling(cells, column, _spelt_numbers)
+    else:
+        unreadable = np.zeros(len(cells), dtype=bool)
+    if column.missing:
+        sentinels = [read_number(word, column.decimal) for word in column.missing]
+        values = np.where(np.isin(values, sentinels), np.nan, values)
+    return values, unreadable
+
+
+def _cast(words: pd.Series) -> NDArray[np.float64]:
+    in_arrow = getattr(words.dtype, "storage", None) == "pyarrow"
+    cast = words.array.astype("float64[pyarrow]" if in_arrow else "Float64")
+    return np.asarray(cast.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def _floats(cells: pd.Series) -> NDArray[np.float64]:
+    values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+    if getattr(cells.dtype, "numpy_dtype", cells.dtype) != np.float32:
+        return values
+    # A float32 0.1 is written to CSV as 0.1, so it widens to that, not to 0.10000000149.
+    shortest = values
+    with np.errstate(all="ignore"):
+        magnitude = np.floor(np.log10(np.abs(values))) + 1
+        for digits in (9, 8, 7, 6):
+            places = digits - magnitude
+            up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+            rounded = np.round(values * up / down) * down / up
+            shortest = np.where(rounded.astype(np.float32) == values, rounded, shortest)
+    return shortest
+
+
+def _by_spelling(
+    cells: pd.Series, column: Column, read: Callable[[pd.Series, Column], NDArray[Any]]
+) -> _Parsed:
+    codes, words = spellings(cells, column.decimal)
+    filled = words.notna().to_numpy() & ~is_marker(words, column)
+    found = read(words[filled], column)
+    # One more slot at the end takes the code -1 of empty cells.
+    values = np.full(len(words) + 1, None, dtype=found.dtype)
+    values[:-1][filled] = found
+    unreadable = np.append(filled, False) & pd.isna(values)
+    return values[codes], unreadable[codes]
+
+
+def _spelt_numbers(words: pd.Series, column: Column) -> NDArray[np.float64]:
+    pattern = rf"-?[0-9]+(?:[{column.decimal}][0-9]+)?(?:[eE][+-]?[0-9]+)?"
+    plain = words.str.fullmatch(pattern).to_numpy(dtype=bool)
+    values = np.empty(len(words))
+    values[plain] = _cast(words[plain].str.replace(",", ".", regex=False))
+    values[~plain] = [read_number(w, column.decimal, column.unit) for w in words[~plain].tolist()]
+    return values
+
+
+def _spelt_booleans(words: pd.Series, column: Column) -> NDArray[np.float64]:
+    return np.array([_TRUTH.get(word.lower(), np.nan) for word in words.tolist()], dtype=float)
+
+
+def _spelt_dates(words: pd.Series, column: Column) -> NDArray[np.datetime64]:
+    # Nanoseconds would narrow the range of years, and pandas takes "now" for a date.
+    words = words.str.replace(r"(\.\d{6})\d+", r"\1", regex=True).str.removesuffix(" UTC")
+    values = np.full(len(words), None, dtype="datetime64[us]")
+    for spelling in (*column.date_formats, "ISO8601"):
+        shape = ISO_DATE if spelling == "ISO8601" else r".*\d.*"
+        left = np.isnat(values) & words.str.fullmatch(shape).to_numpy(dtype=bool)
+        if left.any():
+            instants = pd.to_datetime(words[left], format=spelling, utc=True, errors="coerce")
+            values[left] = instants.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    return values
+
+
+def _words(cells: pd.Series, column: Column) -> pd.Series:
+    codes, words = spellings(cells)
+    if column.missing:
+        words = words.mask(words.str.lower().isin(column.missing))
+    if column.kind == "category":
+        words = words.mask(words.isin(BLANKED_BY_PANDAS))
+        if (truth := words.str.fullmatch("(?i)true|false")).any():
+            words = words.mask(truth, words.str.capitalize())
+        if column.width:
+            words = words.mask(words.str.fullmatch("[0-9]+"), words.str.rjust(column.width, "0"))
+    return _spread(words, codes, cells)
+
+
+def _spread(words: pd.Series, codes: NDArray[np.intp], like: pd.Series) -> pd.Series:
+    return pd.Series(words.array.take(codes, allow_fill=True), index=like.index, name=like.name)
+
+
+def _tidy(word: str) -> str:
+    # pandas writes the whole numbers of a column with gaps as 1.0.
+    if re.fullmatch(r"-?(?:0|[1-9][0-9]*)\.0", word):
+        return word[:-2]
+    word = word.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", word.replace("\xa0", " ").replace("\u202f", " "))
+
+
+def _spell(cell: Any, decimal: str) -> str | None:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        return json.dumps(cell, ensure_ascii=False, default=_plain)
+    if pd.isna(cell):
+        return None
+    if isinstance(cell, float | np.floating | Decimal):
+        whole = abs(cell) < 1e16 or isinstance(cell, Decimal) and cell.is_finite()
+        if whole and cell == int(cell):
+            return str(int(cell))
+        return str(float(cell) if isinstance(cell, Decimal) else cell).replace(".", decimal)
+    if isinstance(cell, np.datetime64):
+        cell = pd.Timestamp(cell)
+    if isinstance(cell, datetime):
+        instant = cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
+        return str(instant.date() if instant.time() == time() else instant)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(cell)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -1,0 +1,111 @@
+"""Telling how the dates of a column are written."""
+
+import re
+from datetime import datetime
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from testonce.runtime.columns import ISO_DATE, Column, parse
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_SHAPE = re.compile(
+    r"(?:[a-z]{3,9},? )?(?:"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}年\d\d?月\d\d?日|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
+    rf"|\d\d?\.?[- /]?{_MONTH},?[- /]?\d\d(?:\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}}"
+    r")(?:(?:,? |T)\d\d?:\d\d.*)?|\d{4}-(?:0[1-9]|1[0-2])",
+    re.IGNORECASE,
+)
+_NAMED = ("%d {} %Y", "%d. {} %Y", "%d {}, %Y", "%d-{}-%Y", "%d-{}-%y", "%d {} %y", "%d/{}/%Y")
+_NAMED_FIRST = ("{} %d, %Y", "{} %d %Y", "{}. %d, %Y", "%d{}%Y")
+_PLAIN_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%m"),
+    *(
+        weekday + day.format(month)
+        for weekday, day, month in product(
+            ("", "%a, ", "%A, ", "%a "), _NAMED + _NAMED_FIRST, ("%b", "%B")
+        )
+    ),
+)
+_ORDERED_DAYS = {
+    "day": tuple(f"%d{mark}%m{mark}{year}" for year in ("%Y", "%y") for mark in "/.-"),
+    "month": tuple(f"%m{mark}%d{mark}{year}" for year in ("%Y", "%y") for mark in "/.-"),
+    "year": ("%y-%m-%d",),
+}
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
+_TIMES = tuple(map("".join, product((" ", "T", ", "), _CLOCKS, ("", "%z", " %z", " GMT"))))
+_MOST_SHAPES = 24
+
+
+def looks_like_date(word: str, stated: str | None) -> bool:
+    if stated is not None and _fits(word, stated):
+        # strptime would take 202411 for %Y%m%d, and with it many an ordinary number.
+        return not word.isdigit() or datetime.strptime(word, stated).strftime(stated) == word
+    return _SHAPE.fullmatch(word) is not None
+
+
+def readings(words: pd.Series, stated: str | None) -> list[tuple[str, ...]]:
+    """The sets of formats that read most of these distinct words. Several, if they disagree."""
+    others = words[~words.str.fullmatch(ISO_DATE)]
+    shapes = others.str.replace(r"\d+", "9", regex=True).str.replace("[A-Za-z]", "a", regex=True)
+    # A few of each shape, since a year may have two digits or four, and a word may be no date.
+    shapes = shapes + others.str.contains(r"\d{4}").astype("str")
+    examples = [
+        group.sort_values().iloc[np.linspace(0, len(group) - 1, 4).astype(int)].tolist()
+        for shape in shapes.value_counts().sort_index().nlargest(_MOST_SHAPES).index
+        for group in [others[shapes == shape]]
+    ]
+    first = () if stated is None else (stated,)
+    candidates = {
+        _formats(examples, (*first, *_ORDERED_DAYS[order], *_PLAIN_DAYS)): None
+        for order in _orders(stated)
+    }
+    if stated is not None and words.str.fullmatch(ISO_DATE).any() and _swaps_iso(stated):
+        return [(stated, *next(iter(candidates)))]
+    if len(candidates) == 1:
+        return list(candidates)
+    parsed = {
+        formats: parse(others, Column("", "date", date_formats=formats)) for formats in candidates
+    }
+    fewest = min(unreadable.sum() for _, unreadable in parsed.values())
+    best = {
+        values.tobytes(): formats
+        for formats, (values, unreadable) in reversed(parsed.items())
+        if unreadable.sum() == fewest
+    }
+    found = [formats for formats in candidates if formats in best.values()]
+    # Those who write dates with points put the day first.
+    return found[:1] if any(spelling.startswith("%d.%m.") for spelling in found[0]) else found
+
+
+def _swaps_iso(stated: str) -> bool:
+    return stated.startswith("%Y-%d-%m")
+
+
+def _orders(stated: str | None) -> list[str]:
+    """The orders that remain open. A stated format settles it for all its variations."""
+    leading = {"%d": "day", "%m": "month", "%y": "year"}.get((stated or "")[:2])
+    return list(_ORDERED_DAYS) if leading is None else [leading]
+
+
+def _formats(examples: list[list[str]], days: tuple[str, ...]) -> tuple[str, ...]:
+    found: dict[str, None] = {}
+    for word in (word.removesuffix(" UTC") for group in examples for word in group):
+        if any(_fits(word, spelling) for spelling in found):
+            continue
+        day = re.sub(r"(?:,? |T)\d\d?:\d\d.*", "", word)
+        times = ("",) if day == word else _TIMES
+        spellings = [days[0]] + [d + t for d in days if _fits(day, d) for t in times]
+        if fitting := next((spelling for spelling in spellings if _fits(word, spelling)), None):
+            found[fitting] = None
+    return tuple(found)
+
+
+def _fits(word: str, spelling: str) -> bool:
+    try:
+        datetime.strptime(word, spelling)
+    except ValueError:
+        return False
+    return True

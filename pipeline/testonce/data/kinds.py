@@ -1,0 +1,277 @@
+"""Deciding what each column holds: numbers, booleans, dates, categories or free text."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from testonce.config.reading import ReadSettings
+from testonce.core.arrays import Bools, Floats, Ints
+from testonce.core.errors import InputError, listing
+from testonce.data import dates, numbers
+from testonce.data.table import Table
+from testonce.runtime import columns
+from testonce.runtime.columns import Column, Kind, parse, read_number, spellings, to_text
+
+_SAMPLE = 200
+_MOSTLY = 0.9
+_FEW_LEVELS = 20
+_LETTERED_CODE = r"[A-Za-z]+[-_/. ]*[0-9][-\w./]*|[0-9]+[A-Z]{1,2}|[0-9]+(?:-[0-9]+)+"
+_UNSPACED_SCRIPT = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+
+
+def as_written(table: Table, name: str) -> pd.Series:
+    """Stripped text or missing, for labels, ids and groups. `NA`, `None` and `007` stay."""
+    return to_text(table.frame[name])
+
+
+def infer_column(
+    table: Table,
+    name: str,
+    settings: ReadSettings,
+    *,
+    kind: Kind | None = None,
+    judge: Ints | None = None,
+) -> Column:
+    """How to read a column, so that `convert` succeeds on it. Adds to `table.notes`.
+
+    `kind` forces the kind. Only the rows at `judge` decide between category and text.
+    """
+    inference = _Inference(table, name, settings, forced=kind is not None)
+    attempts = {"boolean": inference.boolean, "date": inference.date, "number": inference.number}
+    if kind is None and (column := inference.plain_number()):
+        return column
+    for candidate, attempt in attempts.items():
+        if kind in (None, candidate) and (column := attempt()):
+            return column
+    return inference.words(kind, judge)
+
+
+@dataclass
+class _Inference:
+    """The attempts at one column. Each gives None if the column is not of its kind."""
+
+    table: Table
+    name: str
+    settings: ReadSettings
+    forced: bool
+
+    @cached_property
+    def cells(self) -> pd.Series:
+        return self.table.frame[self.name]
+
+    @cached_property
+    def spelt(self) -> tuple[Ints, pd.Series]:
+        return spellings(self.cells)
+
+    @cached_property
+    def markers(self) -> Bools:
+        return columns.is_marker(self.spelt[1], self._column("number"))
+
+    @cached_property
+    def distinct(self) -> pd.Series:
+        """The different words that stand for a value."""
+        return self.spelt[1][~self.markers].dropna()
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Enough of `distinct` to rule a kind out, chosen whatever the order of the rows."""
+        if len(self.distinct) <= _SAMPLE:
+            return sorted(set(self.distinct.tolist()))
+        order = self.distinct.array.argsort()
+        chosen = order[np.linspace(0, len(order) - 1, _SAMPLE).astype(int)]
+        return self.distinct.iloc[chosen].tolist()
+
+    def plain_number(self) -> Column | None:
+        """The short way for the commonest case, which matters with thousands of columns."""
+        cells, column = self.cells, self._column("number")
+        if types.is_bool_dtype(cells.dtype) or self._has_digit_dates():
+            return None
+        values = columns.plain_numbers(cells)
+        if values is None or numbers.holds_codes(cells, values):
+            return None
+        if isinstance(cells.dtype, pd.StringDtype):
+            gaps = np.isnan(values).sum()
+            if numbers.leaves_mark_open(cells) or (gaps and gaps > cells.isna().sum()):
+                return None
+        self._note_infinities(values)
+        return column
+
+    def boolean(self) -> Column | None:
+        column = self._column("boolean")
+        if not self.forced:
+            words = {word.lower() for word in self.sample}
+            spelt_out, letters = columns.TRUTH_WORDS[:2], columns.TRUTH_WORDS[2:4]
+            # A lone F or N is as likely the one level of a category.
+            if not words or not (
+                words <= {word for pair in spelt_out for word in pair}
+                or words in map(set, letters)
+                or words == {*spelt_out[1], *letters[0]}
+            ):
+                return None
+        return self._accept(column, parse(self.cells, column)[1])
+
+    def date(self) -> Column | None:
+        column = self._column("date")
+        if types.is_datetime64_any_dtype(self.cells.dtype):
+            return column
+        stated = self.settings.date_format
+        alike = [dates.looks_like_date(word, stated) for word in self.sample]
+        if not self.forced and sum(alike) <= len(alike) / 2:
+            return None
+        formats, *rivals = dates.readings(self.distinct, stated)
+        column = replace(column, date_formats=formats)
+        values, unreadable = parse(self.cells, column)
+        share = _share_read(~np.isnat(values), unreadable)
+        if not self.forced and share < _MOSTLY and not (all(alike) and share > 0.5):
+            self._note("some values look like dates, but too few can be read, so none is")
+            return None
+        if rivals:
+            other = parse(self.cells, replace(column, date_formats=rivals[0]))[0]
+            position = int((values.view(np.int64) != other.view(np.int64)).argmax())
+            choices = [
+                re.sub(r"(,? |T)%[HI].*", "", next(f for f in ours if f not in theirs))
+                for ours, theirs in ((formats, rivals[0]), (rivals[0], formats))
+            ]
+            raise InputError(
+                f"{self._holds(position)}, and no date in it shows which part is the day. "
+                f"Set data.date_format={choices[0]} or data.date_format={choices[1]}."
+            )
+        self._accept(column, unreadable)
+        if formats and formats[0] != stated and re.match("%[dmy].%[dm]", formats[0]):
+            self._note(f"dates are read as {formats[0]}")
+        return column
+
+    def number(self) -> Column | None:
+        column = replace(self._column("number"), unit=numbers.shared_unit(self.sample))
+        counts = {
+            mark: sum(not np.isnan(read_number(word, mark, column.unit)) for word in self.sample)
+            for mark in ".,"
+        }
+        if not self.forced and max(counts.values()) < len(self.sample) / 2:
+            return None
+        column, values, unreadable = self._with_decimal_mark(column)
+        if not self.forced:
+            if numbers.holds_codes(self.distinct, values):
+                self._note("leading zeros or 16 digits or more mark codes, not numbers")
+                return None
+            if unreadable.any() and not self._are_strays(values, unreadable):
+                if _share_read(~np.isnan(values), unreadable) > 0.5:
+                    example = self._cell(int(unreadable.argmax()))
+                    self._note(f"not read as numbers, because of values such as {example!r}")
+                return None
+        self._accept(column, unreadable)
+        self._note_infinities(values)
+        if column.decimal == "," and self.settings.decimal is None:
+            self._note("numbers are read with a decimal comma")
+        if column.unit:
+            self._note(f"read as numbers, without the {column.unit!r}")
+        return column
+
+    def words(self, kind: Kind | None, judge: Ints | None) -> Column:
+        codes, words = self.spelt
+        judged = codes if judge is None else codes[judge]
+        judged = judged[judged >= 0]
+        seen = words[np.bincount(judged, minlength=len(words)) > 0].dropna()
+        if kind == "text" or (kind is None and _is_prose(seen, len(judged))):
+            return self._column("text")
+        if blanked := sorted(set(words[words.isin(columns.BLANKED_BY_PANDAS)])):
+            self._note(f"{listing(blanked)} is read as missing")
+        digits = self.distinct
+        padded = numbers.any_match(digits, "^0[0-9]+$") and digits.str.isdigit().all()
+        width = len(digits.iloc[0]) if padded and digits.str.len().nunique() == 1 else 0
+        return replace(self._column("category"), width=width)
+
+    def _with_decimal_mark(self, column: Column) -> tuple[Column, Floats, Bools]:
+        values, unreadable = parse(self.cells, column)
+        if types.is_numeric_dtype(self.cells.dtype):
+            return column, values, unreadable
+        comma = replace(column, decimal=",")
+        others, others_unreadable = parse(self.cells, comma)
+        if unreadable.sum() != others_unreadable.sum():
+            use_comma = others_unreadable.sum() < unreadable.sum()
+        else:
+            differ = (values != others) & ~np.isnan(values) & ~np.isnan(others)
+            use_comma = differ.any() and self._settle_mark(int(differ.argmax())) == ","
+        return (comma, others, others_unreadable) if use_comma else (column, values, unreadable)
+
+    def _settle_mark(self, position: int) -> str:
+        """The decimal mark of a column whose own numbers all look like 1,234 or 1.234."""
+        if self.settings.decimal is not None:
+            return self.settings.decimal
+        marks = self.table.decimal_marks
+        if len(marks) == 1:
+            return next(iter(marks))
+        semicolons = any(origin.separator == ";" for origin in self.table.origins)
+        if "." in self._cell(position) and not semicolons:
+            return "."
+        raise InputError(
+            f"{self._holds(position)}, and nothing shows whether that mark groups thousands. "
+            "Name the decimal mark: data.decimal=point or data.decimal=comma."
+        )
+
+    def _are_strays(self, values: Floats, unreadable: Bools) -> bool:
+        """Whether the words are slips among measurements, not levels such as `3+` or `V57`."""
+        if to_text(self.cells[unreadable]).str.fullmatch(_LETTERED_CODE).mean() > 0.5:
+            return False
+        read = values[~np.isnan(values)]
+        share = _share_read(~np.isnan(values), unreadable)
+        return share >= _MOSTLY and len(np.unique(read)) > _FEW_LEVELS
+
+    def _has_digit_dates(self) -> bool:
+        return re.fullmatch("(%[a-zA-Z])+", self.settings.date_format or "") is not None
+
+    def _accept(self, column: Column, unreadable: Bools) -> Column:
+        if unreadable.any():
+            more = int(unreadable.sum()) - 1
+            ways = "Correct it, or list it in data.missing"
+            if column.kind == "date":
+                ways = "Correct it, list it in data.missing, or set data.date_format"
+            if not self.forced:
+                ways += "; or name the column in data.categorical"
+            raise InputError(
+                f"{self._holds(int(unreadable.argmax()))}, which is not a {column.kind}"
+                f"{f' (nor are {more} more of its cells)' if more else ''}. {ways}."
+            )
+        if not types.is_numeric_dtype(self.cells.dtype):
+            found = sorted(set(self.spelt[1][self.markers]))
+            if inferred := [word for word in found if word.lower() not in column.missing]:
+                verb = "is" if len(inferred) == 1 else "are"
+                self._note(f"{listing(inferred)} {verb} read as missing")
+        return column
+
+    def _column(self, kind: Kind) -> Column:
+        missing = tuple(word.strip().lower() for word in self.settings.missing)
+        return Column(self.name, kind, missing=missing)
+
+    def _cell(self, position: int) -> str:
+        text = str(self.cells.iloc[position]).strip()
+        return text if len(text) <= 40 else text[:39] + "…"
+
+    def _holds(self, position: int) -> str:
+        return f"{self.table.where(position)}: column {self.name!r} holds {self._cell(position)!r}"
+
+    def _note(self, remark: str) -> None:
+        self.table.note_column(self.name, remark)
+
+    def _note_infinities(self, values: Floats) -> None:
+        if np.isinf(values).any():
+            self._note("infinite numbers are read as missing")
+
+
+def _share_read(read: Bools, unreadable: Bools) -> float:
+    return float(read.sum() / max(read.sum() + unreadable.sum(), 1))
+
+
+def _is_prose(distinct: pd.Series, rows: int) -> bool:
+    """Free text has several words a cell, and seldom repeats."""
+    distinct = distinct.drop_duplicates()
+    if distinct.empty or len(distinct) <= min(rows / 2, 100):
+        return False
+    words = distinct.str.count(r"\s+").mean() + 1
+    if words < 3 and numbers.any_match(distinct, _UNSPACED_SCRIPT):
+        words += distinct.str.count(_UNSPACED_SCRIPT).mean() / 3
+    return bool(words >= 3)

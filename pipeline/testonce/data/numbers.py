@@ -1,0 +1,73 @@
+"""Telling how the numbers of a column are written."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from testonce.core.arrays import Floats
+from testonce.runtime.columns import read_number
+
+LONG_ID = 10**15
+"""Whole numbers from here on lose digits in a float or a spreadsheet, so they are names."""
+
+_CODE = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$"
+_MONEY = r"(?:[A-Z]{1,2})?[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF"
+_TIGHT_UNITS = r"%|°[CF]?|[kmµ]?g|[kcm]m|ml|lbs?|ft|ms|min|[kMGT]B|kWh?|[kMG]?Hz"
+_BEFORE = re.compile(rf"[-+(]?({_MONEY}) ?[-+(]?[\d.,' ]+\)?")
+_AFTER = re.compile(
+    rf"[-+−(]?[\d.,' ]*\d\)?(?: ?({_MONEY}|{_TIGHT_UNITS})| ([^\W\d_][^\s\d]{{0,9}}))"
+)
+
+
+def any_match(words: pd.Series, pattern: str) -> bool:
+    """`words.str.contains(pattern).any()`, without the overhead that wide tables would feel."""
+    return bool(pc.any(pc.match_substring_regex(pa.array(words.array), pattern)).as_py())
+
+
+def holds_codes(cells: pd.Series, values: Floats) -> bool:
+    """Whether digits that could be read as these values are postcodes, long ids or the like."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        whole = not (np.floor(values) < values).any()
+        return whole and any_match(cells, _CODE)
+    return pd.api.types.is_integer_dtype(cells.dtype) and bool((values >= LONG_ID).any())
+
+
+def shared_unit(words: list[str]) -> str:
+    """The one currency or unit that stands beside these numbers, if there is one."""
+    matches = [_BEFORE.fullmatch(word) or _AFTER.fullmatch(word) for word in words]
+    units = {match[match.lastindex or 0] for match in matches if match}
+    if len(units) != 1:
+        return ""
+    unit = units.pop()
+    # Bare numbers among prices are prices; among percentages they could be fractions.
+    beside_most = sum(map(bool, matches)) > len(words) / 2
+    bare = any(not np.isnan(read_number(word)) and read_number(word) != 0 for word in words)
+    return unit if re.fullmatch(_MONEY, unit) or (beside_most and not bare) else ""
+
+
+def decimal_marks(frame: pd.DataFrame) -> set[str]:
+    """The marks that can only be decimal marks, in columns that mostly hold numbers."""
+    marks = set()
+    for _, cells in frame.items():
+        if not isinstance(cells.dtype, pd.StringDtype):
+            continue
+        for mark, other in (".,", ",."):
+            if mark not in marks and any_match(cells, _surely_decimal(mark, other)):
+                words = cells.dropna().head(200).str.strip().tolist()
+                if np.mean([np.isfinite(read_number(word, mark)) for word in words]) > 0.8:
+                    marks.add(mark)
+    return marks
+
+
+def leaves_mark_open(cells: pd.Series) -> bool:
+    """Whether the points in plain numbers could all be grouping thousands."""
+    return any_match(cells, r"\.") and not any_match(cells, _surely_decimal(".", ",") + "|[eE]")
+
+
+def _surely_decimal(mark: str, other: str) -> str:
+    not_three_after = rf"[0-9{other} ]*[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})"
+    no_group_before = rf"(?:0?|[0-9]{{4,}}|[0-9]+[{other} ][0-9{other} ]+)[{mark}][0-9]{{3}}"
+    return rf"^\s*[-+]?(?:{not_three_after}|{no_group_before})\s*$"

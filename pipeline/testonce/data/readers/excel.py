@@ -1,0 +1,100 @@
+"""Excel workbooks."""
+
+import io
+import warnings
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.reading import ReadSettings
+from testonce.core.errors import InputError, did_you_mean, listing
+from testonce.data.readers.frames import typed
+from testonce.data.readers.layout import HEAD_ROWS, find_layout, finish
+from testonce.data.table import Origin, Table, folded
+from testonce.runtime.columns import to_text
+
+_Rows = dict[int, tuple[Any, ...]]
+"""The rows that hold anything, by their numbers in the sheet."""
+
+
+def read_excel(content: bytes, name: str, settings: ReadSettings) -> Table:
+    sheet, others, rows = _read_sheet(content, name, settings.sheet, formulas=False)
+    width = max(map(len, rows.values()), default=0)
+    rows = {number: row + (None,) * (width - len(row)) for number, row in rows.items()}
+    head = [
+        (number, to_text(pd.Series(rows[number], dtype=object)).fillna("").tolist())
+        for number in list(rows)[: HEAD_ROWS + (settings.header or 0)]
+    ]
+    layout = find_layout(head, name, "row", settings)
+    body = {number: row for number, row in rows.items() if number >= layout.first_line}
+    frame = pd.DataFrame({i: typed([row[i] for row in body.values()]) for i in range(width)})
+    if any(title and frame[i].isna().all() for i, title in enumerate(layout.header)):
+        _refuse_uncalculated(content, name, sheet, body)
+    table = finish(frame, Origin(name, np.array(list(body), dtype=np.intp)), layout)
+    if others and settings.sheet is None:
+        table.notes.append(
+            f"{name}: read the sheet {sheet!r}, not {listing(others)}; data.sheet chooses another."
+        )
+    return table
+
+
+def _read_sheet(
+    content: bytes, name: str, wanted: str | None, *, formulas: bool
+) -> tuple[str, list[str], _Rows]:
+    """The chosen sheet's title, the titles of the visible sheets after it, and its rows."""
+    try:
+        import openpyxl
+    except ImportError:
+        raise InputError(
+            f'{name} is an Excel file, which needs an extra: pip install ".[excel]"'
+        ) from None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, not of cells
+            book = openpyxl.load_workbook(
+                io.BytesIO(content), read_only=True, data_only=not formulas
+            )
+            with closing(book):
+                sheets = _candidates(book.worksheets, wanted, name)
+                for i, sheet in enumerate(sheets):
+                    if rows := _rows(sheet):
+                        return sheet.title, [other.title for other in sheets[i + 1 :]], rows
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its parsers raise
+        raise InputError(
+            f"{name} is not a readable Excel workbook ({type(error).__name__}). "
+            "Save it again as .xlsx."
+        ) from error
+    return "", [], {}
+
+
+def _candidates(sheets: list[Any], wanted: str | None, name: str) -> list[Any]:
+    if wanted is None:
+        return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    if found := [sheet for sheet in sheets if folded(sheet.title) == folded(wanted)]:
+        return found
+    advice = did_you_mean(wanted, [sheet.title for sheet in sheets])
+    raise InputError(f"data.sheet: {name} has no sheet {wanted!r}. {advice}")
+
+
+def _rows(sheet: Any) -> _Rows:
+    sheet.reset_dimensions()  # some writers record a wrong size, which would cut the table
+    return {
+        number: tuple(row)
+        for number, row in enumerate(sheet.iter_rows(values_only=True), start=1)
+        if any(cell is not None and str(cell).strip() for cell in row)
+    }
+
+
+def _refuse_uncalculated(content: bytes, name: str, sheet: str, body: _Rows) -> None:
+    """A formula that a script wrote has no value until a spreadsheet program saves it."""
+    _, _, written = _read_sheet(content, name, sheet, formulas=True)
+    for number, values in body.items():
+        for value, formula in zip(values, written[number], strict=False):
+            if value is None and str(formula).startswith("=") and '""' not in str(formula):
+                raise InputError(
+                    f"{name}, row {number}: the formula {formula} has no stored value. "
+                    "Open the workbook in a spreadsheet program and save it."
+                )

@@ -1,0 +1,103 @@
+"""Recognising a file's format, by its content first and its name second."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from pathlib import PurePosixPath
+
+from testonce.config.reading import ReadSettings
+from testonce.core.errors import InputError, listing
+from testonce.data.readers.decoding import decode
+from testonce.data.readers.delimited import read_delimited
+from testonce.data.readers.excel import read_excel
+from testonce.data.readers.frames import read_parquet
+from testonce.data.readers.json_lines import read_json
+from testonce.data.table import Table
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_EXCEL_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".data"),
+    *(_JSON_SUFFIXES + _PARQUET_SUFFIXES + _EXCEL_SUFFIXES),
+)
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as .xlsx, without a password",
+    b"SQLite format 3\0": "a SQLite database. Give the query in data.sql",
+    b"ARROW1": "a Feather file. Set data.loader._target_=pandas.read_feather",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first",
+    b"%PDF-": "a PDF, not a table",
+    b"version https://git-lfs": "a Git LFS pointer. Run git lfs pull",
+}
+
+
+def suffix(name: str) -> str:
+    """The extension that tells the format, behind any that tells the compression."""
+    return PurePosixPath(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+
+
+def read_content(content: bytes, name: str, settings: ReadSettings) -> Table:
+    content, inner_name = unpack(content, name)
+    extension = suffix(inner_name)
+    if content.startswith(b"PAR1\x15") or extension in _PARQUET_SUFFIXES:
+        return read_parquet(content, name)
+    if content.startswith(b"PK\3\4"):
+        return read_excel(content, name, settings)
+    for start, description in _OTHER_FORMATS.items():
+        if content.startswith(start):
+            raise InputError(f"{name} is {description}.")
+    text, notes = decode(content, name, settings.encoding)
+    text = _without_fence(text.replace("\r\n", "\n").replace("\r", "\n"))
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty.")
+    if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
+        raise InputError(f"{name} is a web page or XML, not a table. Use the raw file.")
+    if extension in (*_JSON_SUFFIXES, ".json") or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        table = read_json(text, name)
+    else:
+        table = read_delimited(text, name, settings, tabs=extension in (".tsv", ".tab"))
+    table.notes[:0] = notes
+    return table
+
+
+def unpack(content: bytes, name: str) -> tuple[bytes, str]:
+    """The content without its compression, and the name of the file inside."""
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            return gzip.decompress(content), name
+        if re.match(rb"BZh\d1AY&SY", content):
+            return bz2.decompress(content), name
+        if content.startswith(b"\xfd7zXZ\0"):
+            return lzma.decompress(content), name
+        if content.startswith(b"PK\3\4"):
+            return _unzip(content, name)
+    except (
+        *(OSError, EOFError, ValueError, RuntimeError),
+        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    ) as error:
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+    return content, name
+
+
+def _unzip(content: bytes, name: str) -> tuple[bytes, str]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.namelist()
+        if "[Content_Types].xml" in members:
+            return content, name
+        if "mimetype" in members:
+            raise InputError(f"{name} is an OpenDocument file. Save it as .xlsx or .csv.")
+        files = [member for member in members if not re.search(r"/$|(^|/)(\.|__MACOSX)", member)]
+        if len(files) != 1:
+            raise InputError(f"{name} holds {listing(files)}. Unpack it, and name the table.")
+        return archive.read(files[0]), files[0]
+
+
+def _without_fence(text: str) -> str:
+    """Blank the code fence around a pasted table, which keeps the lines' numbers."""
+    if not text.startswith("```"):
+        return text
+    return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")

@@ -1,0 +1,111 @@
+"""Sources whose cells already have types: DataFrames, Parquet and the user's own loader."""
+
+import contextlib
+import io
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api import types
+
+from testonce.core.errors import InputError, listing
+from testonce.data.table import Origin, Table
+
+_NARROWER = {
+    "string": "str",
+    "empty": "str",
+    "integer": "Int64",
+    "floating": "float64",
+    "boolean": "boolean",
+}
+
+
+def column_names(header: Iterable[object], source: str, notes: list[str]) -> list[str]:
+    """Stripped, distinct names. Blank and repeated ones get those that pandas would give."""
+    written = [_name(cell) or f"Unnamed: {i}" for i, cell in enumerate(header)]
+    taken = set(written)
+    names: dict[str, None] = {}
+    for name in written:
+        unique, count = name, 0
+        while unique in names or (count and unique in taken):
+            count += 1
+            unique = f"{name}.{count}"
+        names[unique] = None
+    if renamed := [name for name in names if name not in taken]:
+        notes.append(f"{source}: columns that repeat a name are called {listing(renamed)}.")
+    return list(names)
+
+
+def typed(cells: Sequence[object] | pd.Series) -> pd.Series:
+    """Python objects in the dtype that they share, if any. Whole numbers keep every digit."""
+    series = pd.Series(cells, dtype=object)
+    if dtype := _NARROWER.get(types.infer_dtype(series)):
+        with contextlib.suppress(OverflowError, TypeError, ValueError):
+            return series.astype(pd.api.types.pandas_dtype(dtype))
+    return series
+
+
+def from_frame(frame: pd.DataFrame, source: str) -> Table:
+    """A named index becomes a column, and any other is left behind."""
+    notes: list[str] = []
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    index = frame.index.to_frame(index=False)[levels] if levels else None
+    frame = frame.reset_index(drop=True)
+    if index is not None:
+        frame = pd.concat([index, frame], axis=1)
+    frame = frame.set_axis(column_names(frame.columns, source, notes), axis=1)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.SparseDtype):
+            frame[name] = frame[name].sparse.to_dense()
+        elif types.is_object_dtype(dtype):
+            frame[name] = typed(frame[name])
+    return Table(frame, source, notes, [Origin(source, np.arange(1, len(frame) + 1))])
+
+
+def read_parquet(content: bytes, name: str) -> Table:
+    import pyarrow.parquet
+
+    try:
+        cells = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"{name} is not a whole Parquet file ({cause}). Copy it again.") from None
+    while any(pa.types.is_struct(kind) for kind in cells.schema.types):
+        cells = cells.flatten()
+    return from_frame(cells.to_pandas(integer_object_nulls=True), name)
+
+
+def from_loader(loader: dict[str, Any], path: str | None) -> Table:
+    """Call the user's function, with the path first if there is one."""
+    from hydra.utils import get_object
+
+    arguments = dict(loader)
+    target = arguments.pop("_target_")
+    try:
+        function = get_object(target)
+    except Exception as error:
+        cause = _one_line(error.__cause__ or error)
+        raise InputError(f"data.loader: cannot import {target} ({cause}).") from error
+    try:
+        frame = function(**arguments) if path is None else function(path, **arguments)
+    except Exception as error:
+        raise InputError(f"data.loader: {target} failed with {_one_line(error)}") from error
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"data.loader: {target} returned a {type(frame).__name__}, not a pandas DataFrame."
+        )
+    return from_frame(frame, target)
+
+
+def _one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _name(cell: object) -> str:
+    if isinstance(cell, tuple):
+        return ".".join(filter(None, map(_name, cell)))
+    text = "" if cell is None else str(cell)
+    return unicodedata.normalize("NFC", text).replace("\ufeff", "").strip()

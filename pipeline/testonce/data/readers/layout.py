@@ -1,0 +1,244 @@
+"""Finding the table in a sheet or a text file: its header, and the rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.reading import ReadSettings
+from testonce.core.arrays import Bools
+from testonce.core.errors import InputError
+from testonce.data.dates import looks_like_date
+from testonce.data.readers.frames import column_names
+from testonce.data.table import Origin, Table, folded
+from testonce.runtime.columns import MISSING_MARKERS, Column, parse, read_number, to_text
+
+HEAD_ROWS = 100
+Record = tuple[int, list[str]]
+"""The line on which a row starts, and its fields."""
+
+_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|totaal|合计|合計", re.IGNORECASE)
+_COLUMNS_ASKED = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]
+    """The names as written; an empty one for a column without a name."""
+    first_line: int
+    """Data rows start on this line or after it."""
+    notes: list[str]
+
+
+def usual_width(rows: Iterable[Sequence[str]]) -> int:
+    """The number of fields that most cells stand in a row of."""
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: ((width - 1) * counts[width], width), default=0)
+
+
+def find_layout(head: list[Record], name: str, unit: str, settings: ReadSettings) -> Layout:
+    """Tell titles, header and data apart in the first records, none of them blank."""
+    if not head:
+        raise InputError(f"{name} is empty.")
+    lines = [line for line, _ in head]
+    rows = [[cell.strip() for cell in fields] for _, fields in head]
+    if settings.header:
+        if settings.header not in lines:
+            raise InputError(f"data.header: {name} has nothing on {unit} {settings.header}.")
+        top = lines.index(settings.header)
+        return Layout(_given(settings, rows[top], name) or rows[top], settings.header + 1, [])
+
+    width = usual_width(rows)
+    top = _below_titles(lines, rows, width)
+    if settings.columns:
+        has_header = list(map(folded, rows[top])) == list(map(folded, settings.columns))
+    else:
+        has_header = settings.header is None and not _is_data(rows[top], rows[top + 1 :])
+    if not has_header:
+        sparse = (i for i in range(top) if len(rows[i]) == width and _filled(rows[i]) > 1)
+        top = next(sparse, top)
+
+    notes = []
+    if titles := [row for row in rows[:top] if not row[0].lower().startswith("sep=")]:
+        title = next(filter(None, titles[0]))[:40]
+        notes.append(f"{name}: the table starts on {unit} {lines[top]}, below {title!r}.")
+    if not has_header:
+        names = _given(settings, rows[top], name)
+        if not names:
+            names = [f"column_{i + 1}" for i in range(len(rows[top]))]
+            notes.append(
+                f"{name} has no header, so its columns are column_1 to {names[-1]}. "
+                f"Name them in data.columns, or set data.header={lines[top]} if it has one."
+            )
+        return Layout(names, lines[top], notes)
+    if _is_units(rows[top + 1 :]):
+        notes.append(f"{name}: {unit} {lines[top + 1]} holds units, and is left out.")
+        return Layout(rows[top], lines[top + 1] + 1, notes)
+    return Layout(rows[top], lines[top] + 1, notes)
+
+
+def finish(body: pd.DataFrame, origin: Origin, layout: Layout) -> Table:
+    """Name the columns, and leave out empty rows, repeated headers and a row of totals."""
+    notes = list(layout.notes)
+    header = layout.header + [""] * (body.shape[1] - len(layout.header))
+    names = column_names(header, origin.name, notes)
+    body = body.set_axis(names, axis=1)
+    padding = [n for n, h in zip(names, header, strict=True) if not h and _all_blank(body[n])]
+    body = body.drop(columns=padding)
+    written = dict(zip(names, header, strict=True))
+
+    blank = _rows_equal_to(body, dict.fromkeys(body.columns, ""))
+    repeats = _rows_equal_to(body, {name: written[name] for name in body.columns})
+    keep = ~blank & ~(repeats & (body.shape[1] > 1))
+    if len(again := origin.numbers[~keep & ~blank]):
+        notes.append(
+            f"{origin.name}: the header is repeated and left out {len(again)} "
+            f"time{'s' * (len(again) > 1)}, first on {origin.unit} {again[0]}."
+        )
+    if not keep.all():
+        body = body[keep]
+    numbers = origin.numbers[keep]
+    if _ends_in_totals(body):
+        notes.append(f"{origin.name}: {origin.unit} {numbers[-1]} holds totals, and is left out.")
+        body, numbers = body.iloc[:-1], numbers[:-1]
+    origin = Origin(origin.name, numbers, origin.unit, origin.separator)
+    return Table(body.reset_index(drop=True), origin.name, notes, [origin])
+
+
+def _given(settings: ReadSettings, row: list[str], name: str) -> list[str]:
+    names = [column.strip() for column in settings.columns]
+    if names and (len(names) > len(row) or any(row[len(names) :])):
+        raise InputError(
+            f"data.columns has {len(names)} names, but {name} has {len(row)} columns. "
+            "Give one name for each."
+        )
+    return names
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _below_titles(lines: list[int], rows: list[list[str]], width: int) -> int:
+    """The first row that is not a title: those are sparse, or set off by an empty line."""
+    full = max(_filled(row) for row in rows if len(row) <= width)
+    widest = next(i for i, row in enumerate(rows) if _filled(row) >= full)
+    for i, row in enumerate(rows[:widest]):
+        over_row_numbers = not row[0] and _filled(row) == full - 1
+        sparse = _filled(row) <= full / 2 or row[0].startswith("# ")
+        set_off = any(b - a > 1 for a, b in pairwise(lines[i : widest + 1]))
+        heading = set_off and not any(map(_is_value, rows[widest]))
+        # Names of groups stand over a full row of names, which values follow.
+        grouping = i + 1 == widest and len(row) == width and _names_values(rows[widest:])
+        if not grouping and (over_row_numbers or not (sparse or heading)):
+            return i
+    return widest
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date."""
+    number = any(not np.isnan(read_number(cell, mark)) for mark in ".,")
+    return number or looks_like_date(cell, None)
+
+
+def _columns(first: list[str], rows: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """Each of the first row's cells, with the values below it. Of a wide table, both ends."""
+    rows = [row for row in rows if len(row) >= len(first) and row != first]
+    places = range(len(first))
+    return [
+        (first[i], [row[i] for row in rows if not _is_missing(row[i])])
+        for i in sorted({*places[:_COLUMNS_ASKED], *places[-_COLUMNS_ASKED:]})
+    ]
+
+
+def _is_missing(cell: str) -> bool:
+    return not cell or cell.lower() in MISSING_MARKERS
+
+
+def _over_values(first: list[str], rows: list[list[str]]) -> list[str]:
+    """The first row's cells that stand over a column of numbers or dates."""
+    return [
+        cell
+        for cell, below in _columns(first, rows[:20])
+        if below and sum(map(_is_value, below)) >= 0.9 * len(below)
+    ]
+
+
+def _names_values(rows: list[list[str]]) -> bool:
+    cells = _over_values(rows[0], rows[1:])
+    return bool(cells) and not any(_is_value(cell) or _is_missing(cell) for cell in cells)
+
+
+def _is_data(first: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row is like those below it, and so no header."""
+    over_values = [cell for cell in _over_values(first, rows) if not _is_missing(cell)]
+    if not all(map(_is_value, over_values)):
+        return False
+    counted = [int(cell) for cell in over_values if cell.isascii() and cell.isdigit()]
+    if len(counted) > 2 and all(b - a == 1 for a, b in pairwise(counted)):
+        return False  # years, or the numbers that pandas gives to columns
+    words = [(cell, below) for cell, below in _columns(first, rows) if cell and not _is_value(cell)]
+    repeated = [cell in below for cell, below in words]
+    name_like = [len(cell) <= 30 and len(cell.split()) <= 3 for cell, _ in words]
+    if over_values:
+        has_levels = [len(set(below)) <= len(below) / 3 for _, below in words]
+        named = any(levels and not seen for levels, seen in zip(has_levels, repeated, strict=True))
+        return any(repeated) or not all(name_like) or not (named or _ascends(over_values))
+    # A header may well be "text,spam" over labels that are spam or ham.
+    return any(repeated) and (all(repeated) or not all(name_like))
+
+
+def _ascends(cells: list[str]) -> bool:
+    """Whether numbers rise as the names of wavelengths or periods do."""
+    values = [read_number(cell) for cell in cells]
+    return len(values) > 7 and all(a < b for a, b in pairwise(values))
+
+
+def _is_units(rows: list[list[str]]) -> bool:
+    """Whether the first row holds nothing but short words, and only over numbers and dates."""
+    if len(rows) < 3 or any(len(cell) > 16 or _is_value(cell) for cell in rows[0]):
+        return False
+    filled = [cell for cell, _ in _columns(rows[0], []) if not _is_missing(cell)]
+    units = [cell for cell in _over_values(rows[0], rows[1:]) if not _is_missing(cell)]
+    bracketed = all(re.fullmatch(r"[\[(].*[\])]", cell) for cell in filled)
+    return bool(units) and (bracketed or len(units) == len(filled) or len(units) > 2)
+
+
+def _all_blank(cells: pd.Series) -> bool:
+    return bool(to_text(cells.head(10)).isna().all() and to_text(cells).isna().all())
+
+
+def _rows_equal_to(body: pd.DataFrame, wanted: dict[str, str]) -> Bools:
+    rows = np.arange(len(body))
+    for name, text in wanted.items():
+        if not len(rows):
+            break
+        cells = body[name].iloc[rows]
+        if isinstance(cells.dtype, pd.StringDtype) or cells.dtype == object:
+            equal = cells.astype("str").str.strip().fillna("") == text
+        else:
+            equal = cells.isna() & (not text)
+        rows = rows[equal.to_numpy(dtype=bool)]
+    found = np.zeros(len(body), dtype=bool)
+    found[rows] = True
+    return found
+
+
+def _ends_in_totals(body: pd.DataFrame) -> bool:
+    """Whether the last row calls itself a total, and sums some column or has no other word."""
+    if len(body) < 3:
+        return False
+    last = [str(cell).strip() for cell in body.iloc[-1].dropna().tolist()]
+    words = [cell for cell in last if cell and not _is_value(cell)]
+    if len(words) != 1 or not _TOTAL.fullmatch(words[0].rstrip(":")):
+        return False
+    for name, cells in body.items():
+        for mark in ".,":
+            values, _ = parse(cells, Column(str(name), "number", decimal=mark))
+            if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+                return True
+    return sum(map(bool, last)) < body.iloc[:-1].notna().sum(axis=1).min()

@@ -1,0 +1,155 @@
+"""From what the config names to one table."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pandas as pd
+
+from testonce.config.reading import ReadSettings
+from testonce.core.errors import InputError, listing
+from testonce.data.readers import addresses, folders, formats
+from testonce.data.readers.database import read_query
+from testonce.data.readers.decoding import decode
+from testonce.data.readers.frames import from_frame, from_loader
+from testonce.data.table import Table, folded
+
+
+def read_table(settings: ReadSettings, frame: pd.DataFrame | None = None) -> Table:
+    """Read `data.path`, or the DataFrame that stands in for it."""
+    source = settings.path if frame is None else frame
+    return _read_source(settings, source, next(iter(settings.checksum), None))
+
+
+def read_tables(
+    settings: ReadSettings, paths: Sequence[str | pd.DataFrame]
+) -> tuple[Table, list[int]]:
+    """Read several sources as one table, and count the rows of each."""
+    checksums = dict(enumerate(settings.checksum))
+    tables = [_read_source(settings, path, checksums.get(i)) for i, path in enumerate(paths)]
+    source = " and ".join(table.source for table in tables)
+    return _stack(tables, source), [len(table.frame) for table in tables]
+
+
+def read_lines(path: str) -> list[str]:
+    """A segment a line. Only LF and CRLF end a line, and empty lines count."""
+    if addresses.scheme(path) in ("http", "https"):
+        content = addresses.download(path, None)
+    else:
+        content = folders.read_bytes(Path(path).expanduser())
+    name = addresses.without_credentials(path)
+    text, _ = decode(formats.unpack(content, name)[0], name, None, remedy="Save it as UTF-8")
+    lines = text.replace("\r\n", "\n").split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def _read_source(
+    settings: ReadSettings, source: str | pd.DataFrame | None, checksum: str | None
+) -> Table:
+    if isinstance(source, pd.DataFrame):
+        table = from_frame(source, "the DataFrame")
+    elif settings.loader is not None:
+        table = from_loader(settings.loader, source)
+    elif source is None or not source.strip():
+        raise InputError("No data is named. Set data.path to a file, a folder or a URL.")
+    elif addresses.scheme(source) in ("http", "https"):
+        table = _read_url(settings, source, checksum)
+    elif addresses.scheme(source) not in (None, "file") or _is_queried(settings, source):
+        table = read_query(source, settings.sql)
+    else:
+        return _with_rows(_read_files(settings, source, checksum))
+    return _with_rows(_with_file_column(table, settings, table.source.rpartition("/")[2]))
+
+
+def _is_queried(settings: ReadSettings, path: str) -> bool:
+    """With a query, `data.path` is a database; `data.test_path` may still be a file."""
+    return settings.sql is not None and path == settings.path
+
+
+def _read_url(settings: ReadSettings, url: str, checksum: str | None) -> Table:
+    content = addresses.download(url, checksum)
+    table = formats.read_content(content, addresses.without_credentials(url), settings)
+    if checksum is None:
+        table.notes.append(
+            f"{table.source} is downloaded on every run. To pin and cache it, "
+            f"set data.checksum=sha256:{hashlib.sha256(content).hexdigest()}."
+        )
+    return table
+
+
+def _read_files(settings: ReadSettings, path: str, checksum: str | None) -> Table:
+    if addresses.scheme(path) == "file":
+        path = unquote(urlsplit(path).path)
+    files, notes = folders.find_files(path)
+    if checksum is not None and len(files) > 1:
+        raise InputError(f"data.checksum is for one file, but {path} names {len(files)}.")
+    tables = []
+    for file, name in files.items():
+        content = folders.read_bytes(file)
+        if checksum is not None:
+            addresses.verify(content, checksum, name)
+        table = formats.read_content(content, name, settings)
+        for column, value in folders.partition_values(name).items():
+            if column not in table.frame.columns:
+                table.frame = _with_constant(table.frame, column, value)
+        tables.append(_with_file_column(table, settings, name))
+    table = _stack(tables, path)
+    table.notes[:0] = notes
+    return table
+
+
+def _with_file_column(table: Table, settings: ReadSettings, name: str) -> Table:
+    if (column := settings.file_column) is not None:
+        if folded(column) in map(folded, table.frame.columns):
+            raise InputError(
+                f"data.file_column: {table.source} already has a column {column!r}. "
+                "Choose a new name."
+            )
+        table.frame = _with_constant(table.frame, column.strip(), name)
+    return table
+
+
+def _with_constant(frame: pd.DataFrame, column: str, value: str | None) -> pd.DataFrame:
+    return pd.concat([frame, pd.Series(value, frame.index, "str", column)], axis=1)
+
+
+def _with_rows(table: Table) -> Table:
+    if table.frame.empty:
+        raise InputError(f"{table.source} has no data rows.")
+    return table
+
+
+def _stack(tables: list[Table], source: str) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    filled = [table for table in tables if len(table.frame)] or tables[:1]
+    frames = [_aligned(table, filled[0]) for table in filled]
+    # Left to itself, concat would turn True into 1, and round long ids to floats.
+    dtypes = zip(*(frame.dtypes for frame in frames), strict=True)
+    mixed = [name for name, kinds in zip(frames[0], dtypes, strict=True) if len(set(kinds)) > 1]
+    if mixed:
+        frames = [frame.astype(dict.fromkeys(mixed, object)) for frame in frames]
+    return Table(
+        pd.concat(frames, ignore_index=True),
+        source,
+        [note for table in tables for note in table.notes],
+        [origin for table in tables for origin in table.origins],
+    )
+
+
+def _aligned(table: Table, first: Table) -> pd.DataFrame:
+    """The table's columns under the names, and in the order, of the first table's."""
+    names = list(first.frame.columns)
+    by_folded = {folded(name): name for name in names if name not in table.frame.columns}
+    frame = table.frame.rename(columns=lambda name: by_folded.pop(folded(name), name))
+    for has, lacks, absent in (
+        (first, table, first.frame.columns.difference(frame.columns, sort=False)),
+        (table, first, frame.columns.difference(first.frame.columns, sort=False)),
+    ):
+        if len(absent):
+            raise InputError(
+                f"{lacks.source} lacks {listing(absent)}, which {has.source} has. "
+                "Files that are read together need the same columns."
+            )
+    return frame[names]

@@ -1,0 +1,90 @@
+"""A table as it was read, before any column has a type or a role."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from testonce.core.arrays import Ints
+from testonce.core.errors import InputError, did_you_mean, listing
+from testonce.data.numbers import decimal_marks
+
+
+def folded(name: str) -> str:
+    """A column's name without its case and padding."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run of consecutive rows came from."""
+
+    name: str
+    numbers: Ints
+    """Each row's number in its source, from 1."""
+    unit: str = "row"
+    separator: str | None = None
+
+
+@dataclass
+class Table:
+    frame: pd.DataFrame
+    """The cells as read. The index is the position among all data rows."""
+    source: str
+    """For display; never with credentials."""
+    notes: list[str] = field(default_factory=list)
+    """What was inferred and is worth a user's notice."""
+    origins: Sequence[Origin] = ()
+    _noted: dict[str, tuple[int, dict[str, None]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def find(self, name: str, key: str) -> str:
+        """The column that config `key` means by `name`, whatever its case and padding."""
+        if name.strip() in self.frame.columns:
+            return name.strip()
+        matches = self._by_folded.get(folded(name), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(f"{key}: {name!r} could be {listing(matches)}. Give the exact name.")
+        advice = did_you_mean(name, self.frame.columns)
+        if len(self.frame.columns) == 1:
+            advice += " If the fields were not told apart, set data.separator."
+        elif advice.startswith("Choose") or self.frame.columns[0] == "column_1":
+            if any(origin.unit == "line" for origin in self.origins):
+                advice += " A file without a header takes its names from data.columns."
+        raise InputError(f"{key}: {self.source} has no column {name!r}. {advice}")
+
+    def where(self, position: int) -> str:
+        """The place of a row, as its author would look for it."""
+        offset = position
+        for origin in self.origins:
+            if offset < len(origin.numbers):
+                return f"{origin.name}, {origin.unit} {origin.numbers[offset]}"
+            offset -= len(origin.numbers)
+        return f"{self.source}, row {position + 1}"
+
+    def note_column(self, name: str, remark: str) -> None:
+        """Note something of a column. Columns with the same remark share one note."""
+        if remark not in self._noted:
+            self._noted[remark] = len(self.notes), {}
+            self.notes.append("")
+        place, names = self._noted[remark]
+        names[name] = None
+        shown = listing(list(names)[:4]) + (f" and {len(names) - 4} more" * (len(names) > 4))
+        self.notes[place] = f"Column{'s' * (len(names) > 1)} {shown}: {remark}."
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that some column leaves in no doubt."""
+        return decimal_marks(self.frame)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            names.setdefault(folded(name), []).append(name)
+        return names
