@@ -1,0 +1,107 @@
+"""The two compiled loops. Importing this module is slow, so it is imported where it is used.
+
+In both, the innermost loop runs across resamples: it vectorises without reordering any sum, so
+results do not depend on the processor's vector width, and no threads are involved.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from testonce.core.arrays import Array, Bools, Floats, Ints
+
+F = TypeVar("F", bound=Callable[..., None])
+
+_numba: Any = numba  # numba builds its config and types at run time
+
+
+def _cache_folder() -> str | None:
+    """A writable folder of the user's. Left to itself, numba writes into the installed package."""
+    try:
+        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = Path(_numba.config.CACHE_DIR or base / "testonce")
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return None
+    return str(folder)
+
+
+def _compiled(*arguments: Any) -> Callable[[F], F]:
+    def compile_now(function: F) -> F:
+        folder, previous = _cache_folder(), _numba.config.CACHE_DIR
+        _numba.config.CACHE_DIR = folder or previous
+        try:
+            jit = _numba.njit(arguments, cache=folder is not None, error_model="numpy", nogil=True)
+            return cast(F, jit(function))
+        finally:
+            _numba.config.CACHE_DIR = previous
+
+    return compile_now
+
+
+def _input(kind: Any, dimensions: int, layout: str = "A") -> Any:
+    return _numba.types.Array(kind, dimensions, layout, readonly=True)
+
+
+_DRAWS = (_input(_numba.float64, 1), _input(_numba.intp, 1), _input(_numba.uint8, 2, "C"))
+_OUTPUT = _numba.float64[:, ::1]
+
+
+@_compiled(*_DRAWS, _input(_numba.intp, 2), _input(_numba.float64, 2), _OUTPUT)
+def add_to_cells(
+    weights: Floats, units: Ints, counts: Array, cells: Ints, amounts: Floats, totals: Floats
+) -> None:
+    """Add each row's amounts to its cells of `totals`, as often as each resample holds the row."""
+    for row in range(cells.shape[0]):
+        drawn = counts[units[row]]
+        for entry in range(cells.shape[1]):
+            amount = weights[row] * amounts[row, entry]
+            if amount != 0:
+                total = totals[cells[row, entry]]
+                for resample in range(len(drawn)):
+                    total[resample] += amount * drawn[resample]
+
+
+@_compiled(
+    *_DRAWS, _input(_numba.intp, 1), _input(_numba.bool_, 1), _input(_numba.bool_, 1), _OUTPUT
+)
+def scan_ranking(
+    weights: Floats,
+    units: Ints,
+    counts: Array,
+    order: Ints,
+    is_positive: Bools,
+    ends_step: Bools,
+    totals: Floats,
+) -> None:
+    """Walk down a ranking, and total the misordered pairs and the precision at each positive.
+
+    A step is a run of tied rows, or of negatives. Its positives are credited together at its end.
+    """
+    misordered, precisions = totals[0], totals[1]
+    size = counts.shape[1]
+    hits, misses = np.zeros(size), np.zeros(size)
+    new_hits, new_misses = np.zeros(size), np.zeros(size)
+    for rank in range(len(order)):
+        weight, drawn = weights[order[rank]], counts[units[order[rank]]]
+        new = new_hits if is_positive[rank] else new_misses
+        for resample in range(size):
+            new[resample] += weight * drawn[resample]
+        if ends_step[rank]:
+            for resample in range(size):
+                misordered[resample] += new_hits[resample] * (
+                    misses[resample] + 0.5 * new_misses[resample]
+                )
+                misses[resample] += new_misses[resample]
+                new_misses[resample] = 0.0
+            for resample in range(size):
+                hits[resample] += new_hits[resample]
+                seen = hits[resample] + misses[resample] + 1e-300  # 0, not NaN, while none is seen
+                precisions[resample] += new_hits[resample] * (hits[resample] / seen)
+                new_hits[resample] = 0.0

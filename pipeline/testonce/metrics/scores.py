@@ -1,0 +1,33 @@
+"""Views of a classifier's scores. Each says why, where the payload cannot give it."""
+
+import numpy as np
+
+from testonce.core.arrays import Bools, Floats
+from testonce.metrics.classified import Classified
+from testonce.metrics.metric import UndefinedError
+
+ROUNDING = 1e-6
+"""How far outside 0 to 1 a probability may lie, as sums in single precision do."""
+
+
+def scores_of(payload: Classified) -> Floats:
+    if payload.scores is None:
+        raise UndefinedError("the system gives no scores")
+    if np.isnan(payload.scores).any():
+        raise UndefinedError("some scores are not numbers")
+    return np.asarray(payload.scores, dtype=np.float64)
+
+
+def probabilities_of(payload: Classified) -> Floats:
+    scores = scores_of(payload)
+    if not payload.probabilistic or scores.min() < -ROUNDING or scores.max() > 1 + ROUNDING:
+        raise UndefinedError("the scores rank the rows, but are not probabilities")
+    return np.clip(scores, 0.0, 1.0)
+
+
+def forecasts_of(payload: Classified) -> tuple[Floats, Bools]:
+    """One probability a row, and whether it came true: the positive class's, or the top one's."""
+    probabilities = probabilities_of(payload)
+    if payload.positive is not None:
+        return probabilities[:, payload.positive], payload.target == payload.positive
+    return probabilities.max(axis=1), probabilities.argmax(axis=1) == payload.target

@@ -1,0 +1,118 @@
+"""Metrics with their intervals, on all rows and by subgroup."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from testonce.config.metrics import MetricSettings
+from testonce.core.arrays import Array, Ints
+from testonce.core.errors import listing
+from testonce.core.estimate import Estimate
+from testonce.core.outputs import P, Sample
+from testonce.metrics.classified import Classified
+from testonce.metrics.metric import Metric, row_weights
+from testonce.stats.intervals import NoIntervalError, interval
+from testonce.stats.measuring import Measurement, Reading, measure
+from testonce.stats.resampling import Resampler
+
+FEW_UNITS = 15
+FEW_OF_A_CLASS = 10
+
+
+def estimate(
+    metrics: Mapping[str, Metric[P]], seeds: Sequence[P], sample: Sample, settings: MetricSettings
+) -> dict[str, Estimate]:
+    """Each metric's mean over the seeds' payloads, with the interval of that mean."""
+    measured = measure(metrics.values(), seeds, Resampler(sample, settings.resamples))
+    return dict(zip(metrics, map(_summarise, measured), strict=True))
+
+
+def estimate_by_group(
+    metrics: Mapping[str, Metric[P]],
+    seeds: Sequence[P],
+    sample: Sample,
+    groups: Array,
+    settings: MetricSettings,
+) -> dict[str, dict[str, Estimate]]:
+    """Estimates by group and metric. Each group is resampled on its own, so none is ever lost."""
+    return {
+        name: estimate(metrics, [seed.take(rows) for seed in seeds], sample.take(rows), settings)
+        for name, rows in rows_by_group(groups)
+    }
+
+
+def rows_by_group(groups: Array) -> Iterator[tuple[str, Ints]]:
+    """Each group's name and positions, in the order of the names."""
+    labels = list(map(str, groups.tolist()))
+    codes = {name: code for code, name in enumerate(sorted(set(labels)))}
+    coded = np.fromiter(map(codes.__getitem__, labels), dtype=np.intp, count=len(labels))
+    parts = np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded)))
+    return zip(codes, parts[: len(codes)], strict=True)
+
+
+def _summarise(measured: Measurement[P]) -> Estimate:
+    per_seed = [r.value if isinstance(r, Reading) else None for r in measured.by_seed]
+    values = [value for value in per_seed if value is not None]
+    reasons = [reason for reason in measured.by_seed if isinstance(reason, str)]
+    rows = measured.resampler.row_count
+    if not values:
+        return Estimate(value=None, n=rows, per_seed=per_seed, reason=reasons[0])
+    notes = [reading.remark for reading in measured.readings if reading.remark][:1]
+    if reasons:
+        notes.append(f"{len(reasons)} of {len(per_seed)} seeds are left out, as {reasons[0]}")
+    ci = method = None
+    try:
+        found = interval(measured)
+    except NoIntervalError as reason:
+        notes.append(str(reason))
+    else:
+        ci, method = (found.low, found.high), found.method
+        if found.lost:
+            size = measured.resamples.draws.size
+            notes.append(f"{found.lost} of {size} resamples are left out, as it is undefined there")
+    return Estimate(
+        value=measured.value,
+        ci=ci,
+        method=method,
+        n=rows,
+        sd=statistics.stdev(values) if len(values) > 1 else None,
+        per_seed=per_seed,
+        reason="; ".join(notes) or None,
+    )
+
+
+def sample_warnings(sample: Sample) -> list[str]:
+    """A warning if the sample has too few independent units for its intervals to say much."""
+    _, units = np.unique(sample.units, return_inverse=True)
+    sizes = np.bincount(units, row_weights(len(sample), sample.weights))
+    worth = round(sizes.sum() ** 2 / (sizes**2).sum()) if sizes.any() else 0
+    if worth >= FEW_UNITS:
+        return []
+    kind = "time block" if sample.unit_kind == "block" else sample.unit_kind
+    counted = f"{len(sizes):,} {kind}{'' if len(sizes) == 1 else 's'}"
+    if len(sizes) < FEW_UNITS:
+        return [f"The intervals rest on only {counted}, so they are rough."]
+    return [f"The {counted} weigh so unevenly that they count as {worth}, so intervals are rough."]
+
+
+def class_warnings(payload: Classified, sample: Sample) -> list[str]:
+    """A warning if some class has too few rows, or lies in too few units, to say much about it."""
+    size = len(payload.classes)
+    _, units = np.unique(sample.units, return_inverse=True)
+    counts = np.bincount(np.unique(units * size + payload.target) % size, minlength=size)
+    rare = [index for index in np.argsort(counts, kind="stable") if counts[index] < FEW_OF_A_CLASS]
+    kind = "time block" if sample.unit_kind == "block" else sample.unit_kind
+    if not rare:
+        return []
+    if len(rare) == 1:
+        count, label = counts[rare[0]], payload.classes[rare[0]]
+        return [
+            f"The class {label!r} occurs in {count} {kind}{'' if count == 1 else 's'}: too few "
+            "to say much about how well it is found."
+        ]
+    labels = listing((payload.classes[index] for index in rare), most=5)
+    return [
+        f"The classes {labels} each occur in fewer than {FEW_OF_A_CLASS} {kind}s: too few to say "
+        "much about how well they are found."
+    ]

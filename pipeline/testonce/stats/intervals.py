@@ -1,0 +1,175 @@
+"""From a measurement to its interval, by the method that its metric declares."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, ndtri, stdtrit
+
+from testonce.core.arrays import Floats
+from testonce.core.outputs import P
+from testonce.metrics.metric import Logit, NoInterval, Norm, Student, Studentized, Wilson
+from testonce.metrics.tallies import Draws, Sums
+from testonce.stats.measuring import Measurement
+
+ALPHA = 0.05
+NOISE = 1e-12
+"""A relative spread this small is rounding."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    method: str
+    lost: int = 0
+    """The resamples that were left out, since the metric is undefined in them."""
+
+
+class NoIntervalError(Exception):
+    """The message is the reason."""
+
+
+def t_quantile(units: Floats | float, alpha: float = ALPHA) -> Floats:
+    return np.asarray(stdtrit(np.maximum(units - 1, 1), 1 - alpha / 2))
+
+
+def wilson(share: Floats | float, trials: Floats | float, alpha: float = ALPHA) -> Floats:
+    """The lower and the upper limit."""
+    pull = ndtri(1 - alpha / 2) ** 2 / trials
+    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return np.asarray((share + pull / 2 + np.array([-reach, reach])) / (1 + pull))
+
+
+def effective_trials(
+    share: Floats | float,
+    variance: Floats | float,
+    trials: Floats | float,
+    units: Floats | float,
+    alpha: float = ALPHA,
+) -> Floats:
+    """The independent trials that would give a share this variance, after Korn and Graubard.
+
+    They are cut for a variance that rests on few units. Where the resamples show no variance at
+    all, as for 20 right out of 20, each unit counts as one trial.
+    """
+    spread = share * (1 - share)
+    with np.errstate(all="ignore"):
+        implied = (
+            np.divide(spread, variance) * (ndtri(1 - alpha / 2) / t_quantile(units, alpha)) ** 2
+        )
+    informative = (variance > NOISE**2) & (spread > NOISE) & (units > 1 + NOISE)
+    return np.minimum(trials, np.where(informative, np.maximum(implied, 1), units))
+
+
+def interval(measured: Measurement[P], alpha: float = ALPHA) -> Interval:
+    """It always holds the value, and lies within the metric's bounds."""
+    method, resampler = measured.metric.interval, measured.resampler
+    if isinstance(method, NoInterval):
+        raise NoIntervalError(method.reason)
+    if resampler.unit_count < 2 and not (isinstance(method, Wilson) and resampler.independent):
+        raise NoIntervalError(f"one {resampler.sample.unit_kind} is too few for an interval")
+    match method:
+        case Wilson():
+            found = _wilson(measured, method, alpha)
+        case Logit():
+            found = _logit(measured, alpha)
+        case Student():
+            found = _student(measured, alpha)
+        case Studentized():
+            found = _studentized(measured, method, alpha)
+        case Norm():
+            found = _norm(measured, alpha)
+    (least, most), value = measured.metric.bounds, measured.value
+    if not math.isfinite(found.high - found.low):
+        raise NoIntervalError("the values are too large for an interval")
+    low, high = max(least, min(found.low, value)), min(most, max(found.high, value))
+    return Interval(float(low), float(high), found.method, found.lost)
+
+
+def _lost(replicates: Floats) -> int:
+    return int(np.isnan(replicates).sum())
+
+
+def _wilson(measured: Measurement[P], method: Wilson, alpha: float) -> Interval:
+    least, most = measured.metric.bounds
+    if least == most:
+        raise NoIntervalError("it can take only one value")
+
+    def as_share(values: Floats) -> Floats:
+        return values / (2 - values) if method.jaccard else (values - least) / (most - least)
+
+    share = as_share(np.asarray(measured.value))
+    trials, units = measured.trials()
+    name, lost = "Wilson on TP/(TP+FP+FN)" if method.jaccard else "Wilson", 0
+    if not (method.binomial and measured.resampler.independent):
+        replicates = measured.replicates
+        variance = measured.resamples.variance(as_share(replicates))
+        trials = float(effective_trials(share, variance, trials, units, alpha))
+        name, lost = f"{name}, {measured.resamples.name}", _lost(replicates)
+    limits = wilson(share, trials, alpha)
+    low, high = 2 * limits / (1 + limits) if method.jaccard else least + limits * (most - least)
+    return Interval(low, high, name, lost)
+
+
+def _logit(measured: Measurement[P], alpha: float) -> Interval:
+    value, replicates = measured.value, measured.replicates
+    trials, units = measured.trials()
+    error = float(np.sqrt(measured.resamples.variance(replicates)))
+    if not (error > NOISE and NOISE < value < 1 - NOISE and units >= 2):
+        low, high = wilson(value, min(trials, units), alpha)
+        return Interval(low, high, f"Wilson on the {measured.resampler.sample.unit_kind}s")
+    reach = t_quantile(units, alpha) * error / (value * (1 - value))
+    low, high = expit(logit(value) + np.array([-reach, reach]))
+    return Interval(low, high, f"logit t, {measured.resamples.name}", _lost(replicates))
+
+
+def _standard_error(measured: Measurement[P]) -> float:
+    error = float(np.sqrt(measured.resamples.variance(measured.replicates)))
+    if not error > NOISE * abs(measured.value):
+        kind = measured.resampler.sample.unit_kind
+        raise NoIntervalError(f"the {kind}s show no spread from which to make an interval")
+    return error
+
+
+def _student(measured: Measurement[P], alpha: float) -> Interval:
+    reach = float(t_quantile(measured.trials()[1], alpha)) * _standard_error(measured)
+    value, name = measured.value, f"t, {measured.resamples.name}"
+    return Interval(value - reach, value + reach, name, _lost(measured.replicates))
+
+
+def _studentized(measured: Measurement[P], method: Studentized[P], alpha: float) -> Interval:
+    _standard_error(measured)
+    resamples = measured.resampler.bootstrap
+    draws, readings = resamples.draws, measured.readings
+    losses = sum(method.losses(reading.payload) for reading in readings) / len(readings)
+    centre = np.average(losses, weights=draws.weights)
+    # In units of the mean loss and the total weight, so that no square overflows.
+    shares = draws.weights / draws.weights.sum()
+    size = np.bincount(draws.units, shares)
+    excess = np.bincount(draws.units, shares * (losses / centre - 1))
+    moments = Sums.of_columns(np.column_stack([size, excess, size**2, size * excess, excess**2]))
+    by_unit = Draws(np.ones(len(size)), np.arange(len(size)), draws.counts)
+    totals = moments.totals(by_unit)
+    sizes, excesses, size_squares, products, excess_squares = totals[:, totals[0] > 0]
+    shift = excesses / sizes
+    squares = excess_squares - 2 * shift * products + shift**2 * size_squares
+    error = np.sqrt((excess**2).sum())
+    # A resample that misses the few large losses has next to no spread, and an unbounded t.
+    pivots = shift / np.maximum(np.sqrt(np.abs(squares)) / sizes, error / 4)
+    upper, lower = np.quantile(pivots, [1 - alpha / 2, alpha / 2])
+    # The bootstrap of a handful of units has too few outcomes to reach its tails.
+    least = t_quantile(len(size), alpha) * np.sqrt(len(size) / (len(size) - 1))
+    limits = centre * (1 - error * np.array([max(upper, least), min(lower, -least)]))
+    offset = measured.value - method.link(centre)  # a mean of roots is not the root of the mean
+    low, high = method.link(np.maximum(limits, 0)) + offset
+    return Interval(low, high, f"studentized {resamples.name}")
+
+
+def _norm(measured: Measurement[P], alpha: float) -> Interval:
+    """By the triangle inequality, noise adds at most its own length. It takes off far less."""
+    quantile = float(t_quantile(measured.trials()[1], alpha))
+    above = quantile * _standard_error(measured)
+    below = np.nanquantile(measured.deviations, 1 - alpha / 2) * quantile / ndtri(1 - alpha / 2)
+    name = f"bias bound, {measured.resamples.name}"
+    return Interval(measured.value - below, measured.value + above, name)

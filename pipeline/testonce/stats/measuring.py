@@ -1,0 +1,134 @@
+"""Run metrics over seeds and resamples, tallying each payload once for all that share a tally."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from testonce.core.arrays import Floats
+from testonce.core.outputs import P
+from testonce.metrics.metric import Logit, Metric, Norm, UndefinedError, Wilson, apply, tally_rows
+from testonce.stats.resampling import Resampler, Resamples
+
+
+@dataclass(frozen=True)
+class Reading(Generic[P]):
+    """A metric on one seed's payload, where it is defined."""
+
+    payload: P
+    value: float
+    remark: str | None
+    replicates: Floats
+    trials: Floats | None
+    """The metric's trials: counted in rows, then weighted, then in each resample."""
+    deviations: Floats | None
+    """For a norm, how far each resample's vector lies from the sample's."""
+
+
+@dataclass(frozen=True)
+class Measurement(Generic[P]):
+    """A metric's mean over seeds, on the sample and in each resample."""
+
+    metric: Metric[P]
+    resampler: Resampler
+    by_seed: list[Reading[P] | str]
+    """For a seed without a value, the reason."""
+
+    @property
+    def readings(self) -> list[Reading[P]]:
+        return [reading for reading in self.by_seed if isinstance(reading, Reading)]
+
+    @property
+    def resamples(self) -> Resamples:
+        return _resamples_for(self.metric, self.resampler)
+
+    @property
+    def value(self) -> float:
+        return statistics.mean(reading.value for reading in self.readings)
+
+    @property
+    def replicates(self) -> Floats:
+        return _mean([reading.replicates for reading in self.readings])
+
+    @property
+    def deviations(self) -> Floats:
+        return _mean([r.deviations for r in self.readings if r.deviations is not None])
+
+    def trials(self) -> tuple[float, float]:
+        """The rows that the value rests on, and how many independent units those are worth."""
+        by_seed = [reading.trials for reading in self.readings if reading.trials is not None]
+        if not by_seed:
+            return self.resampler.row_count, self.resampler.unit_count
+        trials = _mean(by_seed)
+        return float(trials[0]), float(self.resamples.effective_units(trials[1], trials[2:]))
+
+
+def _mean(arrays: Sequence[Floats]) -> Floats:
+    return sum(arrays[1:], arrays[0]) / len(arrays)
+
+
+def _resamples_for(metric: Metric[P], resampler: Resampler) -> Resamples:
+    return resampler.bootstrap if isinstance(metric.interval, Norm) else resampler.for_variance
+
+
+def same_payload(a: P, b: P) -> bool:
+    return a is b or all(
+        np.array_equal(ours, theirs)
+        if isinstance(ours, np.ndarray)
+        else bool(np.all(ours == theirs))
+        for ours, theirs in zip(vars(a).values(), vars(b).values(), strict=True)
+    )
+
+
+def measure(
+    metrics: Iterable[Metric[P]], seeds: Sequence[P], resampler: Resampler
+) -> list[Measurement[P]]:
+    """One measurement a metric, in their order."""
+    metrics = list(metrics)
+    by_payload: list[list[Reading[P] | str]] = []
+    for seed, payload in enumerate(seeds):
+        twin = next((i for i in range(seed) if same_payload(seeds[i], payload)), None)
+        by_payload.append(_read(metrics, payload, resampler) if twin is None else by_payload[twin])
+    return [
+        Measurement(metric, resampler, [readings[position] for readings in by_payload])
+        for position, metric in enumerate(metrics)
+    ]
+
+
+def _read(metrics: list[Metric[P]], payload: P, resampler: Resampler) -> list[Reading[P] | str]:
+    sharing: dict[object, list[int]] = defaultdict(list)
+    for position, metric in enumerate(metrics):
+        sharing[metric.tally, isinstance(metric.interval, Norm)].append(position)
+    readings: dict[int, Reading[P] | str] = {}
+    for positions in sharing.values():
+        first = metrics[positions[0]]
+        try:
+            tally = tally_rows(first.tally, payload, resampler.weights)
+        except UndefinedError as reason:
+            readings |= dict.fromkeys(positions, str(reason))
+            continue
+        draws = (resampler.counted, resampler.whole, _resamples_for(first, resampler).draws)
+        totals = np.concatenate([tally.totals(each) for each in draws], axis=-1)
+        for position in positions:
+            readings[position] = _reading(metrics[position], payload, totals)
+    return [readings[position] for position in range(len(metrics))]
+
+
+def _reading(metric: Metric[P], payload: P, totals: Floats) -> Reading[P] | str:
+    """From totals whose columns are the counted rows, the sample, and then each resample."""
+    whole, resampled = totals[..., 1:2], totals[..., 2:]
+    value = float(metric.values(whole)[0])
+    if np.isnan(value):
+        return metric.undefined
+    method = metric.interval
+    return Reading(
+        payload=payload,
+        value=value,
+        remark=metric.remark(whole) if metric.remark else None,
+        replicates=apply(metric.formula, resampled),
+        trials=apply(method.trials, totals) if isinstance(method, Wilson | Logit) else None,
+        deviations=apply(metric.formula, resampled - whole) if isinstance(method, Norm) else None,
+    )

@@ -1,0 +1,99 @@
+"""Resamples of a sample's units, as weights that every metric, seed and system shares."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.special import pdtr
+
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.outputs import Sample
+from testonce.metrics.metric import row_weights
+from testonce.metrics.tallies import Draws
+
+SEED = 0
+MOST_COUNTS = 2**27
+"""Bytes for the counts of all resamples. More units than fit are merged at random."""
+
+
+@dataclass(frozen=True)
+class Resamples:
+    draws: Draws
+    jackknife: bool
+    name: str
+
+    def variance(self, replicates: Floats) -> Floats:
+        """The sampling variance of a statistic, from its value in each resample (the last axis).
+
+        Resamples in which it is undefined are left out. Without two others, it is NaN.
+        """
+        defined = ~np.isnan(replicates)
+        count = defined.sum(axis=-1)
+        with np.errstate(all="ignore"):
+            centre = np.nansum(replicates, axis=-1) / count
+            squares = np.nansum((replicates - centre[..., None]) ** 2, axis=-1)
+            variance = squares * (count - 1) / count if self.jackknife else squares / (count - 1)
+        return np.where(count > 1, variance, np.nan)
+
+    def effective_units(self, total: Floats, replicates: Floats) -> Floats:
+        """How many equal units a total is worth: Kish's (Σ part)² / Σ part², a part a unit.
+
+        Both schemes reveal Σ part² in how far the total moves, so no metric has to list its parts.
+        """
+        squares = ((np.nan_to_num(replicates) - total[..., None]) ** 2).sum(axis=-1)
+        if not self.jackknife:
+            squares = squares / self.draws.size
+        with np.errstate(all="ignore"):
+            return np.fmax(1.0, np.minimum(total**2 / squares, len(self.draws.counts)))
+
+
+class Resampler:
+    """The ways of weighing one sample. Each is made when first asked for."""
+
+    def __init__(self, sample: Sample, resamples: int) -> None:
+        self.sample = sample
+        self.resamples = resamples
+        self.weights = row_weights(len(sample), sample.weights)
+        self.whole = Draws.once(self.weights)
+        codes, self._units = np.unique(sample.units, return_inverse=True)
+        self.unit_count = len(codes)
+        rows, row, repeats = np.unique(sample.rows, return_inverse=True, return_counts=True)
+        self.row_count = len(rows)
+        self.counted = Draws.once((self.weights > 0) / repeats[row])
+        """Each distinct row counts once, whatever its weight."""
+        self.independent = self.unit_count == len(sample) and bool(
+            (self.weights == self.weights[:1]).all()
+        )
+        """Every row is a unit of its own, and all weigh alike."""
+
+    @cached_property
+    def bootstrap(self) -> Resamples:
+        """Poisson resamples: each unit is drawn once on average, independently of the others."""
+        generator = np.random.default_rng(SEED)
+        kept = min(self.unit_count, MOST_COUNTS // self.resamples)
+        units: Ints = self._units
+        if kept < self.unit_count:
+            # Random bundles of independent units are independent units with the same variance.
+            units = (generator.permutation(self.unit_count) % kept)[units]
+        counts = np.empty((kept, self.resamples), dtype=np.uint8)
+        for block in np.array_split(counts, counts.size // 2**16 + 1):
+            uniform = generator.integers(2**16, size=block.shape, dtype=np.uint16)
+            _poisson_quantiles().take(uniform, out=block, mode="wrap")
+        name = f"bootstrap of {self.sample.unit_kind}s"
+        return Resamples(Draws(self.weights, units, counts), jackknife=False, name=name)
+
+    @cached_property
+    def for_variance(self) -> Resamples:
+        """The jackknife, which is the better guide with few units, as long as it costs no more."""
+        if self.unit_count > self.resamples:
+            return self.bootstrap
+        counts = 1 - np.eye(self.unit_count, dtype=np.uint8)
+        name = f"jackknife of {self.sample.unit_kind}s"
+        return Resamples(Draws(self.weights, self._units, counts), jackknife=True, name=name)
+
+
+@cache
+def _poisson_quantiles() -> Array:
+    """Looking 16 random bits up here is many times faster than NumPy's Poisson sampler."""
+    levels = (np.arange(2**16) + 0.5) / 2**16
+    return np.searchsorted(pdtr(np.arange(12), 1.0), levels).astype(np.uint8)
