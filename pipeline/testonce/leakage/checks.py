@@ -10,11 +10,17 @@ from testonce.core.finding import Finding
 from testonce.leakage.allow import apply_allow, conclude
 from testonce.leakage.conflicting_labels import conflicting_labels
 from testonce.leakage.duplicate_overlap import duplicate_overlap
+from testonce.leakage.feature_shift import feature_shift
 from testonce.leakage.group_overlap import group_overlap
+from testonce.leakage.identifier_feature import identifier_feature
 from testonce.leakage.near_duplicate_overlap import near_duplicate_overlap
+from testonce.leakage.prescaled_features import prescaled_features
 from testonce.leakage.subject import Subject
 from testonce.leakage.suspicion import Outcome, crashed
+from testonce.leakage.target_proxy import target_proxy
 from testonce.leakage.time_order import time_order
+from testonce.leakage.undeclared_group import undeclared_group
+from testonce.leakage.undeclared_time import undeclared_time
 
 __all__ = ["AFTER_FIT", "CHECKS", "apply_allow", "run_checks"]
 
@@ -25,7 +31,13 @@ CHECKS: dict[str, Check] = {
     "near_duplicate_overlap": near_duplicate_overlap,
     "group_overlap": group_overlap,
     "time_order": time_order,
+    "target_proxy": target_proxy,
+    "identifier_feature": identifier_feature,
+    "undeclared_group": undeclared_group,
+    "undeclared_time": undeclared_time,
     "conflicting_labels": conflicting_labels,
+    "prescaled_features": prescaled_features,
+    "feature_shift": feature_shift,
 }
 AFTER_FIT = ("batch_dependence",)
 """Checks that need the fitted model, and so are not run from here."""

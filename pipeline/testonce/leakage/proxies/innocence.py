@@ -1,0 +1,75 @@
+"""Innocent explanations for a rule that gives a class away. Any of them makes it a warning."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr
+
+from testonce.core.arrays import Bools, Floats, Ints
+from testonce.leakage.proxies.judge import FOLDS
+from testonce.leakage.proxies.rule import Rule
+
+FEWEST_OF_A_CLASS = 20
+MEASUREMENT_VALUES = 10
+HONEST_ERROR = 0.03
+"""A threshold on a measurement has to be shown to err less often than this."""
+# Distances between class means, in standard deviations.
+WELL_APART, FAR_APART, GULF = 3.0, 4.0, 6.0
+
+
+def explain(rule: Rule, others: list[Floats]) -> str | None:
+    """Why `rule` may be honest. `others` are the numbers that give nothing away."""
+    labels = np.flatnonzero(rule.given_away)
+    reasons = [_explain_class(rule, label, others) for label in labels]
+    return reasons[0] if all(reasons) else None
+
+
+def _explain_class(rule: Rule, label: int, others: list[Floats]) -> str | None:
+    judge = rule.judge
+    members = judge.labels == label
+    one_of_many = len(judge.names) > 2
+    gain = rule.skill.gain[label] * judge.independence
+    if not judge.convinces(gain, rule.tried):
+        return "there are too few independent groups to be sure"
+    if one_of_many and rule.given_away.sum() > 1 and rule.given_away[judge.labels].mean() > 0.9:
+        return None
+    if one_of_many and members.sum() < FEWEST_OF_A_CLASS:
+        return "the class has too few rows to be sure"
+    measured = rule.values is not None and _is_measurement(rule.values, members)
+    distance = _held_out_distance([values[: len(judge)] for values in others], members, judge.folds)
+    if distance >= (WELL_APART if measured and one_of_many else FAR_APART):
+        return "other measurements set the classes far apart too"
+    if rule.values is not None and measured:
+        luck = bdtr(rule.skill.errors[label], len(judge), HONEST_ERROR)
+        if luck > 0.01 and _distance(rule.values, members) < GULF:
+            return "there are too few rows to be sure"
+    return None
+
+
+def _is_measurement(values: Floats, members: Bools) -> bool:
+    """Whether values vary on both sides, unlike a code, a flag or an amount that is 0 for some."""
+    sides = [pd.Series(values[side]).value_counts(dropna=False) for side in (members, ~members)]
+    return all(side.iloc[0] < 0.9 * side.sum() for side in sides) and (
+        len(pd.unique(values)) >= MEASUREMENT_VALUES
+    )
+
+
+def _held_out_distance(numbers: list[Floats], members: Bools, folds: Ints) -> float:
+    """How far apart a cross-validated linear discriminant puts the members and the rest."""
+    varied = [values for values in numbers if len(pd.unique(values)) >= MEASUREMENT_VALUES]
+    if not varied:
+        return 0.0
+    table = np.column_stack(varied)
+    table = np.nan_to_num((table - np.nanmean(table, axis=0)) / np.nanstd(table, axis=0))
+    projected = np.zeros(len(table))
+    for fold in range(FOLDS):
+        learn = folds != fold
+        scatter = table[learn].T @ table[learn] + np.eye(table.shape[1])
+        weights = np.linalg.solve(scatter, table[learn].T @ (members[learn] - members.mean()))
+        projected[~learn] = table[~learn] @ weights
+    return _distance(projected, members)
+
+
+def _distance(values: Floats, members: Bools) -> float:
+    inside, outside = values[members], values[~members]
+    spread = np.sqrt((np.nanvar(inside) + np.nanvar(outside)) / 2)
+    return float(abs(np.nanmean(inside) - np.nanmean(outside)) / spread) if spread else 0.0
