@@ -1,0 +1,218 @@
+"""Whether the probabilities can be taken at their word: overall, by class and by subgroup."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Context
+from testonce.analyses.grouping import in_reading_order, largest_groups
+from testonce.analyses.phrases import counted, note, percent, points, with_interval
+from testonce.analyses.rates import clearly_differs, rates_by_group
+from testonce.analyses.thinning import CURVE_ROWS, thinned
+from testonce.core.arrays import Array, Bools, Floats
+from testonce.core.estimate import Estimate
+from testonce.core.section import Cell, Highlight, Line, LineChart, Section, Table
+from testonce.metrics.classified import Classified
+from testonce.stats.curves import curve
+
+_TITLE = "Calibration"
+_BANDS = 5
+_MOST_CLASSES = 100
+_MOST_GROUPS = 30
+_MATTERS = 0.02
+_SERIOUS = 0.05
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """What the probabilities said about some rows, and what came true."""
+
+    name: str
+    stated: float
+    observed: Estimate
+
+    @property
+    def excess(self) -> float:
+        return 0.0 if self.observed.value is None else self.stated - self.observed.value
+
+    def fails(self, among: int) -> bool:
+        # For a rare class, two points would be more than its whole rate.
+        matters = min(_MATTERS, max(self.stated, self.stated - self.excess) / 4)
+        return abs(self.excess) >= matters and clearly_differs(self.observed, self.stated, among)
+
+    def cells(self) -> list[Cell]:
+        return [self.name, self.observed.n, self.stated, self.observed]
+
+
+def calibration(context: Context[Classified]) -> Section:
+    context, sampled = thinned(context, CURVE_ROWS)
+    deployed = context.outputs.seeds[0]
+    if deployed.scores is None or not deployed.probabilistic:
+        reason = (
+            "There are only decisions, and calibration needs probabilities."
+            if deployed.scores is None
+            else "The scores rank rows but are not probabilities, so they make no claim to check."
+        )
+        return Section(title=_TITLE, status="not_applicable", text=[reason])
+
+    if deployed.positive is None:
+        stated, happened = deployed.scores.max(axis=1), deployed.scores.argmax(1) == deployed.target
+        event, headings = "the likeliest class", ["Mean confidence", "Share correct"]
+    else:
+        stated = deployed.scores[:, deployed.positive]
+        happened = deployed.target == deployed.positive
+        event = f"'{deployed.classes[deployed.positive]}'"
+        headings = ["Mean probability", "Observed rate"]
+
+    verdict, highlights = _verdict(context, stated, happened, event)
+    audited = {
+        column: _claims(context, stated, happened, groups, _MOST_GROUPS)
+        for column, groups in context.outputs.subgroups.items()
+    }
+    tables = [_by_class(context, deployed.scores)]
+    text = [verdict]
+    if audited:
+        table, finding, worst = _by_subgroup(context, audited, headings, event)
+        tables.append(table)
+        text.append(finding)
+        highlights = highlights or worst
+    first = "These are the probabilities of the first seed, which is the model to deploy."
+    if remark := note(first if len(context.outputs.seeds) > 1 else None, sampled):
+        text.append(remark)
+    return Section(
+        title=_TITLE,
+        text=text,
+        highlights=highlights,
+        charts=[*_reliability(context, event)],
+        tables=tables,
+    )
+
+
+def _claims(
+    context: Context[Classified], stated: Floats, happened: Bools, groups: Array, most: int
+) -> list[_Claim]:
+    kept = largest_groups(groups, most)
+    sample, groups = context.outputs.sample.take(kept), groups[kept]
+    observed = rates_by_group([happened[kept]], sample, groups, context.measuring)
+    weights = np.ones(len(kept)) if sample.weights is None else sample.weights
+    sums = pd.DataFrame({"stated": stated[kept] * weights, "size": weights}).groupby(groups).sum()
+    means = (sums["stated"] / sums["size"]).dropna().to_dict()
+    return [_Claim(name, means[name], observed[name]) for name in in_reading_order(map(str, means))]
+
+
+def _verdict(
+    context: Context[Classified], stated: Floats, happened: Bools, event: str
+) -> tuple[str, list[Highlight]]:
+    edges = np.unique(np.quantile(stated, np.arange(1, _BANDS) / _BANDS))
+    band = np.searchsorted(edges, stated).astype(str).astype(object)
+    bands = _claims(context, stated, happened, band, _BANDS)
+    (whole,) = _claims(context, stated, happened, np.full(len(stated), "all", dtype=object), 1)
+    looks = len(bands) + 1
+    failed = [claim for claim in bands if claim.fails(looks)]
+    on_average = (
+        f"On average the model gives {event} {percent(whole.stated)}, and it comes true in "
+        f"{with_interval(whole.observed, percent)} of rows."
+    )
+    if not failed and not whole.fails(looks):
+        ends = [abs(end - claim.stated) for claim in bands for end in claim.observed.ci or (0, 1)]
+        return (
+            f"No miscalibration shows on these rows. {on_average} With the rows in "
+            f"{counted(len(bands), 'band')} by probability, the intervals leave room for a gap of "
+            f"up to {points(max(ends))} points."
+        ), []
+
+    worst = max(failed or [whole], key=lambda claim: abs(claim.excess))
+    binary = context.outputs.seeds[0].positive is not None
+    verdict = (
+        f"The probabilities are {_fault(failed or [whole], whole.stated, binary)}: where the model "
+        f"gives {event} {percent(worst.stated)} on average, it comes true in "
+        f"{with_interval(worst.observed, percent)} of rows."
+    )
+    highlights = [Highlight(text=verdict)] if abs(worst.excess) >= _SERIOUS else []
+    return (f"{verdict} {on_average}" if len(bands) > 1 and failed else verdict), highlights
+
+
+def _fault(failed: list[_Claim], mean: float, binary: bool) -> str:
+    if all(claim.excess > 0 for claim in failed):
+        return "too high" if binary else "overconfident"
+    if all(claim.excess < 0 for claim in failed):
+        return "too low" if binary else "underconfident"
+    too_extreme = [(claim.excess > 0) == (claim.stated > mean) for claim in failed]
+    if binary and all(too_extreme):
+        return "overconfident"
+    return "underconfident" if binary and not any(too_extreme) else "miscalibrated"
+
+
+def _by_class(context: Context[Classified], scores: Floats) -> Table:
+    deployed = context.outputs.seeds[0]
+    predicted = np.array(deployed.classes, dtype=object)[deployed.prediction]
+    confidence = scores[np.arange(len(deployed)), deployed.prediction]
+    right = deployed.prediction == deployed.target
+    claims = _claims(context, confidence, right, predicted, _MOST_CLASSES)
+    claims.sort(key=lambda claim: -abs(claim.excess) * claim.observed.n**0.5)
+    cut = len(set(predicted)) > _MOST_CLASSES
+    return Table(
+        name="calibration_by_class",
+        title="Calibration by predicted class",
+        columns=["Predicted class", "Rows", "Mean confidence", "Share correct", "Verdict"],
+        rows=[[*claim.cells(), _mark(claim, len(claims))] for claim in claims],
+        note=note(
+            "The clearest gaps come first. A verdict allows for the number of classes.",
+            f"Only the {_MOST_CLASSES} most predicted classes are shown." if cut else None,
+        ),
+    )
+
+
+def _by_subgroup(
+    context: Context[Classified], audited: dict[str, list[_Claim]], headings: list[str], event: str
+) -> tuple[Table, str, list[Highlight]]:
+    claims = [(column, claim) for column, found in audited.items() for claim in found]
+    small = context.settings.subgroups.small
+    marks = [_mark(c, len(claims)) if c.observed.n >= small else "small group" for _, c in claims]
+    cut = any(len(set(groups)) > _MOST_GROUPS for groups in context.outputs.subgroups.values())
+    table = Table(
+        name="calibration_by_subgroup",
+        title="Calibration by subgroup",
+        columns=["Column", "Group", "Rows", *headings, "Verdict"],
+        rows=[[c, *claim.cells(), mark] for (c, claim), mark in zip(claims, marks, strict=True)],
+        note=note(
+            "A verdict allows for the number of groups.",
+            f"Only the {_MOST_GROUPS} largest groups of a column are shown." if cut else None,
+        ),
+    )
+    failed = [(c, claim) for c, claim in claims if claim.observed.n >= small]
+    failed = [(c, claim) for c, claim in failed if claim.fails(len(claims))]
+    if not failed:
+        return table, "In no subgroup is the mean probability clearly off.", []
+    column, worst = max(failed, key=lambda pair: abs(pair[1].excess))
+    finding = (
+        f"For {column} = {worst.name} the probabilities are {_mark(worst, len(claims))}: the model "
+        f"gives {event} {percent(worst.stated)} on average, and it comes true in "
+        f"{with_interval(worst.observed, percent)} of rows."
+    )
+    return table, finding, [Highlight(text=finding)] if abs(worst.excess) >= _SERIOUS else []
+
+
+def _mark(claim: _Claim, among: int) -> str:
+    if not claim.fails(among):
+        return "no clear gap"
+    return "too high" if claim.excess > 0 else "too low"
+
+
+def _reliability(context: Context[Classified], event: str) -> list[LineChart]:
+    outputs = context.outputs
+    line = curve("reliability", outputs.seeds[0], outputs.sample, context.measuring, "Model")
+    if line is None:
+        return []
+    return [
+        LineChart(
+            name="reliability",
+            title="Reliability curve",
+            x_label=f"Probability given to {event}",
+            y_label="Share of rows where it is true",
+            lines=[line, Line(label="Calibrated", x=[0, 1], y=[0, 1], style="reference")],
+            y_range=(0, 1),
+            note="Below the diagonal the probabilities are too high; above it, too low.",
+        )
+    ]

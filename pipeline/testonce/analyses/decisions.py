@@ -1,0 +1,204 @@
+"""What the decision rule does to 1,000 cases, and what other rules would do."""
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import note, percent, with_interval
+from testonce.analyses.rates import rate, rate_within
+from testonce.analyses.thinning import CURVE_ROWS, thinned
+from testonce.core.arrays import Bools
+from testonce.core.estimate import Estimate
+from testonce.core.section import Cell, Chart, Highlight, Line, LineChart, Section, Table
+from testonce.metrics.classified import Classified
+from testonce.stats.curves import curve
+
+_CASES = 1000
+_MOST_CLASSES = 15
+
+
+def decisions(context: Context[Classified]) -> Section:
+    deployed = context.outputs.seeds[0]
+    counts = {name: _per_thousand(context, rows) for name, rows in _outcomes(deployed).items()}
+    table = Table(
+        name="per_thousand",
+        title="Expected outcomes per 1,000 cases",
+        columns=["Outcome", "Per 1,000 cases"],
+        rows=[[name, count] for name, count in counts.items()],
+        note=note(
+            "For the model to deploy, on cases like these rows.",
+            None if context.outputs.sample.weights is None else "Rows count by their weights.",
+        ),
+    )
+    text, tables = [_expected(deployed, counts)], [table]
+    highlights: list[Highlight] = []
+    if deployed.positive is None:
+        tables.append(_by_class(context))
+    if deployed.referred is not None:
+        sentence, highlights, review = _review(context, deployed.referred)
+        text.append(sentence)
+        tables.append(review)
+    if deployed.scores is None:
+        text.append("Decision and risk-coverage curves need scores, and there are only decisions.")
+    elif deployed.positive is not None and not deployed.probabilistic:
+        text.append("A decision curve needs probabilities, and these scores only rank.")
+    charts = [*_decision_curve(context), *_risk_coverage(context)]
+    return Section(
+        title="Decisions", text=text, highlights=highlights, charts=charts, tables=tables
+    )
+
+
+def _outcomes(deployed: Classified) -> dict[str, Bools]:
+    """Outcomes that add up to all cases. A referred case is not the model's error."""
+    right = deployed.prediction == deployed.target
+    outcomes = {"Errors": ~right, "Correct": right}
+    if deployed.positive is not None:
+        flagged = deployed.prediction == deployed.positive
+        outcomes = {
+            "False positives": flagged & ~right,
+            "False negatives": ~flagged & ~right,
+            "True positives": flagged & right,
+            "True negatives": ~flagged & right,
+        }
+    if deployed.referred is None:
+        return outcomes
+    decided = {name: rows & ~deployed.referred for name, rows in outcomes.items()}
+    return decided | {"Sent to review": deployed.referred}
+
+
+def _per_thousand(context: Context[Classified], rows: Bools) -> Estimate:
+    share = rate([rows], context.outputs.sample, context.measuring)
+    value = None if share.value is None else share.value * _CASES
+    ci = None if share.ci is None else (share.ci[0] * _CASES, share.ci[1] * _CASES)
+    return share.model_copy(update={"value": value, "ci": ci, "per_seed": [value]})
+
+
+def _cases(count: float) -> str:
+    return f"{count:,.0f}" if count >= 10 or count == 0 else f"{count:.2g}"
+
+
+def _expected(deployed: Classified, counts: dict[str, Estimate]) -> str:
+    if deployed.positive is None:
+        return f"Of 1,000 cases, expect {with_interval(counts['Errors'], _cases, 'errors')}."
+    return (
+        "Of 1,000 cases, expect "
+        f"{with_interval(counts['False positives'], _cases, 'false positives')} and "
+        f"{with_interval(counts['False negatives'], _cases, 'false negatives')}, where positive "
+        f"means '{deployed.classes[deployed.positive]}'."
+    )
+
+
+def _by_class(context: Context[Classified]) -> Table:
+    deployed = context.outputs.seeds[0]
+    wrong, size = _outcomes(deployed)["Errors"], len(deployed.classes)
+    involved = np.bincount(deployed.target[wrong], minlength=size)
+    involved += np.bincount(deployed.prediction[wrong], minlength=size)
+    rows: list[list[Cell]] = [
+        [
+            deployed.classes[index],
+            _per_thousand(context, wrong & (deployed.prediction == index)),
+            _per_thousand(context, wrong & (deployed.target == index)),
+        ]
+        for index in np.argsort(-involved, kind="stable")[:_MOST_CLASSES]
+    ]
+    return Table(
+        name="per_thousand_by_class",
+        title="Expected errors per 1,000 cases, by class",
+        columns=["Class", "False positives", "False negatives"],
+        rows=rows,
+        note=f"The {len(rows)} of {size} classes with most errors." if len(rows) < size else None,
+    )
+
+
+def _review(context: Context[Classified], referred: Bools) -> tuple[str, list[Highlight], Table]:
+    deployed, sample = context.outputs.seeds[0], context.outputs.sample
+    wrong = deployed.prediction != deployed.target
+    share = rate([referred], sample, context.measuring)
+    rest = rate_within(wrong, ~referred, sample, context.measuring)
+    everywhere = rate([wrong], sample, context.measuring)
+    table = Table(
+        name="human_review",
+        title="Human review",
+        columns=["Measure", "Value"],
+        rows=[
+            ["Share of cases sent to review", share],
+            ["Error rate on the rest", rest],
+            ["Error rate on those sent", rate_within(wrong, referred, sample, context.measuring)],
+            ["Error rate with no review", everywhere],
+        ],
+        note="The reviewers' own errors are not known, and are not counted.",
+    )
+    if rest.value is None or everywhere.value is None:
+        sentence = "The rule sends every case to human review."
+        return sentence, [Highlight(text=sentence)], table
+    sentence = (
+        f"The rule sends {with_interval(share, percent, 'of cases')} to human review. On the rest "
+        f"the error rate is {with_interval(rest, percent)}, against {percent(everywhere.value)} "
+        "with no review."
+    )
+    return sentence, [], table
+
+
+def _decision_curve(context: Context[Classified]) -> list[Chart]:
+    context, sampled = thinned(context, CURVE_ROWS)
+    deployed, sample = context.outputs.seeds[0], context.outputs.sample
+    if deployed.positive is None or deployed.scores is None or not deployed.probabilistic:
+        return []
+    line = curve("decision", deployed, sample, context.measuring, "Model")
+    prevalence = float(np.average(deployed.target == deployed.positive, weights=sample.weights))
+    if line is None or not prevalence:
+        return []
+    # Beyond the prevalence, acting on all loses without bound.
+    thresholds = np.linspace(0, min(prevalence * 1.25, 0.99), 25)
+    act_on_all = prevalence - (1 - prevalence) * thresholds / (1 - thresholds)
+    return [
+        LineChart(
+            name="decision_curve",
+            title="Decision curve",
+            x_label="Probability at which acting is worth it",
+            y_label="Net benefit per case",
+            lines=[
+                line,
+                Line(
+                    label="Act on all",
+                    x=thresholds.tolist(),
+                    y=act_on_all.tolist(),
+                    style="reference",
+                ),
+                Line(label="Act on none", x=[0, 1], y=[0, 0], style="reference"),
+            ],
+            y_range=(-0.2 * prevalence, 1.1 * prevalence),
+            note=note(
+                "Net benefit is true positives less false positives, which are weighted by the odds "
+                "of the threshold. The model is of use where it lies above both guides.",
+                sampled,
+            ),
+        )
+    ]
+
+
+def _risk_coverage(context: Context[Classified]) -> list[Chart]:
+    context, sampled = thinned(context, CURVE_ROWS)
+    deployed, sample = context.outputs.seeds[0], context.outputs.sample
+    if deployed.scores is None:
+        return []
+    line = curve("risk_coverage", deployed, sample, context.measuring, "Model")
+    if line is None:
+        return []
+    lines = [line]
+    if deployed.referred is not None:
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        kept = weights * ~deployed.referred
+        if kept.any():
+            risk = float(np.average(deployed.prediction != deployed.target, weights=kept))
+            coverage = float(kept.sum() / weights.sum())
+            lines.append(Line(label="Decision rule", x=[coverage], y=[risk], style="points"))
+    return [
+        LineChart(
+            name="risk_coverage",
+            title="Risk-coverage curve",
+            x_label="Share of cases that the model decides, the surest first",
+            y_label="Error rate on those cases",
+            lines=lines,
+            note=note("It shows what sending the least sure cases to a person would buy.", sampled),
+        )
+    ]

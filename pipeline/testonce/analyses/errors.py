@@ -1,0 +1,179 @@
+"""A look at the errors: which are the model's, which the labels', and what they have in common."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.cases import Cases, Columns, as_rows
+from testonce.analyses.context import Context
+from testonce.analyses.excess_errors import excess_p
+from testonce.analyses.phrases import counted, note, percent, with_interval
+from testonce.analyses.rates import rate_within
+from testonce.analyses.review_results import review_results
+from testonce.analyses.review_sheet import review_sheet
+from testonce.analyses.thinning import thinned
+from testonce.core.arrays import Ints
+from testonce.core.section import Cell, Highlight, Section, Table
+from testonce.metrics.classified import Classified
+from testonce.stats.paired import holm_adjust
+
+_TITLE = "Errors"
+_EXAMPLES = 10
+_SUSPECTS = 20
+_PAIRS = 10
+_MANY_SUSPECTS = 0.025
+"""A share of all rows. Clean but hard data gives fewer."""
+
+
+def errors(context: Context[Classified]) -> Section:
+    within_budget, sampled = thinned(context, context.settings.errors.max_rows)
+    cases = Cases(within_budget)
+    parts = [review_results(context), _overview(cases, sampled)]
+    if cases.wrong.any():
+        parts += [_confused_pairs(cases), _tags(cases), _labels(cases), _twins(cases)]
+        parts += [_examples(cases), review_sheet(cases)]
+    found = [part for part in parts if part is not None]
+    return Section(
+        title=_TITLE,
+        text=[paragraph for part in found for paragraph in part.text],
+        highlights=[highlight for part in found for highlight in part.highlights],
+        tables=[table for part in found for table in part.tables if table.rows],
+    )
+
+
+def _overview(cases: Cases, sampled: str | None) -> Section:
+    seeds, count = cases.context.outputs.seeds, int(cases.wrong.sum())
+    sentences = [
+        f"The model to deploy is wrong on {count:,} of {counted(len(cases.wrong), 'row')}."
+    ]
+    if count and any((seed.prediction != cases.deployed.prediction).any() for seed in seeds):
+        always = np.all([seed.prediction != seed.target for seed in seeds], axis=0).sum()
+        sentences.append(f"All {len(seeds)} seeds are wrong on {always:,} of those.")
+    if count and cases.confidence is None:
+        sentences.append("Without scores, confident errors and label errors cannot be picked out.")
+    return Section(title=_TITLE, text=[note(*sentences, sampled) or ""])
+
+
+def _confused_pairs(cases: Cases) -> Section | None:
+    deployed = cases.deployed
+    if len(deployed.classes) <= 2:
+        return None
+    wrong, names = cases.wrong, deployed.classes
+    taken = Counter(zip(deployed.target[wrong], deployed.prediction[wrong], strict=True))
+    # Each pair once, under its more frequent direction.
+    pairs = [(a, b) for a, b in taken if (taken[a, b], b) > (taken[b, a], a)]
+    pairs.sort(key=lambda pair: (-taken[pair] - taken[pair[::-1]], pair))
+    total = int(wrong.sum())
+    rows: list[list[Cell]] = [
+        [names[a], names[b], taken[a, b], taken[b, a], (taken[a, b] + taken[b, a]) / total]
+        for a, b in pairs[:_PAIRS]
+    ]
+    a, b = pairs[0]
+    both = taken[a, b] + taken[b, a]
+    return Section(
+        title=_TITLE,
+        text=[
+            f"The most confused classes are '{names[a]}' and '{names[b]}', with "
+            f"{counted(both, 'error')} between them ({percent(both / total)} of all errors)."
+        ],
+        tables=[
+            Table(
+                name="confused_pairs",
+                title="Most confused pairs of classes",
+                columns=["True class", "Taken for", "Rows", "The reverse", "Share of all errors"],
+                rows=rows,
+            )
+        ],
+    )
+
+
+def _tags(cases: Cases) -> Section | None:
+    if not cases.tags:
+        return None
+    sample, measuring = cases.context.outputs.sample, cases.context.measuring
+    p_values = [excess_p(tagged, cases.wrong, sample) for tagged in cases.tags.values()]
+    adjusted = holm_adjust([1.0 if p is None else p for p in p_values])
+    rows: list[list[Cell]] = []
+    text = []
+    for (name, tagged), p, corrected in zip(cases.tags.items(), p_values, adjusted, strict=True):
+        inside = rate_within(cases.wrong, tagged, sample, measuring)
+        outside = rate_within(cases.wrong, ~tagged, sample, measuring)
+        rows.append([name, inside.n, inside, outside, None if p is None else corrected])
+        if corrected < 0.05 and outside.value is not None:
+            text.append(
+                f"Where {name}, the error rate is {with_interval(inside, percent)}, against "
+                f"{percent(outside.value)} elsewhere."
+            )
+    table = Table(
+        name="error_tags",
+        title="Error rate by tag",
+        columns=["Tag", "Rows", "Error rate", "Error rate elsewhere", "Adjusted p"],
+        rows=rows,
+        note="Tags come from simple rules; those that no row has are left out. The tests ask "
+        "whether tagged rows have more errors, with Holm's correction.",
+    )
+    return Section(title=_TITLE, text=[" ".join(text)] if text else [], tables=[table])
+
+
+def _labels(cases: Cases) -> Section | None:
+    if cases.suspects is None:
+        return None
+    positions = cases.suspects.positions
+    if not len(positions):
+        return Section(title=_TITLE, text=["No error looks like a wrong label."])
+    share = len(positions) / len(cases.wrong)
+    finding = (
+        f"{counted(len(positions), 'label')} ({percent(share)} of rows) may be wrong: the model is "
+        "very sure of another class."
+    )
+    caution = (
+        "Those rows are listed apart from the model's own errors, but count as errors in every "
+        "metric. Only a person can tell a wrong label from a case that fools the model."
+    )
+    score = "probability of label" if cases.deployed.probabilistic else "score of label"
+    table = _listed(
+        cases,
+        "label_suspects",
+        "Likely label errors",
+        positions[:_SUSPECTS],
+        {score: cases.suspects.label_scores[:_SUSPECTS].round(4).tolist()},
+    )
+    many = share >= _MANY_SUSPECTS and len(positions) >= _EXAMPLES
+    highlights = [Highlight(text=finding, level="note")] if many else []
+    return Section(
+        title=_TITLE, text=[f"{finding} {caution}"], highlights=highlights, tables=[table]
+    )
+
+
+def _twins(cases: Cases) -> Section | None:
+    """Identical inputs with different labels, on some of which any model must fail."""
+    rows = cases.context.rows
+    if not rows.roles.features:
+        return None
+    counts = pd.Series(cases.deployed.target).groupby(rows.content).value_counts()
+    forced = int(counts.sum() - counts.groupby(level=0).max().sum())
+    if not forced:
+        return None
+    sentence = (
+        "Some rows have identical features and different labels, so that any model makes at least "
+        f"{counted(forced, 'error')} here."
+    )
+    return Section(title=_TITLE, text=[sentence])
+
+
+def _examples(cases: Cases) -> Section:
+    confident = cases.by_confidence(cases.model_errors)[:_EXAMPLES]
+    unsure = cases.by_confidence(~cases.wrong)[::-1][:_EXAMPLES]
+    title = "Most confident errors, likely label errors aside"
+    tables = [
+        _listed(cases, "confident_errors", title, confident, {}),
+        _listed(cases, "unsure_correct", "Least sure correct cases", unsure, {}),
+    ]
+    return Section(title=_TITLE, tables=tables)
+
+
+def _listed(cases: Cases, name: str, title: str, positions: Ints, extra: Columns) -> Table:
+    columns = cases.decisions(positions) | extra | cases.summaries(positions)
+    headings = [heading.capitalize() for heading in columns]
+    return Table(name=name, title=title, columns=headings, rows=as_rows(columns), quotes_rows=True)

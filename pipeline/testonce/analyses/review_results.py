@@ -1,0 +1,150 @@
+"""What people made of the errors: counts by category, and how far they agree."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import counted, number, percent, with_interval
+from testonce.analyses.rates import rate
+from testonce.analyses.review_reader import FilledSheet, read_sheets
+from testonce.config.metrics import MetricSettings
+from testonce.core.errors import InputError, listing
+from testonce.core.estimate import Estimate
+from testonce.core.outputs import Sample
+from testonce.core.section import Cell, Section, Table
+from testonce.metrics.classified import Classified
+
+_TITLE = "Error review"
+
+
+def review_results(context: Context[Classified]) -> Section | None:
+    settings, outputs = context.settings.errors, context.outputs
+    if not settings.reviewed:
+        return None
+    deployed = outputs.seeds[0]
+    is_wrong = deployed.prediction != deployed.target
+    wrong = dict(zip(outputs.sample.rows.tolist(), is_wrong.tolist(), strict=True))
+    sheets = [_on(sheet, outputs.partition, wrong) for sheet in read_sheets(settings)]
+    entries = [entry for sheet in sheets for entry in sheet.entries.values()]
+    coded = [entry for entry in entries if entry.category]
+    if not coded:
+        nothing = f"The reviewed sheets give no category to any {outputs.partition} row."
+        return Section(title=_TITLE, text=[nothing])
+
+    counts = Counter(entry.category for entry in coded)
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    rows = {entry.row for entry in coded}
+    sentences = [
+        f"The review coded {counted(len(rows), 'error')}. The most frequent category is "
+        f"'{ranked[0]}', with {counts[ranked[0]]:,} of {counted(len(coded), 'code')}."
+    ]
+    if blank := len(entries) - len(coded):
+        sentences.append(f"{counted(blank, 'line has', 'lines have')} no category.")
+    if unknown := [name for name in ranked if name not in settings.categories]:
+        sentences.append(
+            f"Not in the coding scheme: {listing(unknown)}. Correct the sheet, or add to "
+            "analyses.errors.categories."
+        )
+    if mended := sum(not wrong[row] for row in rows):
+        sentences.append(f"This model is right on {mended:,} of the reviewed rows.")
+    agreement, table = _agreement(sheets, context.measuring)
+    return Section(
+        title=_TITLE,
+        text=[" ".join(sentences + agreement)],
+        tables=[_counts(sheets, ranked, unknown, wrong), table, _remarks(sheets)],
+    )
+
+
+def _on(sheet: FilledSheet, partition: str, rows: dict[int, bool]) -> FilledSheet:
+    entries = {row: entry for row, entry in sheet.entries.items() if entry.partition == partition}
+    if strangers := [row for row in entries if row not in rows]:
+        raise InputError(
+            f"{sheet.name}: row {listing(strangers, most=3)} is not among the {partition} rows, so "
+            "the sheet was made from another file or split. Run with the data and settings that "
+            "made it, or take it out of analyses.errors.reviewed."
+        )
+    return replace(sheet, entries=entries)
+
+
+def _counts(
+    sheets: list[FilledSheet], ranked: list[str], unknown: list[str], wrong: dict[int, bool]
+) -> Table:
+    coded = [entry for sheet in sheets for entry in sheet.entries.values() if entry.category]
+    random = [entry.category for entry in coded if entry.at_random]
+    rows: list[list[Cell]] = [
+        [
+            f"{name} (not in the scheme)" if name in unknown else name,
+            *(sum(entry.category == name for entry in sheet.entries.values()) for sheet in sheets),
+            random.count(name) / len(random) if random else None,
+            len({entry.row for entry in coded if entry.category == name and wrong[entry.row]}),
+        ]
+        for name in ranked
+    ]
+    return Table(
+        name="review_categories",
+        title="Reviewed errors by category",
+        columns=["Category", *(s.name for s in sheets), "Share at random", "Rows still wrong"],
+        rows=rows,
+        note=f"The share is of the {counted(len(random), 'code')} given to errors sampled at "
+        "random, which alone stand for all errors.",
+    )
+
+
+def _agreement(sheets: list[FilledSheet], measuring: MetricSettings) -> tuple[list[str], Table]:
+    sentences, rows = [], list[list[Cell]]()
+    for a, b in combinations(sheets, 2):
+        shared = [row for row in sorted(a.entries) if a.category(row) and b.category(row)]
+        if not shared:
+            continue
+        first, second = ([sheet.category(row) for row in shared] for sheet in (a, b))
+        same = np.array([x == y for x, y in zip(first, second, strict=True)])
+        raw = rate([same], Sample.of_rows(len(shared)), measuring)
+        kappa = cohen_kappa(first, second, raw)
+        rows.append([a.name, b.name, len(shared), raw, kappa])
+        sentences.append(
+            f"{a.name} and {b.name} agree on {percent(float(same.mean()))} of the "
+            f"{counted(len(shared), 'error')} that both coded; Cohen's kappa is "
+            f"{with_interval(kappa, number)}."
+        )
+    columns = ["Sheet", "Other sheet", "Coded in both", "Raw agreement", "Cohen's kappa"]
+    table = Table(
+        name="review_agreement", title="Agreement on categories", columns=columns, rows=rows
+    )
+    return sentences if len(sentences) == 1 else [], table
+
+
+def cohen_kappa(first: list[str], second: list[str], raw: Estimate) -> Estimate:
+    """`raw` is the share on which the two agree. Its interval is rescaled with it."""
+    size, theirs = len(first), Counter(second)
+    chance = sum(count * theirs[name] for name, count in Counter(first).items()) / size**2
+    if chance == 1 or raw.value is None:
+        return Estimate(value=None, n=size, reason="both used one and the same category")
+
+    def beyond_chance(agreement: float) -> float:
+        return max((agreement - chance) / (1 - chance), -1.0)
+
+    return Estimate(
+        value=beyond_chance(raw.value),
+        ci=None if raw.ci is None else (beyond_chance(raw.ci[0]), beyond_chance(raw.ci[1])),
+        method="the interval of raw agreement, with chance agreement held fixed",
+        n=size,
+    )
+
+
+def _remarks(sheets: list[FilledSheet]) -> Table:
+    rows: list[list[Cell]] = [
+        [entry.category, str(entry.row), entry.cause, entry.remedy, sheet.name]
+        for sheet in sheets
+        for entry in sheet.entries.values()
+        if entry.cause or entry.remedy
+    ]
+    return Table(
+        name="review_remarks",
+        title="Causes and remedies from the review",
+        columns=["Category", "Row", "Cause", "Remedy", "Sheet"],
+        rows=sorted(rows, key=lambda row: str(row[0])),
+        quotes_rows=True,
+    )

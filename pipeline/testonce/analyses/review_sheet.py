@@ -1,0 +1,107 @@
+"""Sampling errors into a sheet for people to code."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.cases import Cases, Columns, as_rows
+from testonce.analyses.phrases import counted
+from testonce.core.arrays import Ints
+from testonce.core.section import Section, Table
+from testonce.data.table import folded
+
+AT_RANDOM = "at random"
+_TO_FILL = ("category", "cause", "remedy")
+_MOST_FEATURES = 100
+
+
+def review_sheet(cases: Cases) -> Section:
+    context = cases.context
+    settings, roles = context.settings.errors, context.rows.roles
+    sampled = _sample(cases, settings.sample)
+    positions = np.array(list(sampled), dtype=np.intp)
+    columns = cases.decisions(positions)
+    remarks: Columns = {
+        **{name: [""] * len(positions) for name in _TO_FILL},
+        "partition": [context.outputs.partition] * len(positions),
+        "sampled": list(sampled.values()),
+    }
+    if cases.tags:
+        tags = cases.tags.items()
+        remarks["tags"] = ["; ".join(tag for tag, rows in tags if rows[i]) for i in positions]
+    taken = {*columns, *remarks}
+
+    def inputs(names: Iterable[str]) -> Columns:
+        return {_unique(name, taken): cases.values(name, positions) for name in names}
+
+    texts = roles.named("text")
+    audited = [name for name in context.outputs.subgroups if name in context.rows.frame]
+    others = [name for name in dict.fromkeys([*audited, *roles.named()]) if name not in texts]
+    columns |= inputs(texts) | remarks | inputs(others[:_MOST_FEATURES])
+    sheet = Table(
+        name="review_sheet",
+        title="Error review sheet",
+        columns=list(columns),
+        rows=as_rows(columns),
+        note=f"It holds {counted(len(positions), 'error')}. Fill in category, cause and remedy in a "
+        "copy for each person, then run the same command with "
+        "analyses.errors.reviewed=[a.csv,b.csv] to count the categories: "
+        f"{', '.join(settings.categories)}.",
+        quotes_rows=True,
+        sheet=True,
+    )
+    return Section(title=sheet.title, tables=[sheet])
+
+
+def plain(text: str) -> str:
+    """Without the differences of case, spacing and hyphens that typing brings."""
+    return folded(re.sub(r"[_\-‐–]", " ", text))
+
+
+def _unique(name: str, taken: set[str]) -> str:
+    """A feature may be called `category` too."""
+    while plain(name) in taken:
+        name = f"{name} (data)"
+    taken.add(plain(name))
+    return name
+
+
+def _sample(cases: Cases, size: int) -> dict[int, str]:
+    """Each sampled position with the reason. At least half are a plain random sample."""
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(cases.wrong))
+    if len(shuffled) <= size:
+        return dict.fromkeys(shuffled.tolist(), AT_RANDOM)
+    suspects = [] if cases.suspects is None else cases.suspects.positions.tolist()
+    confident = cases.by_confidence(cases.model_errors).tolist()
+    quotas = [
+        (((position, "by confidence") for position in confident), size // 5),
+        (((position, "likely label error") for position in suspects), size // 10),
+        (_by_subgroup(cases, shuffled), size // 5),
+    ]
+    reasons = dict.fromkeys(shuffled[: (size + 1) // 2].tolist(), AT_RANDOM)
+    for offered, quota in quotas:
+        for position, reason in islice((pair for pair in offered if pair[0] not in reasons), quota):
+            reasons[position] = reason
+    # The random sample takes up what is left, passing over no row, so that it stays random.
+    for position in shuffled.tolist():
+        if len(reasons) == size:
+            break
+        reasons[position] = AT_RANDOM
+    return dict(sorted(reasons.items(), key=lambda pair: pair[1] != AT_RANDOM))
+
+
+def _by_subgroup(cases: Cases, shuffled: Ints) -> Iterator[tuple[int, str]]:
+    """An error from each group in turn, columns alternating, the highest error rates first."""
+    columns = []
+    for column, groups in cases.context.outputs.subgroups.items():
+        rates = pd.Series(cases.wrong).groupby(groups).mean()
+        order = rates.sort_values(ascending=False, kind="stable").index
+        errors = pd.DataFrame({"group": groups[shuffled], "position": shuffled})
+        errors["turn"] = errors.groupby("group").cumcount()
+        errors["rank"] = order.get_indexer(errors["group"])
+        in_turn = errors.sort_values(["turn", "rank"])["position"].tolist()
+        columns.append([(i, f"by subgroup: {column} = {groups[i]}") for i in in_turn])
+    return chain.from_iterable(zip(*columns, strict=True))

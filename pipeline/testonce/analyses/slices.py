@@ -1,0 +1,202 @@
+"""Weak slices: rules found on some rows, and confirmed on others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from pydantic import JsonValue, TypeAdapter
+
+from testonce.analyses.context import Context
+from testonce.analyses.excess_errors import excess_p
+from testonce.analyses.phrases import counted, percent, with_interval
+from testonce.analyses.rates import rate_within
+from testonce.analyses.slice_rules import Attributes, Rule, rule_in_words
+from testonce.analyses.slice_search import Found, find_rules
+from testonce.analyses.thinning import narrowed, thinned
+from testonce.core.arrays import Bools, Floats
+from testonce.core.estimate import Estimate
+from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.metrics.classified import Classified
+from testonce.splitting.split import TEST
+from testonce.stats.paired import holm_adjust
+
+_TITLE = "Weak slices"
+_LEVEL = 0.05
+_RULES = TypeAdapter(list[Rule])
+_COLUMNS = ["Rule", "Rows", "Error rate", "Error rate elsewhere", "Share of all errors"]
+
+
+@dataclass(frozen=True)
+class _Slice:
+    rule: Rule
+    inside: Estimate
+    outside: Estimate
+    share_of_errors: float | None
+    p: float | None
+
+    def cells(self) -> list[Cell]:
+        name = rule_in_words(self.rule)
+        return [name, self.inside.n, self.inside, self.outside, self.share_of_errors]
+
+    def __str__(self) -> str:
+        return (
+            f"Where {rule_in_words(self.rule)} ({counted(self.inside.n, 'row')}), the error rate is "
+            f"{with_interval(self.inside, percent)}, against {percent(self.outside.value or 0.0)} "
+            "elsewhere."
+        )
+
+
+def slices(context: Context[Classified]) -> Section:
+    context, sampled = thinned(context, context.settings.slices.max_rows)
+    attributes = Attributes.of(context)
+    if not attributes.values:
+        reason = "There are no features or subgroups to write rules about."
+        return Section(title=_TITLE, status="not_applicable", text=[reason])
+    earlier = None if context.validation is None else context.validation.carried
+    if context.outputs.partition == TEST and earlier is not None:
+        rules = _RULES.validate_python(earlier)
+        section = _confirm(context, attributes, rules, ("validation", "the test rows"))
+    elif context.outputs.partition == TEST:
+        section = _search_and_confirm(context, attributes)
+    else:
+        section = _too_few(context) or _search(context, attributes)
+    if sampled is None:
+        return section
+    return section.model_copy(update={"text": [*section.text, sampled]})
+
+
+def _wrong(context: Context[Classified]) -> Bools:
+    deployed = context.outputs.seeds[0]
+    return np.not_equal(deployed.prediction, deployed.target)
+
+
+def _weights(context: Context[Classified]) -> Floats:
+    sample = context.outputs.sample
+    return np.ones(len(sample)) if sample.weights is None else sample.weights
+
+
+def _too_few(context: Context[Classified]) -> Section | None:
+    count, least = len(context.outputs.sample), context.settings.slices.min_rows
+    if count >= 2 * least:
+        return None
+    reason = (
+        f"There are {counted(count, 'row')} to search, too few for a slice of {least} "
+        "(analyses.slices.min_rows) and as many to compare it with."
+    )
+    return Section(title=_TITLE, status="not_applicable", text=[reason])
+
+
+def _find(context: Context[Classified], attributes: Attributes) -> Found:
+    least = context.settings.slices.min_rows
+    return find_rules(attributes, _wrong(context), context.outputs.sample, least)
+
+
+def _measure(context: Context[Classified], attributes: Attributes, rule: Rule) -> _Slice:
+    sample, wrong, inside = context.outputs.sample, _wrong(context), attributes.covered(rule)
+    errors = _weights(context) * wrong
+    return _Slice(
+        rule,
+        rate_within(wrong, inside, sample, context.measuring),
+        rate_within(wrong, ~inside, sample, context.measuring),
+        float(errors[inside].sum() / errors.sum()) if errors.any() else None,
+        excess_p(inside, wrong, sample),
+    )
+
+
+def _search(context: Context[Classified], attributes: Attributes) -> Section:
+    found = _find(context, attributes)
+    carried: JsonValue = _RULES.dump_python(found.rules, mode="json")
+    if not found.rules:
+        nothing = (
+            f"No rule marks out rows with clearly more errors, among "
+            f"{counted(found.conditions, 'condition')} and their combinations."
+        )
+        return Section(title=_TITLE, text=[nothing], carried=carried)
+
+    measured = [_measure(context, attributes, rule) for rule in found.rules]
+    strong = [s for s in measured if s.p is not None and s.p * found.rivals(s.rule) < _LEVEL]
+    lead = str(strong[0]) if strong else "No rule does worse than a search could find by chance."
+    caution = (
+        f"{counted(len(measured), 'rule')} will be checked on the test rows. Until then the error "
+        "rates here are overstated, since the rules were chosen for them."
+    )
+    table = Table(
+        name="slices",
+        title="Candidate weak slices",
+        columns=[*_COLUMNS, "Beyond chance"],
+        rows=[[*s.cells(), s in strong] for s in measured],
+        note="Beyond chance: the excess stands after allowing for every rule of that length.",
+    )
+    return Section(
+        title=_TITLE,
+        text=[lead, caution],
+        highlights=[Highlight(text=f"{s} Not yet confirmed.", level="note") for s in strong[:1]],
+        charts=_chart(context, measured),
+        tables=[table],
+        carried=carried,
+    )
+
+
+def _search_and_confirm(context: Context[Classified], attributes: Attributes) -> Section:
+    units, distinct = pd.factorize(context.outputs.sample.units)
+    searched = np.random.default_rng(0).permutation(len(distinct))[units] % 2 == 1
+    first, second = (narrowed(context, np.flatnonzero(half)) for half in (searched, ~searched))
+    if (refusal := _too_few(first)) is not None:
+        return refusal
+    rules = _find(first, attributes.take(np.flatnonzero(searched))).rules
+    other = attributes.take(np.flatnonzero(~searched))
+    return _confirm(second, other, rules, ("a random half of the rows", "the other half"))
+
+
+def _confirm(
+    context: Context[Classified], attributes: Attributes, rules: list[Rule], sides: tuple[str, str]
+) -> Section:
+    searched, checked = sides
+    if not rules:
+        nothing = f"The search on {searched} found no weak slice, so there is none to confirm."
+        return Section(title=_TITLE, text=[nothing])
+    measured = [_measure(context, attributes, rule) for rule in rules]
+    adjusted = holm_adjust([1.0 if s.p is None else s.p for s in measured])
+    measured = [
+        s if s.p is None else replace(s, p=p) for s, p in zip(measured, adjusted, strict=True)
+    ]
+    confirmed = [s for s in measured if s.p is not None and s.p < _LEVEL]
+    summary = (
+        f"Of {counted(len(rules), 'rule')} found on {searched}, {len(confirmed) or 'none'} "
+        f"{'are' if len(confirmed) > 1 else 'is'} confirmed on {checked}."
+    )
+    table = Table(
+        name="slices",
+        title=f"Weak slices, measured on {checked}",
+        columns=[*_COLUMNS, "Adjusted p", "Verdict"],
+        rows=[[*s.cells(), s.p, _verdict(s)] for s in measured],
+        note="One-sided tests of each slice against the other rows, with Holm's correction. Slices "
+        "may overlap. A rule says where the model fails, not why.",
+    )
+    return Section(
+        title=_TITLE,
+        text=[" ".join([summary, *map(str, confirmed[:2])])],
+        highlights=[Highlight(text=str(s)) for s in confirmed[:1]],
+        charts=_chart(context, measured),
+        tables=[table],
+    )
+
+
+def _verdict(measured: _Slice) -> str:
+    if measured.p is None:
+        return "too few rows to test"
+    return "confirmed" if measured.p < _LEVEL else "not confirmed"
+
+
+def _chart(context: Context[Classified], measured: list[_Slice]) -> list[Chart]:
+    drawn = [s for s in measured if s.inside.value is not None]
+    chart = IntervalChart(
+        name="slice_error_rates",
+        title="Error rate by slice",
+        x_label="Error rate",
+        labels=[rule_in_words(s.rule) for s in drawn],
+        estimates=[s.inside for s in drawn],
+        reference=float(np.average(_wrong(context), weights=_weights(context))),
+        note="The reference line is the error rate on all of these rows.",
+    )
+    return [chart] if drawn else []
