@@ -35,7 +35,7 @@ def statements(card: CardSettings) -> dict[str, str | None]:
 
 def render_card(record: Record, card: CardSettings) -> str:
     chapters = {
-        "Intended use": iter([md.facts(statements(card))]),
+        "Intended use": _intended_use(card),
         "Model details": _details(record),
         "Data and split": _data(record),
         "Leakage checks": _checks(record),
@@ -80,8 +80,15 @@ def _summary(record: Record) -> Blocks:
     yield "The plots and the full tables are in `report.html`."
 
 
+def _intended_use(card: CardSettings) -> Blocks:
+    stated = statements(card)
+    yield md.facts(stated)
+    if None in stated.values():
+        yield "Only a person can state these, with the keys under `card`."
+
+
 def _details(record: Record) -> Blocks:
-    facts = {"Task": record.task, "Run": f"{record.run_id}, {record.created}"}
+    facts = {"Task": record.task, "Run": f"{record.run_id}, {wording.moment(record.created)}"}
     if record.system is not None:
         facts |= wording.system_facts(record.system)
         facts.setdefault("Latency", "not measured")
@@ -91,7 +98,7 @@ def _details(record: Record) -> Blocks:
         facts["Model"] = "none was fitted"
     if record.environment:
         facts["Hardware and software"] = "; ".join(
-            f"{k} {v}" for k, v in record.environment.items()
+            f"{k}: {v}" for k, v in record.environment.items()
         )
     yield md.facts(facts)
 
@@ -155,7 +162,7 @@ def _decisions(record: Record) -> Blocks:
     yield from _analysis(record, "decisions")
 
 
-def _analysis(record: Record, key: str, *, with_table: bool = True) -> Blocks:
+def _analysis(record: Record, key: str, *, brief: bool = False) -> Blocks:
     """A section's conclusion, and its first table if that is short and quotes no rows."""
     section = outline.analysed_sections(record).get(key)
     if section is None:
@@ -167,9 +174,9 @@ def _analysis(record: Record, key: str, *, with_table: bool = True) -> Blocks:
         return
     if outline.analysed_partition(record) != record.partition:
         yield "Analysed on validation rows, which were used for selection."
-    yield from map(md.escape, section.text[:2])
+    yield from map(md.escape, section.text[: 1 if brief else 3])
     table = next((t for t in section.tables if not t.quotes_rows and not t.sheet), None)
-    if with_table and table is not None and 0 < len(table.rows) <= MOST_ROWS:
+    if not brief and table is not None and 0 < len(table.rows) <= MOST_ROWS:
         yield md.table(table)
     elif not section.text:
         yield "See the report."
@@ -180,7 +187,7 @@ def _subgroups(record: Record, evidence: Evidence) -> Blocks:
         yield "None were audited, so unequal errors would not show. `data.subgroups` names them."
         return
     if "subgroups" in outline.analysed_sections(record):
-        yield from _analysis(record, "subgroups", with_table=False)
+        yield from _analysis(record, "subgroups", brief=True)
     for column, groups in list(evidence.subgroups.items())[:MOST_SUBGROUP_COLUMNS]:
         if groups := {name: found for name, found in groups.items() if found}:
             yield md.table(_groups_table(record, column, groups))

@@ -5,9 +5,6 @@ engine and a tick for each class would take most of a report's time.
 """
 
 import math
-import textwrap
-import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,12 +14,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from testonce.core.section import Chart, IntervalChart, Line, LineChart, MatrixChart
+from testonce.report.labels import inches, shorten, wrap
 from testonce.report.numbers import UNDEFINED, number
 
 # Okabe and Ito's palette. Dashes and markers differ too, so that grey print tells lines apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 MARKERS = "osD^vPX"
+SHADES = "Blues"
 INK, MUTED, RULE = "#1c2430", "#5b6675", "#e3e7ec"
 
 FONT_SIZE = 9
@@ -43,11 +42,11 @@ def _lines(chart: LineChart) -> Figure:
     guides = [line for line in chart.lines if line.style == "reference"]
     crowded = len(series) > len(COLOURS)
     names = [f"{len(series)} lines"] if crowded else [line.label for line in series]
-    names = [_shorten(name, 60) for name in [*names, *(line.label for line in guides)]]
-    across = max(1, min(len(names), int((WIDTH - 0.65) / (_inches(names) + 0.55))))
+    names = [shorten(name, 48) for name in [*names, *(line.label for line in guides)]]
+    across = _legend_columns(names)
     legend = 0.19 * math.ceil(len(names) / across)
 
-    x_label, y_label = _wrap(chart.x_label, 60), _wrap(chart.y_label, 40)
+    x_label, y_label = wrap(chart.x_label, 60), wrap(chart.y_label, 40)
     left, bottom = 0.7 + 0.15 * y_label.count("\n"), 0.52 + 0.15 * x_label.count("\n") + legend
     axes = _axes(WIDTH - left - 0.18, 2.45, left=left, bottom=bottom, right=0.18)
     handles = [_line(axes, line, 0 if crowded else at, crowded) for at, line in enumerate(series)]
@@ -79,6 +78,15 @@ def _lines(chart: LineChart) -> Figure:
     return _figure(axes)
 
 
+def _legend_columns(names: list[str]) -> int:
+    """As many as fit. A legend fills its columns one after another."""
+    for across in range(len(names), 1, -1):
+        columns = np.array_split(np.array(names, dtype=object), across)
+        if sum(inches(column) + 0.5 for column in columns) <= WIDTH - 0.55:
+            return across
+    return 1
+
+
 def _line(axes: Axes, line: Line, at: int, crowded: bool) -> Line2D:
     colour = COLOURS[at]
     if line.low is not None and line.high is not None and not crowded:
@@ -104,23 +112,23 @@ def _line(axes: Axes, line: Line, at: int, crowded: bool) -> Line2D:
 
 def _intervals(chart: IntervalChart) -> Figure:
     estimates = chart.estimates[:MOST_LABELS]
-    labels = [_shorten(label, 64) for label in chart.labels[:MOST_LABELS]]
+    labels = [shorten(label, 60) for label in chart.labels[:MOST_LABELS]]
     # A long label, such as a rule, goes above its line and has the whole width.
-    above = _inches(labels) > 1.9
-    left, right = 0.2 if above else _inches(labels) + 0.15, 0.62
+    above = inches(labels) > 1.9
+    left, right = 0.2 if above else inches(labels) + 0.15, 0.62
     x_label = chart.x_label
     if len(chart.labels) > MOST_LABELS:
         x_label += f" (the first {MOST_LABELS} of {len(chart.labels):,})"
-    x_label = _wrap(x_label, int((WIDTH - left - 0.2) * 14))
+    x_label = wrap(x_label, int((WIDTH - left - 0.2) * 14))
     rows = max(len(labels), 1)
-    pitch = 0.34 if above else 0.24 if rows <= 12 else 0.18
+    pitch = 0.42 if above else 0.24 if rows <= 12 else 0.18
     bottom = 0.48 + 0.15 * x_label.count("\n")
     axes = _axes(WIDTH - left - right, pitch * rows, left=left, bottom=bottom, right=right)
 
     beside = axes.get_yaxis_transform()
     for at, (label, estimate) in enumerate(zip(labels, estimates, strict=True)):
         if above:
-            axes.text(0, at - 0.25, label, transform=beside)
+            axes.text(0, at - 0.2, label, transform=beside)
         else:
             axes.text(-0.03, at, label, transform=beside, ha="right", va="center_baseline")
         value = UNDEFINED if estimate.value is None else number(estimate.value)
@@ -151,17 +159,17 @@ def _matrix(chart: MatrixChart) -> Figure:
     shares = np.divide(counts, totals, out=np.zeros_like(counts), where=totals > 0)
     annotated = size <= MOST_ANNOTATED_CLASSES
     points = FONT_SIZE if size <= 40 else 6.5
-    labels = [_shorten(label, 20 if annotated else 36) for label in chart.labels]
+    labels = [shorten(label, 20 if annotated else 36) for label in chart.labels]
     labels = labels if size <= MOST_LABELS else []
 
-    margin = _inches(labels) * points / FONT_SIZE + 0.1
+    margin = inches(labels) * points / FONT_SIZE + 0.1
     side = max(2.45, 0.42 * size) if annotated else min(7.4, 0.22 * size)
-    upright = _inches(labels) < side / size
+    upright = inches(labels) < side / size
     bottom = 0.48 if upright else margin + 0.3
     axes = _axes(side, side, left=margin + 0.3, bottom=bottom, right=0.62)
     # The square root lets a confusion of a few per cent show beside the diagonal.
     shade = PowerNorm(0.5, vmin=0, vmax=1)
-    image = axes.imshow(shares, cmap="Blues", norm=shade, interpolation="none", aspect="auto")
+    axes.imshow(shares, cmap=SHADES, norm=shade, interpolation="none", aspect="auto")
     axes.set_axis_off()
 
     gap, middle = 0.06 * size / side, (size - 1) / 2
@@ -172,8 +180,8 @@ def _matrix(chart: MatrixChart) -> Figure:
         axes.text(at, size - 0.5 + gap, label, flat if upright else turned, size=points)
     inch = size / side
     x_at, y_at = size - 0.5 + (bottom - 0.06) * inch, -0.5 - (margin + 0.18) * inch
-    axes.text(middle, x_at, _shorten(chart.x_label, 50), ha="center", color=MUTED)
-    y_label = _shorten(chart.y_label, 40)
+    axes.text(middle, x_at, shorten(chart.x_label, 50), ha="center", color=MUTED)
+    y_label = shorten(chart.y_label, 40)
     axes.text(y_at, middle, y_label, ha="center", va="center", rotation=90, color=MUTED)
     if annotated:
         for (row, column), count in np.ndenumerate(counts):
@@ -182,16 +190,18 @@ def _matrix(chart: MatrixChart) -> Figure:
                 text = f"{count:,.0f}" if count.is_integer() or count >= 100 else f"{count:.1f}"
                 axes.text(column, row, text, ha="center", va="center_baseline", color=ink)
 
+    _shade_key(axes, side)
+    return _figure(axes)
+
+
+def _shade_key(axes: Axes, side: float) -> None:
     tall = min(1.0, 2.45 / side)
     key = axes.inset_axes((1 + 0.1 / side, 1 - tall, 0.08 / side, tall))
-    ticks = [0, 0.05, 0.25, 0.5, 1]
-    steps = np.linspace(0, 1, 64)
-    key.imshow(steps[:, None], cmap=image.get_cmap(), origin="lower", extent=(0, 1, 0, 1))
-    key.set_aspect("auto")
+    ramp = np.linspace(1, 0, 64)[:, None]
+    key.imshow(ramp, cmap=SHADES, extent=(0, 1, 0, 1), aspect="auto")
     key.set_axis_off()
-    for tick in ticks:
-        key.text(1.6, tick**0.5, f"{tick:.0%}", size=7.5, va="center_baseline", color=MUTED)
-    return _figure(axes)
+    for share in (0, 0.05, 0.25, 0.5, 1):
+        key.text(1.6, share**0.5, f"{share:.0%}", size=7.5, va="center_baseline", color=MUTED)
 
 
 def _axes(width: float, height: float, *, left: float, bottom: float, right: float) -> Axes:
@@ -228,34 +238,3 @@ def _tick(value: float, _position: int) -> str:
         if abs(value) >= max(unit, 1e4):
             return f"{value / unit:g}{suffix}"
     return f"{value:g}"
-
-
-def _columns(character: str) -> int:
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
-
-
-def _inches(labels: Iterable[str]) -> float:
-    """About the width of the widest label. The browser picks the font, so it cannot be exact."""
-    widths = (
-        sum(
-            0.125 if _columns(c) == 2 or c in "mwMW@%" else 0.088 if c.isupper() else 0.068
-            for c in label
-        )
-        for label in labels
-    )
-    return max(widths, default=0)
-
-
-def _one_line(text: str) -> str:
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
-
-
-def _shorten(label: str, most: int) -> str:
-    """Cut the middle out, since similar labels tend to differ at either end."""
-    label = _one_line(label)
-    most //= max(map(_columns, label), default=1)
-    return label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"
-
-
-def _wrap(text: str, width: int) -> str:
-    return textwrap.fill(_one_line(text), width, max_lines=3, placeholder="…")

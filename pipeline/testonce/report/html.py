@@ -58,7 +58,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        numbers=numbers, tables=tables, wording=wording, most_rows=outline.MOST_SHOWN_ROWS
+        numbers=numbers, tables=tables, wording=wording, preview_rows=outline.PREVIEW_ROWS
     )
     environment.filters["drawn"] = _drawn
     environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)

@@ -9,10 +9,11 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.font_manager import findfont, fontManager, get_font
-from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from testonce.core.section import Chart
 from testonce.report.charts import FONT_SIZE, INK, MUTED, draw
+from testonce.report.labels import wrap
 
 _FONT = "DejaVu Sans"  # ships with matplotlib
 _STYLE: dict[str, Any] = {
@@ -31,9 +32,11 @@ _STYLE: dict[str, Any] = {
     "axes.xmargin": 0.03,
     "legend.columnspacing": 1.2,
     "legend.labelspacing": 0.4,
-    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in
-       {"color": MUTED, "major.size": 0, "labelsize": FONT_SIZE - 0.5}.items()},
-}  # fmt: skip
+    "xtick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.color": MUTED,
+    "ytick.major.size": 0,
+}
 
 
 def to_svg(chart: Chart) -> str:
@@ -50,15 +53,15 @@ def to_svg(chart: Chart) -> str:
 
 
 def to_png(chart: Chart) -> bytes:
+    chart, fonts = _with_fonts(chart)
     data = io.BytesIO()
-    with _styled():
+    with _styled(), matplotlib.rc_context({"font.family": fonts}):
         figure = draw(chart)
-        title = figure.text(0.5, 1.02, " ".join(chart.title.split()), ha="center", size=10.5)
-        title.set_fontweight("bold")
-        for text in figure.findobj(Text):
-            if not text.get_text().isascii():
-                _find_fonts(text)
-        figure.savefig(data, format="png", dpi=130, bbox_inches="tight")
+        width, height = figure.get_size_inches()
+        title = wrap(chart.title, int(width * 11))
+        figure.text(0.5, 1 + 0.05 / height, title, ha="center", va="bottom", size=11)
+        frame = Bbox([[-0.1, -0.1], [width + 0.1, height + 0.35 + 0.2 * title.count("\n")]])
+        figure.savefig(data, format="png", dpi=130, bbox_inches=frame)
     return data.getvalue()
 
 
@@ -67,25 +70,21 @@ def _styled() -> Iterator[None]:
     """Our style alone, whatever the user's own matplotlib settings are."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # In SVG, glyphs are only measured; the browser has its own fonts.
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing from font|Matplotlib currently does not"
-        )
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
-def _find_fonts(text: Text) -> None:
-    """Fall back on installed fonts, and spell out a character that none has, rather than a box."""
-    families, missing = [_FONT], _lacking(findfont(_FONT), set(text.get_text()) - {"\n"})
+def _with_fonts(chart: Chart) -> tuple[Chart, list[str]]:
+    """Fall back on installed fonts. A character that none has is spelt out, not drawn as a box."""
+    stored = chart.model_dump_json()
+    fonts, missing = [_FONT], _lacking(findfont(_FONT), {c for c in stored if not c.isascii()})
     for font in fontManager.ttflist:
-        if not missing:
-            break
-        if font.name.startswith("Last Resort"):
-            continue
-        if (still := _lacking(font.fname, missing)) != missing:
-            families.append(font.name)
+        plain = font.weight == 400 and font.style == "normal" and "Last Resort" not in font.name
+        if missing and plain and (still := _lacking(font.fname, missing)) != missing:
+            fonts.append(font.name)
             missing = still
-    text.set_fontfamily(families)
-    text.set_text(text.get_text().translate({ord(c): ascii(c)[1:-1] for c in missing}))
+    spelt = stored.translate({ord(c): f"‹{ord(c):04X}›" for c in missing})
+    return type(chart).model_validate_json(spelt), fonts
 
 
 def _lacking(path: str, characters: set[str]) -> set[str]:

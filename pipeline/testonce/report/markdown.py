@@ -13,7 +13,7 @@ _MARKUP = re.compile(
     r"|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is inert
     r"|&(?=#?\w+;)"
     r"|:(?=//)|(?<=www)\.|(?<=\w)@"  # would become links
-    r"|^[-+>=]|^\d+[.)](?!\S)"  # would start a list, a quotation or a heading
+    r"|^>|^[-+](?![^- ])|^\d+[.)](?!\S)"  # would start a quotation, a list or a rule
 )
 
 
@@ -41,9 +41,7 @@ def table(source: Table) -> str:
     def text(cell: Cell) -> str:
         reason = cell.reason if isinstance(cell, Estimate) else None
         mark = f" <sup>{why.index(reason) + 1}</sup>" if reason else ""
-        return (
-            escape(cell_text(cell)).removeprefix("\\" if cell_text(cell)[:1] == "-" else "") + mark
-        )
+        return escape(cell_text(cell)) + mark
 
     rows = [
         [escape(column) for column in source.columns],

@@ -53,19 +53,11 @@ def signals_table(record: Record, evidence: Evidence) -> Table | None:
     if (group := weakest(record, groups)) is not None:
         watched.append((group, primary, groups[group]))
 
-    rows: list[list[Cell]] = []
-    for title, name, estimate in watched:
-        if (bounds := limits(estimate)) is not None:
-            low, high = map(number, bounds)
-            facts = record.metrics.get(name)
-            alerts = {
-                True: f"below {low}",
-                False: f"above {high}",
-                None: f"outside {low} to {high}",
-            }
-            rows.append(
-                [title, deployed(estimate), alerts[facts and facts.higher_is_better], estimate.n]
-            )
+    rows: list[list[Cell]] = [
+        [title, deployed(estimate), alert, estimate.n]
+        for title, name, estimate in watched
+        if (alert := _alert(record, name, estimate)) is not None
+    ]
     if not rows:
         return None
     note = (
@@ -76,23 +68,41 @@ def signals_table(record: Record, evidence: Evidence) -> Table | None:
     return Table(name="signals", title="Signals", columns=columns, rows=rows, note=note)
 
 
+def _alert(record: Record, name: str, estimate: Estimate) -> str | None:
+    """The limit in words. None if there is none that the metric could cross."""
+    if (bounds := limits(estimate)) is None or estimate.ci is None:
+        return None
+    facts = record.metrics.get(name)
+    higher_is_better = facts.higher_is_better if facts else None
+    sides = []
+    if higher_is_better is not False and not bounds[0] <= 0 <= estimate.ci[0]:
+        sides.append(f"below {number(bounds[0])}")
+    if higher_is_better is not True and not estimate.ci[1] <= 1 <= bounds[1]:
+        sides.append(f"above {number(bounds[1])}")
+    return " or ".join(sides) or None
+
+
 def retraining_rules(record: Record, evidence: Evidence) -> list[str]:
     rules = []
     primary = record.primary or ""
     title, estimate = wording.metric_title(record, primary), evidence.metrics.get(primary)
-    if estimate is not None and limits(estimate) is not None:
+    if estimate is not None and _alert(record, primary, estimate) is not None:
         rules.append(
             f"Retrain when {title} is past its limit on two samples in a row, each of about "
             f"{counted(estimate.n, 'newly labelled row')}."
         )
-    baselines = {
-        name: found[primary] for name, found in evidence.systems.items() if primary in found
+    else:
+        rules.append("These rows are too few, or too alike, to set a limit for retraining.")
+    beaten = {
+        c.b: evidence.systems[c.b][primary]
+        for c in evidence.comparisons
+        if (c.a, c.metric, c.verdict) == ("model", primary, "better")
+        and primary in evidence.systems.get(c.b, {})
     }
-    baselines.pop("model", None)
-    if record.system is not None and (best := weakest(record, baselines, best=True)) is not None:
+    if (best := weakest(record, beaten, best=True)) is not None:
         rules.append(
-            f"Withdraw the model if {title} is no better than {number(baselines[best].value)}, "
-            f"which the baseline {best} reaches."
+            f"At {title} {number(beaten[best].value)} the model has lost its whole gain over the "
+            f"baseline “{best}”: retrain at once, or withdraw it."
         )
     rules.append(
         "Without labels, watch the share of each prediction, missing values and unseen categories. "

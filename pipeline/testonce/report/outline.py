@@ -6,7 +6,8 @@ from testonce.core.record import Record
 from testonce.core.section import Section, Table
 from testonce.report import tables, wording
 
-MOST_SHOWN_ROWS = 100
+MOST_WHOLE_ROWS = 100
+PREVIEW_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Part:
 
     def csv_path(self, table: Table) -> str | None:
         """Where a sheet, or a table too long to show whole, is written."""
-        if table.sheet or len(table.rows) > MOST_SHOWN_ROWS:
+        if table.sheet or len(table.rows) > MOST_WHOLE_ROWS:
             return f"tables/{self.file_stem(table.name)}.csv"
         return None
 

@@ -36,6 +36,7 @@ _AFTER_A_CUE = re.compile(
 )
 _ORDINARY = re.compile(
     r"\d+0{5}"  # a round figure
+    r"|0\d{7,8}"  # a code or a date, with a leading zero
     r"|[+-]?\d+\.\d+"  # a decimal
     r"|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d\d{0,6}"  # 20240131, with or without the time
     r"|(?:(?:19|20)\d\d[ .-]?){2,}"  # years

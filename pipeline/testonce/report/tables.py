@@ -6,9 +6,10 @@ from testonce.core.estimate import Comparison, Estimate
 from testonce.core.record import Evidence, Record
 from testonce.core.section import Cell, Table
 from testonce.report.numbers import UNDEFINED, estimate_text, interval_text, number, signed
-from testonce.report.wording import metric_title, partition_title
+from testonce.report.wording import metric_title, moment, partition_title
 
 MOST_COMPARED_METRICS = 5
+_ARROWS = {True: "\N{NO-BREAK SPACE}↑", False: "\N{NO-BREAK SPACE}↓", None: ""}
 
 
 def cell_text(cell: Cell) -> str:
@@ -55,7 +56,7 @@ def metrics_table(record: Record, partition: str) -> Table:
         better = facts.higher_is_better if facts else None
         rows.append(
             [
-                metric_title(record, name) + {True: " ↑", False: " ↓", None: ""}[better],
+                metric_title(record, name) + _ARROWS[better],
                 metrics[name],
                 *([metrics[name].sd] if varies else []),
                 *(record.evidence[other].metrics.get(name) for other in others),
@@ -147,7 +148,7 @@ def looks_table(record: Record) -> Table | None:
         rows=[
             [
                 at,
-                look.when,
+                moment(look.when),
                 look.who,
                 "this run" if look.run_id == record.run_id else look.run_id,
                 look.reason,

@@ -15,6 +15,12 @@ from testonce.report.tables import difference_text
 
 Tone = Literal["good", "caution", "bad", "neutral"]
 MOST_GAINS = 3
+_RELATIONS: dict[str, tuple[Tone, str]] = {
+    "better": ("good", "better than"),
+    "worse": ("bad", "worse than"),
+    "not distinguishable": ("caution", "not distinguishable from"),
+    "undefined": ("neutral", "not comparable with"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,11 @@ class Score:
 
 def score(record: Record) -> Score | None:
     partition, primary = record.partition, record.primary
-    if partition is None or primary not in record.evidence[partition].metrics:
+    if partition is None or primary is None or primary not in record.evidence[partition].metrics:
         return None
-    assert primary is not None
     estimate = record.evidence[partition].metrics[primary]
     details = [
-        estimate.reason
-        and wording.sentence(wording.heading(estimate.reason[:1]) + estimate.reason[1:]),
+        estimate.reason and wording.sentence(f"Note: {estimate.reason}"),
         wording.seeds_text(record, estimate),
         wording.first_seed_text(record, estimate),
         wording.selection_caveat(record) if partition == "validation" else None,
@@ -72,14 +76,6 @@ def _gain(record: Record, comparison: Comparison) -> Claim:
     if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
         details.append(f"These rows could reliably show {number(comparison.detectable)} or more.")
     return Claim(tone, headline, details)
-
-
-_RELATIONS: dict[str, tuple[Tone, str]] = {
-    "better": ("good", "better than"),
-    "worse": ("bad", "worse than"),
-    "not distinguishable": ("caution", "not distinguishable from"),
-    "undefined": ("neutral", "not comparable with"),
-}
 
 
 def protocol(record: Record) -> Claim:

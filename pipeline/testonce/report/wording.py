@@ -1,5 +1,7 @@
 """Names and sentences that the report and the card share."""
 
+from datetime import datetime
+
 from testonce.core.errors import listing
 from testonce.core.estimate import Estimate
 from testonce.core.finding import Finding
@@ -25,6 +27,15 @@ def heading(key: str) -> str:
 def sentence(text: str) -> str:
     text = text.strip()
     return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def moment(written: str) -> str:
+    """An ISO time to the minute, and anything else as it is."""
+    try:
+        time = datetime.fromisoformat(written)
+    except ValueError:
+        return written
+    return f"{time:%Y-%m-%d %H:%M %Z}".rstrip() if "T" in written else written
 
 
 def metric_title(record: Record, name: str) -> str:
@@ -54,7 +65,7 @@ def rows_text(record: Record, partition: str) -> str:
 
 
 def selection_caveat(record: Record) -> str:
-    tried = f", of {counted(record.system.systems_tried, 'system')} tried" if record.system else ""
+    tried = f" ({counted(record.system.systems_tried, 'system')} tried)" if record.system else ""
     return f"Validation rows were used for selection{tried}, so their scores may flatter."
 
 

@@ -1,0 +1,134 @@
+from html import unescape
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from statsmodels.stats.proportion import proportion_confint
+
+from testonce.config.report import CardSettings
+from testonce.core.estimate import Estimate
+from testonce.core.record import Evidence
+from testonce.core.section import Table
+from testonce.report import markdown, monitoring
+from testonce.report.card import render_card
+from tests.report import records
+from tests.report.records import AWKWARD, changed
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def card(record, **stated):
+    _, metadata, body = render_card(record, CardSettings(**stated)).split("---\n", 2)
+    return yaml.safe_load(metadata), body
+
+
+def test_the_front_matter_lists_the_defined_metrics_of_the_test_set():
+    metadata, _ = card(records.at_test(), license="Apache-2.0")
+    assert metadata["license"] == "apache-2.0"
+    (result,) = metadata["model-index"][0]["results"]
+    assert result["task"] == {"type": "classification"}
+    assert result["dataset"] == {"type": "churn", "name": "churn.csv", "split": "test"}
+    assert {m["type"]: m["value"] for m in result["metrics"]} == {
+        name: value for name, (_, _, value) in records.METRICS.items()
+    }
+
+
+def test_the_front_matter_claims_no_more_than_is_known():
+    (result,) = card(records.at_freeze())[0]["model-index"][0]["results"]
+    assert result["dataset"]["split"] == "validation"
+    assert result["metrics"][0]["name"] == "ROC-AUC (used for selection)"
+    assert card(records.blocked())[0].keys() == {"tags"}
+    metadata, _ = card(records.blocked(), license="Internal use only")
+    assert (metadata["license"], metadata["license_name"]) == ("other", "internal-use-only")
+
+
+def test_the_card_covers_what_a_reviewer_asks():
+    _, body = card(records.at_test())
+    for expected in [
+        "**ROC-AUC 0.925 (0.918 to 0.932)** on 7,327 test rows", "seed 0, which scores 0.923",
+        "stratified by the target", "2 cores", "6.200 ms", "| group_overlap | not applicable |",
+        "opened once", "classes are about balanced", "Positive class: leaves", "from 0.38",
+        "74 are flagged wrongly", "| (missing) | 1,197 |", "within 0.01", "94% of predictions",
+        "- Recall is 0.14 lower", "only one class", "| ROC-AUC | 0.923 | below 0.913 |",
+        "At ROC-AUC 0.903 the model has lost its whole gain",
+    ]:  # fmt: skip
+        assert expected in body
+    assert "charged twice" not in body
+
+
+def test_what_nobody_stated_is_marked():
+    assert card(records.at_test())[1].count("*not stated*") == len(CardSettings.model_fields)
+    stated = {name: f"some {name} words" for name in CardSettings.model_fields}
+    _, body = card(records.at_test(), **stated)
+    assert "not stated" not in body
+    assert all(words in body for words in stated.values())
+
+
+def test_the_card_stays_short_and_keeps_the_weakest_group():
+    record = records.at_test([f"class {n}" for n in range(77)], [f"group {n}" for n in range(60)])
+    _, body = card(record)
+    assert len(body.splitlines()) < 170
+    assert "| group 59 |" in body
+    assert "52 more groups" in body
+
+
+def test_an_analysis_that_did_not_run_says_so():
+    record = records.at_test()
+    evidence = record.evidence["test"]
+    only = {"robustness": evidence.sections["shift"]}
+    _, body = card(
+        changed(record, evidence={"test": changed(evidence, sections=only, subgroups={})})
+    )
+    assert "## Calibration\n\nNot analysed" in body
+    assert "## Robustness\n\n**Failed.** MemoryError" in body
+    assert "## Subgroups\n\nNone were audited" in body
+
+
+def test_a_nested_estimate_leads_and_the_analyses_are_marked_as_validation():
+    record = records.at_freeze()
+    nested = Evidence(n=300, metrics={"roc_auc": records.estimate(0.9, n=300)})
+    _, body = card(changed(record, evidence=record.evidence | {"nested": nested}))
+    assert "0.900 (0.893 to 0.907)** on 300 rows, by nested cross-validation" in body
+    assert "## Calibration\n\nAnalysed on validation rows" in body
+
+
+def test_users_text_stays_text():
+    metadata, body = card(records.awkward(), limits=AWKWARD)
+    assert metadata["model-index"][0]["name"] == " ".join(AWKWARD)
+    page = PARSER.render(body)
+    assert "<script" not in page
+    assert "<a " not in page
+    for text in AWKWARD:
+        assert f"<li>{text}</li>" in unescape(page)
+
+
+marks = st.lists(st.sampled_from([*"\\`*_[]()<>|$~#&;!-+=.:/@ \n1ab", "&lt;", "<b>", "---"]))
+
+
+@settings(max_examples=300)
+@given(marks.map("".join).filter(str.strip))
+def test_any_text_survives_markdown(text):
+    plain = " ".join(text.split())
+    table = markdown.table(Table(name="t", title="", columns=[text], rows=[[text]]))
+    for source, times in [(markdown.escape(text), 1), (markdown.bullets([text]), 1), (table, 2)]:
+        inline = [token.children for token in PARSER.parse(source) if token.type == "inline"]
+        assert [[(t.type, t.content) for t in run] for run in inline] == [[("text", plain)]] * times
+
+
+def test_monitoring_limits_hold_about_95_per_cent_of_unchanged_samples():
+    rows, inside = 800, []
+    for measured, new in np.random.default_rng(0).binomial(rows, 0.8, (2000, 2)):
+        ci = proportion_confint(measured, rows, method="wilson")
+        low, high = monitoring.limits(Estimate(value=measured / rows, ci=ci, n=rows))
+        inside.append(low <= new / rows <= high)
+    assert np.mean(inside) == pytest.approx(0.95, abs=0.015)
+
+
+def test_no_limit_is_given_that_could_never_be_crossed():
+    vague = Estimate(value=0.3, ci=(0.02, 0.7), n=8)
+    evidence = Evidence(n=8, metrics={"roc_auc": vague})
+    assert monitoring.signals_table(records.at_test(), evidence) is None
+    assert "too few" in monitoring.retraining_rules(records.at_test(), evidence)[0]

@@ -1,0 +1,108 @@
+import pytest
+
+from testonce.core.estimate import Comparison
+from testonce.core.finding import Finding
+from testonce.report import verdict
+from tests.report import records
+from tests.report.records import changed
+
+
+def with_checks(*statuses):
+    checks = {f"check{n}": Finding(status=s, message="Seen.") for n, s in enumerate(statuses)}
+    return changed(records.at_test(), checks=checks)
+
+
+@pytest.mark.parametrize(
+    ("statuses", "tone", "headline"),
+    [
+        (["passed", "not_applicable"], "good", "The protocol held"),
+        (["passed", "warning"], "caution", "The protocol held, with reservations"),
+        (["passed", "allowed"], "caution", "The protocol held, with reservations"),
+        (["passed", "error"], "caution", "The protocol could not be confirmed"),
+        (["not_applicable"], "caution", "The protocol could not be confirmed"),
+        ([], "caution", "The protocol could not be confirmed"),
+        (["passed", "failed"], "bad", "The protocol did not hold"),
+    ],
+)
+def test_only_checks_that_passed_count_for_the_protocol(statuses, tone, headline):
+    claim = verdict.protocol(with_checks(*statuses))
+    assert (claim.tone, claim.headline) == (tone, headline)
+
+
+def test_a_reopened_test_set_is_a_reservation_but_fresh_rows_are_not():
+    record = records.at_test()
+
+    def after(second):
+        looks = [records.look(run_id="earlier"), second]
+        return verdict.protocol(changed(record, test_set=changed(record.test_set, looks=looks)))
+
+    reopened = after(records.look("a label was wrong"))
+    assert reopened.tone == "caution"
+    assert "2 looks. Reopened because: “a label was wrong”" in reopened.details[-1]
+    assert after(records.look()).tone == "good"
+
+
+def test_scoring_without_a_split_says_that_none_was_checked():
+    assert verdict.protocol(records.scored()).headline == "No split was checked"
+    assert verdict.score(records.scored()).rows == "7,327 scored rows"
+
+
+def test_the_command_to_test_is_offered_only_where_it_would_work():
+    frozen = records.at_freeze()
+    assert verdict.next_command(frozen) == f"testonce test {records.RUN_ID}"
+    spent = changed(frozen, stopped="The test set is spent.")
+    untestable = changed(frozen, data=changed(frozen.data, rows={"train": 9, "test": 0}))
+    for record in (spent, untestable, records.at_test(), records.blocked(), records.scored()):
+        assert verdict.next_command(record) is None
+
+
+def test_validation_scores_are_labelled_as_used_for_selection():
+    assert "used for selection (20 systems tried)" in verdict.score(records.at_freeze()).details[-1]
+    assert "selection" not in " ".join(verdict.score(records.at_test()).details)
+
+
+def test_seeds_are_described_by_their_spread_or_as_making_no_difference():
+    record = records.at_test()
+    assert verdict.score(record).details == [
+        "Mean of 5 seeds, sd 0.002.",
+        "The model to deploy is that of seed 0, which scores 0.923.",
+    ]
+    fixed = changed(record, system=changed(record.system, deterministic=True))
+    assert verdict.score(fixed).details == ["The model is deterministic: no seed changes it."]
+
+
+def test_a_baseline_that_is_not_beaten_comes_first():
+    record = records.at_test()
+    evidence = record.evidence["test"]
+    tie = Comparison(
+        a="model",
+        b="rules",
+        metric="roc_auc",
+        difference=0.03,
+        ci=(-0.01, 0.07),
+        detectable=0.06,
+        verdict="not distinguishable",
+    )
+    evidence = changed(
+        evidence, comparisons=[*evidence.comparisons, tie, changed(tie, metric="f1")]
+    )
+    gains = verdict.gains(changed(record, evidence={"test": evidence}))
+    assert [(gain.tone, gain.headline) for gain in gains] == [
+        ("caution", "Not distinguishable from rules"),
+        ("good", "Better than small model"),
+        ("good", "Better than majority"),
+    ]
+    assert "0.060" in gains[0].details[-1]
+
+
+def test_every_analysis_is_heard_once_before_any_is_heard_twice():
+    found = [highlight.text for highlight in verdict.findings(records.at_test())]
+    assert [text.split()[0] for text in found] == [
+        "Recall",
+        "Errors",
+        "Missing",
+        "The",
+        "Errors",
+        "Two",
+    ]
+    assert "“Shift” failed" in found[3]
