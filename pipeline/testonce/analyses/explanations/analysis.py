@@ -1,0 +1,128 @@
+"""Putting the explanations together, headed by which of them can be believed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.explanations.checks import DEPTH, STABLE, Check
+from testonce.analyses.explanations.local import explain_rows
+from testonce.analyses.explanations.permutation import permutation_importance
+from testonce.analyses.explanations.vocabulary import Vocabulary, word_reliance
+from testonce.analyses.phrases import note
+from testonce.analyses.probing.answers import Answers, support_name
+from testonce.analyses.probing.asking import Subject, without_model
+from testonce.analyses.probing.wording import joined
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.section import Highlight, Section, Table
+
+_TITLE = "Explanations"
+_NOT_CAUSAL = (
+    "None of this is causal. It shows what the model responds to, not what brings the outcome "
+    "about, and acting on a feature need not change anything in the world."
+)
+
+
+def explanations(context: Context[Answers]) -> Section:
+    """What the deployed model's decisions rest on, by methods that are each put to the test."""
+    if context.probe is None:
+        return without_model(_TITLE)
+    subject, rng = Subject(context, context.probe), np.random.default_rng(0)
+    fixed = _fixed(subject)
+    importance = permutation_importance(subject, rng)
+    vocabulary = Vocabulary(subject)
+    words = [word_reliance(subject, vocabulary)] if subject.roles.named("text") else []
+    local, checks = explain_rows(subject, importance.ranked, vocabulary, fixed, rng)
+    checks = [*([importance.check] if importance.check else []), *checks]
+
+    overall, sections = [importance.section, *words], [importance.section, *words, *local]
+    if all(section.status != "done" for section in sections):
+        reasons = [paragraph for section in sections for paragraph in section.text]
+        return Section(title=_TITLE, status="not_applicable", text=reasons)
+    highlights = [highlight for section in sections for highlight in section.highlights]
+    if checks and all(check.faults for check in checks):
+        text = "No explanation of this model passes its checks, so do not rely on any of them."
+        highlights.append(Highlight(text=text, level="note"))
+    paragraphs = [
+        note(*(paragraph for section in overall for paragraph in section.text)),
+        _trust(checks),
+        *(paragraph for section in local for paragraph in section.text),
+        _NOT_CAUSAL,
+    ]
+    return Section(
+        title=_TITLE,
+        text=[paragraph for paragraph in paragraphs if paragraph],
+        highlights=highlights,
+        charts=[chart for section in sections for chart in section.charts],
+        tables=[
+            *([_table(subject, checks)] if checks else []),
+            *(table for section in sections for table in section.tables),
+        ],
+    )
+
+
+def _fixed(subject: Subject[Answers]) -> list[str]:
+    features, fixed = subject.roles.named(), subject.context.settings.explanations.fixed
+    if fixed is None:
+        return [name for name in subject.roles.subgroups if name in features]
+    for name in fixed:
+        if name not in subject.context.rows.frame.columns:
+            raise InputError(
+                f"analyses.explanations.fixed: there is no column {name!r}. "
+                f"{did_you_mean(name, features)}"
+            )
+    return [name for name in fixed if name in features]
+
+
+def _trust(checks: Sequence[Check]) -> str | None:
+    passed = [check.method for check in checks if check.passed]
+    failed = [f"{check.method} ({joined(check.faults)})" for check in checks if check.faults]
+    unchecked = [check.method for check in checks if not check.passed and not check.faults]
+    return note(
+        f"Faithful to the model and stable: {joined(passed)}." if passed else None,
+        f"Do not trust: {joined(failed)}." if failed else None,
+        f"Could not be checked: {joined(unchecked)}." if unchecked else None,
+    )
+
+
+def _table(subject: Subject[Answers], checks: Sequence[Check]) -> Table:
+    support = support_name(subject.context.outputs.seeds[0])
+    return Table(
+        name="explanation_checks",
+        title="Can each method be believed?",
+        columns=[
+            "Method",
+            "Top deleted",
+            "Random deleted",
+            "Advantage",
+            "Across seeds",
+            "After a small change",
+            "Verdict",
+        ],
+        rows=[
+            [
+                check.method,
+                check.faithfulness.top,
+                check.faithfulness.random,
+                check.faithfulness.advantage,
+                check.across_seeds,
+                check.after_change,
+                check.verdict,
+            ]
+            for check in checks
+        ],
+        note=note(
+            f"Faithfulness: the fall in the {support} from deleting the top 1 to {DEPTH} features "
+            "or words, against random ones. The advantage's interval must lie above 0.",
+            "Stability: the correlation with a second explanation, or the share of counterfactuals "
+            f"that still work. It must reach {STABLE}.",
+            "No seed changes this model, so only each method's own draws were varied."
+            if subject.other_seed is None
+            else None,
+            *(
+                f"{check.method} has a median R² of {check.fit:.2f} on held-out neighbours."
+                for check in checks
+                if check.fit is not None
+            ),
+        ),
+    )

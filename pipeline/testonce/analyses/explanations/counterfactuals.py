@@ -1,0 +1,123 @@
+"""Counterfactuals: the few changes to a row that would have changed its decision."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.explanations.checks import nudged
+from testonce.analyses.explanations.deletions import Deletions
+from testonce.analyses.phrases import note, percent
+from testonce.analyses.probing.answers import decision_names, same_decision
+from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, edited, search
+from testonce.analyses.probing.wording import joined, shown_edits, shown_row
+from testonce.core.arrays import Floats
+from testonce.core.section import Section, Table
+
+METHOD = "Counterfactuals"
+VALUES_TRIED = 5
+
+_EXAMPLES = 6
+
+
+@dataclass(frozen=True)
+class Counterfactuals:
+    section: Section
+    found: list[Found]
+    rankings: list[Floats]
+    """For each row, its parts by how early the search changed them; NaN for fixed ones."""
+    across_seeds: float | None = None
+    """The share that still changes the decision under another seed's model."""
+    after_change: float | None = None
+
+
+def counterfactuals(deletions: Deletions, fixed: Collection[str]) -> Counterfactuals:
+    subject, frame = deletions.subject, deletions.frame
+    found = search(subject, frame, deletions.answers, _candidates(deletions, fixed))
+    rankings = [_ranking(deletions.parts(row), end, fixed) for row, end in enumerate(found)]
+    rows = np.flatnonzero([end.flipped for end in found])
+    leaving = f", leaving {joined(list(fixed))} alone" if fixed else ""
+    if not len(rows):
+        text = f"No counterfactual was found within {MOST_EDITS} changes{leaving}."
+        return Counterfactuals(Section(title=METHOD, text=[text]), found, rankings)
+
+    edits, reference = [found[row].edits for row in rows], deletions.answers.take(rows)
+    starts = [frame.iloc[rows], nudged(subject, frame.iloc[rows])]
+    ends = [edited(start, edits) for start in starts if start is not None]
+    became, *after_change = subject.ask_each(ends)
+    reseeded = [] if subject.other_seed is None else [subject.ask(ends[0], subject.other_seed)]
+    across_seeds, still = (
+        float(1 - same_decision(runs[0], reference).mean()) if runs else None
+        for runs in (reseeded, after_change)
+    )
+
+    text = f"For {percent(len(rows) / len(frame))} of {len(frame)} rows, at most {MOST_EDITS} "
+    text += f"changes bring another decision{leaving}."
+    changed = Counter(edit.part.column for row in edits for edit in row if edit.part.word is None)
+    if changed:
+        text += f" They most often change {joined([name for name, _ in changed.most_common(2)])}."
+    table = Table(
+        name="counterfactuals",
+        title="What would have changed the decision",
+        columns=["Row", "Input", "Decision", "Changes", "Becomes"],
+        rows=[
+            [
+                int(frame.index[row]),
+                shown_row(frame.iloc[row], (edit.part.column for edit in found[row].edits)),
+                decision_names(reference)[place],
+                shown_edits(frame.iloc[row], found[row].edits),
+                decision_names(became)[place],
+            ]
+            for place, row in enumerate(rows[:_EXAMPLES])
+        ],
+        note=note(
+            "The search is greedy, so a smaller change may exist.",
+            "New values come from the training rows, but their combination may be impossible."
+            if changed
+            else None,
+        ),
+        quotes_rows=True,
+    )
+    section = Section(title=METHOD, text=[text], tables=[table])
+    return Counterfactuals(section, found, rankings, across_seeds, still)
+
+
+def _candidates(deletions: Deletions, fixed: Collection[str]) -> list[list[Edit]]:
+    candidates = [
+        [Edit(word, "") for word in words if word.column not in fixed] for words in deletions.words
+    ]
+    categories = deletions.subject.roles.named("category")
+    for name in deletions.columns:
+        known = deletions.subject.typical[name].dropna().sort_values()
+        if name in fixed or known.empty:
+            continue
+        cells = deletions.frame[name]
+        for value in _common(known) if name in categories else _spread(known):
+            sizes = np.ones(len(cells)) if name in categories else _distances(known, cells, value)
+            for row in np.flatnonzero(cells.ne(value)):
+                candidates[row].append(Edit(Part(name), value, sizes[row]))
+    return candidates
+
+
+def _common(known: "pd.Series[Any]") -> list[Any]:
+    return known.value_counts().index[:VALUES_TRIED].to_list()
+
+
+def _spread(known: "pd.Series[Any]") -> list[Any]:
+    """Values across the range. Distinct ones, or a mostly-zero column would offer only zero."""
+    distinct = known.drop_duplicates()
+    places = np.round(np.linspace(0.05, 0.95, VALUES_TRIED) * (len(distinct) - 1))
+    return distinct.iloc[np.unique(places.astype(np.intp))].to_list()
+
+
+def _distances(known: "pd.Series[Any]", cells: "pd.Series[Any]", value: Any) -> Floats:
+    """The share of training rows that lie between each cell and the value."""
+    return np.asarray(np.abs(known.searchsorted(cells) - known.searchsorted(value)) / len(known))
+
+
+def _ranking(parts: Sequence[Part], end: Found, fixed: Collection[str]) -> Floats:
+    order = {edit.part: MOST_EDITS - place for place, edit in enumerate(end.edits)}
+    return np.array([np.nan if part.column in fixed else order.get(part, 0.0) for part in parts])

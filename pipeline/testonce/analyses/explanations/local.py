@@ -1,0 +1,211 @@
+"""Explaining single decisions by several methods, and checking each method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from testonce.analyses.explanations import counterfactuals as cf
+from testonce.analyses.explanations.checks import Check, agreement, faithfulness, nudged
+from testonce.analyses.explanations.deletions import Deletions, stand_ins
+from testonce.analyses.explanations.methods import (
+    Attribution,
+    Method,
+    attribute,
+    kernel_shap,
+    occlusion,
+    surrogate,
+)
+from testonce.analyses.explanations.vocabulary import Vocabulary
+from testonce.analyses.probing.answers import Answers, decision_names, support_name
+from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
+from testonce.analyses.probing.search import Part
+from testonce.analyses.probing.wording import shown, shown_edits, shown_row
+from testonce.analyses.probing.words import distinct_words
+from testonce.core.arrays import Floats
+from testonce.core.section import Cell, Section, Table
+
+_TITLE = "Single decisions"
+_MOST_ROWS = 40
+_MOST_COLUMNS = 20
+_MOST_WORDS = 16
+_SECONDS = 1.3
+_RERUN = 0.3
+"""The share of the rows that are explained again to see whether the explanation is stable."""
+_EXAMPLES = 6
+_SHEET_ROWS = 20
+_LISTED = 15
+
+
+def explain_rows(
+    subject: Subject[Answers],
+    features: Sequence[str],
+    vocabulary: Vocabulary,
+    fixed: Sequence[str],
+    rng: Generator,
+) -> tuple[list[Section], list[Check]]:
+    """`features` come most important first, since only so many can be explained."""
+    deletions = _chosen(subject, features, vocabulary)
+    if isinstance(deletions, str):
+        text = f"Single decisions are not explained: {deletions}."
+        return [Section(title=_TITLE, status="not_applicable", text=[text])], []
+    methods: dict[str, Method] = {"Occlusion": occlusion, "Local surrogate": surrogate}
+    if subject.context.settings.explanations.shap:
+        methods["SHAP"] = kernel_shap
+
+    attributions = attribute(deletions, methods, rng)
+    values = _values(attributions)
+    few = deletions.first(max(round(_RERUN * len(deletions)), FEWEST_ROWS))
+    reseeded = _values(attribute(replace(few, seed=subject.other_seed), methods, rng))
+    changed = nudged(subject, few.frame)
+    moved = {} if changed is None else _values(attribute(replace(few, frame=changed), methods, rng))
+    contrary = cf.counterfactuals(deletions, fixed)
+    faithful = faithfulness(deletions, {**values, cf.METHOD: contrary.rankings}, rng)
+    checks = [
+        Check(
+            name,
+            faithful[name],
+            across_seeds=agreement(values[name], reseeded[name]),
+            after_change=agreement(values[name], moved.get(name, [])),
+            fit=_median_fit(attributions[name]),
+        )
+        for name in methods
+    ]
+    best = max(checks, key=lambda c: (c.passed, c.faithfulness.advantage.value or 0.0))
+    tables = [
+        *_averages(deletions, values),
+        _examples(deletions, values[best.method], best),
+        _sheet(deletions, values[best.method], best.method, contrary),
+    ]
+    if any(end.flipped for end in contrary.found):
+        checks.append(
+            Check(cf.METHOD, faithful[cf.METHOD], contrary.across_seeds, contrary.after_change)
+        )
+    return [Section(title=_TITLE, tables=tables), contrary.section], checks
+
+
+def _chosen(
+    subject: Subject[Answers], features: Sequence[str], vocabulary: Vocabulary
+) -> Deletions | str:
+    """The rows to explain and their parts, or the reason why there are none."""
+    texts = subject.roles.named("text")
+    columns = [name for name in features if name not in texts][:_MOST_COLUMNS]
+    parts = len(columns) + min(subject.letters / 5, _MOST_WORDS)
+    attributing = (3 * parts + 17) * (1 + 2 * _RERUN) + 30
+    variants = attributing * stand_ins(subject, columns) + 2 * cf.VALUES_TRIED * len(columns)
+    count = subject.context.settings.explanations.rows
+    count = count or subject.affordable(_SECONDS, variants=variants + 2 * parts, most=_MOST_ROWS)
+    if count < FEWEST_ROWS:
+        return "the rows are too long for the default budget; set analyses.explanations.rows"
+
+    frame, sample = subject.draw(count)
+    answers = subject.ask(frame)
+    words = []
+    for row, decision in enumerate(decision_names(answers)):
+        own = [Part(name, word) for name in texts for word in distinct_words(frame[name].iloc[row])]
+        if len(own) > _MOST_WORDS:
+            own = sorted(own, key=lambda word: -vocabulary.association(word, decision))
+        words.append(own[:_MOST_WORDS])
+    rows = np.flatnonzero([bool(columns or own) for own in words])
+    if not len(rows):
+        return "their texts have no words"
+    kept = [words[row] for row in rows]
+    return Deletions(
+        subject, frame.iloc[rows], sample.units[rows], answers.take(rows), columns, kept
+    )
+
+
+def _values(attributions: Mapping[str, Sequence[Attribution]]) -> dict[str, list[Floats]]:
+    return {name: [row.values for row in rows] for name, rows in attributions.items()}
+
+
+def _median_fit(attributions: Sequence[Attribution]) -> float | None:
+    fits = [row.fit for row in attributions if row.fit is not None]
+    return float(np.median(fits)) if fits else None
+
+
+def _averages(deletions: Deletions, values: Mapping[str, Sequence[Floats]]) -> list[Table]:
+    columns = deletions.columns
+    if not columns:
+        return []
+    sizes = np.abs([[row[: len(columns)] for row in rows] for rows in values.values()]).mean(axis=1)
+    largest = np.argsort(-sizes[0], kind="stable")[:_LISTED]
+    return [
+        Table(
+            name="attributions",
+            title="Typical size of each feature's attribution",
+            columns=["Feature", *values],
+            rows=[[columns[place], *sizes[:, place].tolist()] for place in largest],
+            note=(
+                f"The mean absolute effect on the {support_name(deletions.answers)} over "
+                f"{len(deletions)} rows, when training values stand in for the feature."
+            ),
+        )
+    ]
+
+
+def _reasons(deletions: Deletions, row: int, values: Floats, most: int = 3) -> str | None:
+    """The parts with the largest positive values, in words."""
+    cells, parts, reasons = deletions.frame.iloc[row], deletions.parts(row), []
+    for place in np.argsort(-values, kind="stable")[:most]:
+        column, word = parts[place]
+        if values[place] > 0:
+            named = shown_row(cells, [column]) if word is None else f"“{shown(word)}”"
+            reasons.append(f"{named} ({values[place]:.2g})")
+    return "; ".join(reasons) or None
+
+
+def _examples(deletions: Deletions, values: Sequence[Floats], check: Check) -> Table:
+    texts, frame = deletions.subject.roles.named("text"), deletions.frame
+    return Table(
+        name="explained_rows",
+        title=f"Single decisions: {check.method}",
+        columns=["Row", *(["Text"] if texts else []), "Decision", "For it", "Against it"],
+        rows=[
+            [
+                int(frame.index[row]),
+                *([shown_row(frame.iloc[row], texts)] if texts else []),
+                decision_names(deletions.answers)[row],
+                _reasons(deletions, row, values[row]),
+                _reasons(deletions, row, -values[row], most=1),
+            ]
+            for row in range(min(_EXAMPLES, len(deletions)))
+        ],
+        note=(
+            f"Random rows, by the method that did best in the checks ({check.verdict}). In "
+            f"brackets is the effect on the {support_name(deletions.answers)}."
+        ),
+        quotes_rows=True,
+    )
+
+
+def _sheet(
+    deletions: Deletions, values: Sequence[Floats], method: str, contrary: cf.Counterfactuals
+) -> Table:
+    inputs = [*deletions.subject.roles.named("text"), *deletions.columns]
+    rows: list[list[Cell]] = []
+    for row in range(min(_SHEET_ROWS, len(deletions))):
+        cells, end = deletions.frame.iloc[row], contrary.found[row]
+        case: list[Cell] = [
+            int(deletions.frame.index[row]),
+            shown_row(cells, inputs, longest=2000),
+            decision_names(deletions.answers)[row],
+        ]
+        if reasons := _reasons(deletions, row, values[row]):
+            rows.append([*case, method, f"Because of {reasons}", "", ""])
+        if end.flipped:
+            edits = shown_edits(cells, end.edits)
+            rows.append([*case, cf.METHOD, f"Would differ after: {edits}", "", ""])
+    return Table(
+        name="plausibility",
+        title="Plausibility sheet",
+        columns=["row", "input", "decision", "method", "explanation", "plausibility", "comment"],
+        rows=rows,
+        note=(
+            "For a domain expert. Rate each explanation from 1 (no expert would reason so) to 5 "
+            "(an expert would). A faithful explanation that is implausible points at the model."
+        ),
+        quotes_rows=True,
+        sheet=True,
+    )

@@ -1,0 +1,1 @@
+"""What the analyses share that ask the model about changed rows."""

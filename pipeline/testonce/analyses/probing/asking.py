@@ -1,0 +1,115 @@
+"""Choosing as many rows as are affordable, and asking the model about them in few calls."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Generic
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Context, Probe
+from testonce.core.arrays import Ints
+from testonce.core.outputs import P, Sample
+from testonce.core.section import Section
+from testonce.data.rows import Roles
+from testonce.metrics.metric import Metric
+
+FEWEST_ROWS = 5
+"""Below this, a test is not worth reporting."""
+
+_WANTED_ROWS = 30
+_STRETCH = 4  # how far a budget gives way to reach _WANTED_ROWS
+_TYPICAL_ROWS = 1000
+
+
+def without_model(title: str) -> Section:
+    reason = "This needs the model itself, to ask it about other rows; here are only predictions."
+    return Section(title=title, status="not_applicable", text=[reason])
+
+
+@dataclass(frozen=True)
+class Subject(Generic[P]):
+    """The system under study, with the rows that it is asked about."""
+
+    context: Context[P]
+    probe: Probe[P]
+
+    @property
+    def roles(self) -> Roles:
+        return self.context.rows.roles
+
+    @property
+    def metric(self) -> Metric[P]:
+        return self.context.metrics[self.context.primary]
+
+    @property
+    def other_seed(self) -> int | None:
+        """A seed besides the deployed one, if seeds change the system."""
+        return next(iter(list(self.probe.predict)[1:]), None)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The features and target of the evaluated rows."""
+        # The copy joins the columns into blocks, without which wide tables are slow to cut.
+        return self.context.rows.frame[[*self.roles.named(), self.roles.target]].copy()
+
+    @cached_property
+    def typical(self) -> pd.DataFrame:
+        """The features of some training rows, chosen by content and not by place in the file."""
+        train = self.probe.train
+        scrambled = np.argsort(train.content, kind="stable")
+        step = -(-len(train) // _TYPICAL_ROWS)
+        return train.features.iloc[scrambled[::step]].copy()
+
+    @cached_property
+    def letters(self) -> float:
+        """The mean length of a row's texts."""
+        lengths = (self.frame[name].str.len().sum() for name in self.roles.named("text"))
+        return float(sum(lengths) / len(self.frame))
+
+    def affordable(self, seconds: float, *, variants: float, most: int) -> int:
+        """How many rows fit in about `seconds` if each is predicted `variants` times.
+
+        The cost is reckoned from the size of a row, never timed, so results are reproducible.
+        """
+        microseconds = 15 + 0.05 * len(self.roles.features) + 5 * self.letters
+        count = seconds * 1e6 / (microseconds * variants)
+        return int(min(max(count, min(_WANTED_ROWS, _STRETCH * count)), most))
+
+    def positions(self, count: int) -> Ints:
+        """A random sample of the evaluated rows. Any first few of them are random too."""
+        return np.random.default_rng(0).permutation(len(self.frame))[:count]
+
+    def draw(self, count: int) -> tuple[pd.DataFrame, Sample]:
+        positions = self.positions(count)
+        return self.frame.iloc[positions], self.context.outputs.sample.take(positions)
+
+    def ask(self, frame: pd.DataFrame, seed: int | None = None) -> P:
+        """The answers of that seed's model, or else of the deployed one."""
+        predict = self.probe.predict[next(iter(self.probe.predict)) if seed is None else seed]
+        with warnings.catch_warnings(action="ignore"):  # odd input is the point
+            return predict(frame)
+
+    def ask_each(self, frames: Sequence[pd.DataFrame], seed: int | None = None) -> list[P]:
+        """Answers for several frames, from one call."""
+        answers = self.ask(pd.concat(frames), seed)
+        ends = np.cumsum([0, *map(len, frames)])
+        return [answers.take(np.arange(start, end)) for start, end in pairwise(ends)]
+
+
+def with_columns(frame: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with some columns replaced, matching rows by position."""
+    kept = frame.drop(columns=columns.columns)
+    return pd.concat([kept, columns.set_axis(frame.index)], axis=1)[frame.columns]
+
+
+def differing(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """Which cells differ. Two missing values are the same."""
+    return before.ne(after) & ~(before.isna() & after.isna())
+
+
+def changed_rows(before: pd.DataFrame, after: pd.DataFrame) -> Ints:
+    return np.flatnonzero(differing(before, after).to_numpy().any(axis=1))

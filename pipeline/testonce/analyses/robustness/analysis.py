@@ -1,0 +1,261 @@
+"""Running the paired tests and saying what they show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import percent, with_interval
+from testonce.analyses.probing.answers import Answers, decision_names
+from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, differing, without_model
+from testonce.analyses.probing.means import share_of
+from testonce.analyses.probing.wording import joined, shown_change
+from testonce.analyses.robustness import attack
+from testonce.analyses.robustness.own import custom_trials, paraphrase_trial
+from testonce.analyses.robustness.perturbations import BUILT_IN, Perturbation
+from testonce.analyses.robustness.trial import Outcome, Refusal, Trial, run
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.estimate import Comparison, Estimate
+from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.stats.paired import holm
+
+_TITLE = "Robustness"
+_SECONDS = 1.4
+_MOST_ROWS = 2000
+_MOST_EXAMPLES = 10
+_FRAGILE = 0.1
+"""The share of changed decisions from which a harmless change earns a warning."""
+
+_Measured = tuple[Outcome, Comparison]
+
+
+def robustness(context: Context[Answers]) -> Section:
+    """How decisions and the primary metric change when the input is messy."""
+    if context.probe is None:
+        return without_model(_TITLE)
+    subject, settings = Subject(context, context.probe), context.settings.robustness
+    perturbations = _applicable(subject)
+    variants = 1 + len(settings.custom) + sum(len(p.strengths) for p in perturbations)
+    count = settings.rows or subject.affordable(_SECONDS, variants=variants, most=_MOST_ROWS)
+    if count < FEWEST_ROWS:
+        reason = "The rows are too long for the default budget. Set analyses.robustness.rows."
+        return Section(title=_TITLE, status="not_applicable", text=[reason])
+
+    frame, sample = subject.draw(count)
+    trials = [
+        Trial(
+            perturbation.title,
+            strength,
+            frame,
+            perturbation.apply(strength, frame, subject.roles, subject.typical),
+            sample,
+            harmless=perturbation.keeps_meaning or place == 0,
+        )
+        for perturbation in perturbations
+        for place, strength in enumerate(perturbation.strengths)
+    ] + custom_trials(subject, frame, sample)
+    pairs, notes = paraphrase_trial(subject, count)
+    idle = [trial.label for trial in [*trials, *pairs] if not len(trial.changed)]
+    results = [
+        result
+        for group in (trials, pairs)
+        for result in run(subject, [trial for trial in group if len(trial.changed)])
+    ]
+    outcomes = [result for result in results if isinstance(result, Outcome)]
+    refusals = [result for result in results if isinstance(result, Refusal)]
+    comparisons = holm([outcome.comparison(subject) for outcome in outcomes])
+    measured = list(zip(outcomes, comparisons, strict=True))
+    attacks = [] if attack.NAME in settings.skip else [attack.attack(subject, settings.rows)]
+
+    metric = subject.metric.title
+    text = [*_refused(refusals), *_conclusion(measured, metric)]
+    text += [paragraph for section in attacks for paragraph in section.text] + notes
+    if idle:
+        text.append(f"Not tested, as they changed none of the rows: {joined(idle)}.")
+    if not results and all(section.status != "done" for section in attacks):
+        return Section(title=_TITLE, status="not_applicable", text=["No test applies.", *text])
+    text.append(_caveat(subject, len(frame)))
+    return Section(
+        title=_TITLE,
+        text=text,
+        highlights=[*(Highlight(text=t) for t in _refused(refusals)), *_warning(measured, metric)],
+        charts=_charts(measured, metric),
+        tables=[
+            *([_table(measured, refusals, metric)] if results else []),
+            *_examples(outcomes),
+            *(table for section in attacks for table in section.tables),
+        ],
+    )
+
+
+def _applicable(subject: Subject[Answers]) -> list[Perturbation]:
+    skip = subject.context.settings.robustness.skip
+    known = [*(perturbation.name for perturbation in BUILT_IN), attack.NAME]
+    for name in skip:
+        if name not in known:
+            raise InputError(
+                f"analyses.robustness.skip: there is no test {name!r}. {did_you_mean(name, known)}"
+            )
+    return [p for p in BUILT_IN if p.name not in skip and subject.roles.named(*p.kinds)]
+
+
+def _change(outcome: Outcome, comparison: Comparison) -> Estimate:
+    return Estimate(
+        value=comparison.difference,
+        ci=comparison.ci,
+        method=comparison.method,
+        n=len(outcome.before),
+        reason=comparison.reason,
+    )
+
+
+def _loss(measured: _Measured) -> float:
+    return abs(measured[1].difference or 0.0)
+
+
+def _refused(refusals: Sequence[Refusal]) -> list[str]:
+    errors = {refusal.trial.title: refusal.error for refusal in refusals}
+    causes = [f"{title} ({error})" for title, error in errors.items()]
+    return [f"The model raises an error on {joined(causes)}."] if causes else []
+
+
+def _conclusion(measured: Sequence[_Measured], metric: str) -> list[str]:
+    if not measured:
+        return []
+    worse = [pair for pair in measured if pair[1].verdict == "worse"]
+    if worse:
+        outcome, comparison = max(worse, key=_loss)
+        return [
+            f"{len(worse)} of {len(measured)} tests make {metric} measurably worse. The costliest "
+            f"is {outcome.trial.label}: a change of {with_interval(_change(outcome, comparison))}, "
+            f"with another decision for {percent(outcome.flip_rate)} of the changed rows."
+        ]
+    outcome = max((outcome for outcome, _ in measured), key=lambda o: o.flipped.mean())
+    if not outcome.flipped.any():
+        return [f"No test changes a decision, or makes {metric} measurably worse."]
+    return [
+        f"No test makes {metric} measurably worse, though single decisions move: most under "
+        f"{outcome.trial.label}, in {percent(outcome.flip_rate)} of the changed rows."
+    ]
+
+
+def _warning(measured: Sequence[_Measured], metric: str) -> list[Highlight]:
+    """The one harmless change that surely overturns the most decisions, if it overturns many."""
+
+    def at_least(outcome: Outcome) -> float:
+        changed = outcome.trial.changed
+        share = share_of(outcome.flipped[changed], outcome.trial.sample.units[changed])
+        return share.ci[0] if share.ci else 0.0
+
+    fragile = [pair for pair in measured if pair[0].trial.harmless and at_least(pair[0]) > _FRAGILE]
+    if not fragile:
+        return []
+    outcome, comparison = max(fragile, key=lambda pair: at_least(pair[0]))
+    text = f"Under {outcome.trial.label}, {percent(outcome.flip_rate)} of the changed rows get "
+    text += "another decision"
+    if comparison.verdict == "worse":
+        text += f", and {metric} changes by {comparison.difference:+.3f}"
+    return [Highlight(text=text + ".")]
+
+
+def _caveat(subject: Subject[Answers], count: int) -> str:
+    text = (
+        f"The deployed model was asked about {count:,} of {len(subject.frame):,} rows. Each test "
+        "assumes that a changed row keeps its label, which the stronger ones may not."
+    )
+    if subject.roles.named("text"):
+        text += (
+            " Contractions, spellings, synonyms and irrelevant sentences come from short, "
+            "model-written English lists, so they say little about other languages."
+        )
+    return text
+
+
+def _table(measured: Sequence[_Measured], refusals: Sequence[Refusal], metric: str) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            outcome.trial.title,
+            outcome.trial.strength,
+            len(outcome.trial.changed),
+            1 - outcome.flip_rate,
+            int(outcome.harmful.sum()) if outcome.trial.labelled else None,
+            int(outcome.helpful.sum()) if outcome.trial.labelled else None,
+            _change(outcome, comparison),
+            comparison.verdict,
+        ]
+        for outcome, comparison in measured
+    ]
+    for refusal in refusals:
+        trial, undefined = refusal.trial, [None] * 4
+        verdict = f"raises {refusal.error}"
+        rows.append([trial.title, trial.strength, len(trial.changed), *undefined, verdict])
+    return Table(
+        name="perturbations",
+        title="Paired tests",
+        columns=[
+            "Perturbation",
+            "Strength",
+            "Rows changed",
+            "Same decision",
+            "Harmful flips",
+            "Helpful flips",
+            f"Change in {metric}",
+            "Verdict",
+        ],
+        rows=rows,
+        note=(
+            "Same decision is a share of the rows changed. A harmful flip turns a right decision "
+            "wrong; a helpful one does the reverse. The metric is over all sampled rows, changed "
+            "or not. Verdicts allow for the number of tests (Holm)."
+        ),
+    )
+
+
+def _charts(measured: Sequence[_Measured], metric: str) -> list[Chart]:
+    defined = [pair for pair in measured if pair[1].difference is not None]
+    if not defined:
+        return []
+    return [
+        IntervalChart(
+            name="metric_change",
+            title=f"What each perturbation does to {metric}",
+            x_label=f"Change in {metric}",
+            labels=[outcome.trial.label for outcome, _ in defined],
+            estimates=[_change(*pair) for pair in defined],
+            reference=0.0,
+        )
+    ]
+
+
+def _examples(outcomes: Sequence[Outcome]) -> list[Table]:
+    """For each perturbation, one flip at the mildest strength that has any, on a row of its own."""
+    examples: dict[str, list[Cell]] = {}
+    used: list[int] = []
+    for outcome in outcomes:
+        trial = outcome.trial
+        flips = np.flatnonzero(outcome.harmful if trial.labelled else outcome.flipped)
+        if trial.title in examples or not len(flips):
+            continue
+        row = next((int(flip) for flip in flips if flip not in used), int(flips[0]))
+        used.append(row)
+        before, after = trial.before.iloc[[row]], trial.after.iloc[[row]]
+        columns = before.columns[differing(before, after).iloc[0]]
+        position = int(before.index[0])
+        examples[trial.title] = [
+            trial.label,
+            position if position >= 0 else None,
+            *shown_change(before.iloc[0][columns], after.iloc[0][columns]),
+            decision_names(outcome.before)[row],
+            decision_names(outcome.after)[row],
+        ]
+    if not examples:
+        return []
+    return [
+        Table(
+            name="perturbation_examples",
+            title="Decisions that a perturbation overturned",
+            columns=["Perturbation", "Row", "Before", "After", "Decision", "Became"],
+            rows=list(examples.values())[-_MOST_EXAMPLES:],
+            quotes_rows=True,
+        )
+    ]

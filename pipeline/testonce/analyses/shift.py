@@ -1,0 +1,214 @@
+"""How the model does on sets from other domains, and whether its confidence gives them away."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import counted, note, with_interval
+from testonce.analyses.probing.answers import Answers, confidence
+from testonce.analyses.probing.asking import Subject, without_model
+from testonce.analyses.probing.outside import Outside, read_outside, typed
+from testonce.analyses.probing.wording import joined
+from testonce.analyses.rates import as_binary, binary_metrics
+from testonce.core.arrays import Floats
+from testonce.core.estimate import Estimate
+from testonce.core.outputs import Sample
+from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.stats.estimates import estimate
+
+_TITLE = "Other domains"
+_ALSO_SHOWN = ("accuracy", "ece")
+_FALSE_ALARMS = 0.05
+_SEPARATES = 0.8
+"""The AUROC from which confidence is said to tell a set apart."""
+
+
+@dataclass(frozen=True)
+class _Measured:
+    name: str
+    rows: int
+    metrics: dict[str, Estimate]
+    """Empty without labels."""
+    separation: Estimate | None = None
+    caught: float | None = None
+    """The share that is less confident than all but a few of the model's own rows."""
+
+
+def shift(context: Context[Answers]) -> Section:
+    """Measure the deployed model on each of `analyses.shift.sets`."""
+    settings = context.settings.shift
+    if not settings.sets:
+        reason = "No other domain is given. Name one with analyses.shift.sets={name: path}."
+        return Section(title=_TITLE, status="not_applicable", text=[reason])
+    if context.probe is None:
+        return without_model(_TITLE)
+    subject = Subject(context, context.probe)
+    read = {name: _read(subject, name, path) for name, path in settings.sets.items()}
+    remarks = [remark for _, remark in read.values() if remark]
+    sets = {name: rows for name, (rows, _) in read.items() if len(rows)}
+    if not sets:
+        return Section(title=_TITLE, status="not_applicable", text=["No row is left.", *remarks])
+
+    positions = np.sort(subject.positions(settings.rows))
+    home = context.outputs.seeds[0].take(positions)
+    sample = replace(context.outputs.sample.take(positions), weights=None, folds=None)
+    reference = _Measured(context.outputs.partition, len(home), _metrics(context, home, sample))
+    answers = subject.ask_each([rows.frame for rows in sets.values()])
+    measured = [
+        _measure(context, name, rows, away, home, sample)
+        for (name, rows), away in zip(sets.items(), answers, strict=True)
+    ]
+    worse = [one for one in measured if _clearly_worse(context, one, reference)]
+    return Section(
+        title=_TITLE,
+        text=[*(_sentences(context, one, reference) for one in measured), *remarks],
+        highlights=_highlights(context, worse, reference),
+        charts=_charts(context, reference, measured),
+        tables=[_table(context, reference, measured)],
+    )
+
+
+def _read(subject: Subject[Answers], name: str, path: str) -> tuple[Outside, str | None]:
+    """The rows to measure, and what there is to say of the others."""
+    key, reading = f"analyses.shift.sets.{name}", subject.context.reading
+    own = {"path": path, "checksum": [], "sql": None, "loader": reading.path and reading.loader}
+    rows = typed(subject, read_outside(reading.model_copy(update=own), key), key)
+    order = np.argsort(rows.keys, kind="stable")
+    allowed = order[~rows.sealed[order]]
+    kept = rows.take(allowed[: subject.context.settings.shift.rows])
+    unlabelled = ~kept.labelled & ~kept.foreign & kept.labelled.any()
+    facts = [
+        (rows.sealed.sum(), "of the sealed test set, left out"),
+        (len(allowed) - len(kept), "beyond analyses.shift.rows, left out at random"),
+        (kept.foreign.sum(), "with a label that the model does not know, used only for confidence"),
+        (unlabelled.sum(), "without a label, used only for confidence"),
+        (kept.fitted_on.sum(), "that the model was fitted on, which flatters it"),
+    ]
+    said = [f"{counted(int(count), 'row')} {what}" for count, what in facts if count]
+    return kept, f"{name} has {'; '.join(said)}." if said else None
+
+
+def _metrics(context: Context[Answers], answers: Answers, sample: Sample) -> dict[str, Estimate]:
+    names = dict.fromkeys(n for n in (context.primary, *_ALSO_SHOWN) if n in context.metrics)
+    return estimate({n: context.metrics[n] for n in names}, [answers], sample, context.measuring)
+
+
+def _measure(
+    context: Context[Answers],
+    name: str,
+    rows: Outside,
+    away: Answers,
+    home: Answers,
+    home_sample: Sample,
+) -> _Measured:
+    known = np.flatnonzero(rows.labelled)
+    metrics = _metrics(context, away.take(known), rows.take(known).sample) if len(known) else {}
+    ours, theirs = confidence(home), confidence(away)
+    if ours is None or theirs is None:
+        reason = "the model gives no scores"
+        return _Measured(name, len(rows), metrics, Estimate(value=None, n=len(rows), reason=reason))
+    separation = _separation(context, ours, theirs, home_sample, rows.sample)
+    caught = float(np.mean(theirs < np.quantile(ours, _FALSE_ALARMS, method="lower")))
+    return _Measured(name, len(rows), metrics, separation, caught)
+
+
+def _separation(
+    context: Context[Answers], ours: Floats, theirs: Floats, home: Sample, away: Sample
+) -> Estimate:
+    """The chance that a row from elsewhere gets less confidence than one of the model's own."""
+    confident = np.concatenate([ours, theirs])
+    foreign = np.arange(len(confident)) >= len(ours)
+    scores = np.column_stack([confident, -confident])
+    payload = replace(as_binary(foreign, foreign), scores=scores, probabilistic=False)
+    units = np.concatenate([home.units, home.units.max() + 1 + away.units])
+    kind = away.unit_kind if home.unit_kind == "row" else home.unit_kind
+    sample = Sample(np.arange(len(confident)), units, kind)
+    metric = binary_metrics(context.measuring, "roc_auc")
+    return estimate(metric, [payload], sample, context.measuring)["roc_auc"]
+
+
+def _clearly_worse(context: Context[Answers], one: _Measured, reference: _Measured) -> bool:
+    theirs, ours = one.metrics.get(context.primary), reference.metrics[context.primary]
+    if theirs is None or theirs.ci is None or ours.ci is None:
+        return False
+    if context.metrics[context.primary].higher_is_better:
+        return theirs.ci[1] < ours.ci[0]
+    return theirs.ci[0] > ours.ci[1]
+
+
+def _detection(separation: Estimate | None) -> str:
+    if separation is None or separation.value is None or separation.ci is None:
+        return "cannot be shown to tell its rows apart"
+    if separation.ci[1] < 0.5:
+        return "is even higher on its rows"
+    if separation.ci[0] <= 0.5:
+        return "does not measurably tell its rows apart"
+    return "tells its rows apart " + ("well" if separation.value >= _SEPARATES else "only weakly")
+
+
+def _sentences(context: Context[Answers], one: _Measured, reference: _Measured) -> str:
+    text = f"{one.name} has no labels that the model knows, so there is no score for it."
+    if one.metrics:
+        text = (
+            f"On {one.name}, {context.metrics[context.primary].title} is "
+            f"{with_interval(one.metrics[context.primary])}, against "
+            f"{with_interval(reference.metrics[context.primary])} on {reference.name}."
+        )
+    auroc = "" if one.separation is None else f": AUROC {with_interval(one.separation)}"
+    return f"{text} Confidence {_detection(one.separation)}{auroc}."
+
+
+def _highlights(
+    context: Context[Answers], worse: Sequence[_Measured], reference: _Measured
+) -> list[Highlight]:
+    if not worse:
+        return []
+    metric, ours = context.metrics[context.primary], reference.metrics[context.primary].value or 0.0
+    worst = max(worse, key=lambda one: abs((one.metrics[metric.name].value or 0.0) - ours))
+    others = [one.name for one in worse if one is not worst]
+    text = (
+        f"On {worst.name}, {metric.title} worsens from {ours:.3f} to "
+        f"{worst.metrics[metric.name].value:.3f}, and confidence {_detection(worst.separation)}."
+    )
+    return [Highlight(text=text + (f" It also worsens on {joined(others)}." if others else ""))]
+
+
+def _charts(
+    context: Context[Answers], reference: _Measured, measured: Sequence[_Measured]
+) -> list[Chart]:
+    scored = [one for one in (reference, *measured) if one.metrics]
+    if len(scored) < 3:  # one comparison is said better in a sentence
+        return []
+    return [
+        IntervalChart(
+            name="domains",
+            title="The deployed model in each domain",
+            x_label=context.metrics[context.primary].title,
+            labels=[one.name for one in scored],
+            estimates=[one.metrics[context.primary] for one in scored],
+            reference=reference.metrics[context.primary].value,
+        )
+    ]
+
+
+def _table(context: Context[Answers], reference: _Measured, measured: Sequence[_Measured]) -> Table:
+    names = list(reference.metrics) if any(one.metrics for one in measured) else []
+    rows: list[list[Cell]] = [
+        [one.name, one.rows, *map(one.metrics.get, names), one.separation, one.caught]
+        for one in (reference, *measured)
+    ]
+    titles = [context.metrics[name].title for name in names]
+    return Table(
+        name="domains",
+        title="The deployed model in each domain",
+        columns=["Set", "Rows", *titles, "AUROC of confidence", "Caught"],
+        rows=rows,
+        note=note(
+            "AUROC is the chance that one of the set's rows gets less confidence than a row of "
+            f"{reference.name}; 0.5 is no separation. Caught is the share of the set below a "
+            f"confidence that at most {_FALSE_ALARMS:.0%} of {reference.name} falls short of.",
+            None if context.outputs.sample.weights is None else "Rows are not weighted here.",
+        ),
+    )
