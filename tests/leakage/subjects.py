@@ -15,13 +15,16 @@ from testonce.splitting.split import PARTITIONS, Split
 
 def make_rows(frame, target="y", *, texts=(), dropped=(), group=None, time=None, classes=True):
     frame = frame.reset_index(drop=True)
-    numeric = [name for name in frame if types.is_numeric_dtype(frame[name])]
-    frame = frame.astype(dict.fromkeys(numeric, float) | ({target: "str"} if classes else {}))
+    if classes:
+        frame[target] = frame[target].astype("str")
+    for name in frame.select_dtypes(["integer", "bool"]):
+        frame[name] = frame[name].astype(float)
+    dtypes = frame.dtypes.to_dict()
 
     def kind(name):
-        if types.is_datetime64_any_dtype(frame[name]):
+        if types.is_datetime64_any_dtype(dtypes[name]):
             return "date"
-        return "text" if name in texts else "number" if name in numeric else "category"
+        return "text" if name in texts else "number" if dtypes[name] == "float64" else "category"
 
     content = tuple(name for name in frame if name not in (target, group, time))
     features = tuple(Column(name, kind(name)) for name in content if name not in dropped)
@@ -42,7 +45,9 @@ def make_subject(
     if partition is None:
         partition = np.array(PARTITIONS)[np.digitize(mix(keys, seed) / 2.0**64, [0.7, 0.85])]
     pairs = None if near_pairs is None else np.array(near_pairs, dtype=np.intp).reshape(-1, 2)
-    drawn = Split(kind, np.asarray(partition), pd.factorize(keys)[0], pairs, "", **(split or {}))
+    split = split or {}
+    clusters = np.arange(len(rows)) if "duplicates_apart" in split else pd.factorize(keys)[0]
+    drawn = Split(kind, np.asarray(partition), clusters, pairs, "", **split)
     return Subject.of(rows, drawn, classes=roles.get("classes", True))
 
 

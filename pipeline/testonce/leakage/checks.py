@@ -47,13 +47,21 @@ def run_checks(subject: Subject, settings: LeakageSettings) -> dict[str, Finding
     """Run the built-in checks, then the user's own."""
     checks = CHECKS | {name: _own_check(name, node) for name, node in settings.checks.items()}
     known = [*checks, *AFTER_FIT, *subject.development.frame.columns]
-    for name in settings.allow:
-        if name not in known:
-            raise InputError(
-                f"leakage.allow names {name!r}, which is neither a check nor a column. "
-                + did_you_mean(name, known)
-            )
+    settings = settings.model_copy(
+        update={"allow": [_find(name, known) for name in settings.allow]}
+    )
     return {name: _run(name, check, subject, settings) for name, check in checks.items()}
+
+
+def _find(name: str, known: list[str]) -> str:
+    """Like every key that names a column, `leakage.allow` forgives case and padding."""
+    alike = [each for each in known if each.strip().casefold() == name.strip().casefold()]
+    if name in known or len(alike) == 1:
+        return name if name in known else alike[0]
+    raise InputError(
+        f"leakage.allow names {name!r}, which is neither a check nor a column. "
+        + did_you_mean(name, known)
+    )
 
 
 def _run(name: str, check: Check, subject: Subject, settings: LeakageSettings) -> Finding:

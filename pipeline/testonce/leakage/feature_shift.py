@@ -59,7 +59,7 @@ def _shifts(subject: Subject, held: Bools) -> Iterator[tuple[str, str, _Shift]]:
     for name, codes in sample.categories.items():
         yield name, repr(name), _of_categories(codes, held)
     for name in roles.named("text"):
-        lengths = sample.rows.frame[name].str.len().to_numpy(dtype=np.float64, na_value=np.nan)
+        lengths = np.asarray(sample.rows.frame[name].str.len(), dtype=np.float64)
         yield name, f"The length of {name!r}", _of_numbers(lengths, held)
 
 

@@ -21,12 +21,12 @@ from testonce.leakage.suspicion import (
     not_applicable,
     passed,
 )
-from testonce.splitting.split import TRAIN
+from testonce.splitting.split import TEST, TRAIN
 
 FEWEST_ROWS = 50
 ROUNDING = 1e-4
 STANDARD_ERRORS = 3.5
-LOG_ODDS = 4.0
+LOG_ODDS = 3.0
 NOT_NORMAL = 30.0
 """A Jarque-Bera statistic that normal samples all but never reach."""
 
@@ -45,12 +45,13 @@ class _Moments:
         scaled = (values - values.mean()) / values.std()
         cubes = scaled * scaled * scaled
         skew, kurtosis = cubes.mean(), (cubes * scaled).mean()
+        jarque_bera = size / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
         # Either n or n - 1 may have divided the variance.
         excess = max(abs(squares.mean() - 1) - 1 / size, 0)
         return cls(
             mean_error=abs(values.mean()) * np.sqrt(size),
             square_error=excess * np.sqrt(size / max(min(kurtosis, 50) - 1, 0.1)),
-            is_normal=size / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4) < NOT_NORMAL,
+            is_normal=jarque_bera < NOT_NORMAL and not _is_on_shifted_grid(values),
         )
 
 
@@ -60,6 +61,13 @@ def prescaled_features(subject: Subject) -> Outcome:
     columns = _fractional_columns(subject)
     if not columns:
         return not_applicable(f"No feature has fractions in {FEWEST_ROWS} development rows.")
+    # Columns centred on exactly these rows were scaled without the test rows.
+    is_train, has_test = subject.partition == TRAIN, subject.outline.within(TEST).any()
+    columns = {
+        name: _known(values)
+        for name, values in columns.items()
+        if not (has_test and (_is_centred(values) or _is_centred(values[is_train])))
+    }
     if scaled := _standardised(subject, columns):
         how = "mean 0 and standard deviation 1"
     elif len(scaled := [name for name in columns if _spans_unit(columns[name])]) > 1:
@@ -74,25 +82,24 @@ def prescaled_features(subject: Subject) -> Outcome:
 
 
 def _fractional_columns(subject: Subject) -> dict[str, Floats]:
-    """The columns that scaling could have made, but for those scaled on training rows alone."""
-    frame, is_train = subject.development.frame, subject.partition == TRAIN
-    has_test = len(frame) < len(subject.outline.partition)
-    columns = {}
-    for name in subject.roles.named("number"):
-        if is_whole(subject.sample.numbers[name]):
-            continue
-        values = frame[name].to_numpy(dtype=np.float64)
-        finite = np.isfinite(values)
-        known = values[finite]
-        if len(known) < FEWEST_ROWS or known.min() == known.max():
-            continue
-        if not (has_test and (_is_centred(known) or _is_centred(values[finite & is_train]))):
-            columns[name] = known
-    return columns
+    """The columns that scaling could have made."""
+    numbers = subject.sample.numbers
+    names = [name for name in subject.roles.named("number") if not is_whole(numbers[name])]
+    table = subject.development.frame[names].to_numpy(dtype=np.float64).T
+    return {
+        name: values
+        for name, values in zip(names, table, strict=True)
+        if len(known := _known(values)) >= FEWEST_ROWS and known.min() < known.max()
+    }
+
+
+def _known(values: Floats) -> Floats:
+    return values[np.isfinite(values)]
 
 
 def _is_centred(values: Floats) -> bool:
-    return len(values) > 0 and abs(values.mean()) < ROUNDING / np.sqrt(len(values))
+    known = _known(values)
+    return len(known) > 0 and abs(known.mean()) < ROUNDING / np.sqrt(len(known))
 
 
 def _standardised(subject: Subject, columns: dict[str, Floats]) -> list[str]:
@@ -120,6 +127,17 @@ def _standardised(subject: Subject, columns: dict[str, Floats]) -> list[str]:
         np.sum(-np.log(shrink) - each**2 * (1 / shrink**2 - 1) / 2) for each in errors.values()
     )
     return fitting if log_odds > LOG_ODDS or len(odd) > len(close) / 4 else []
+
+
+def _is_on_shifted_grid(values: Floats) -> bool:
+    """Rounded readings stay evenly spaced when they are scaled, but 0 leaves their grid."""
+    levels = np.unique(values)
+    if len(levels) > 0.9 * len(values):
+        return False
+    step = np.diff(levels).min()
+    steps, offset = np.diff(levels) / step, np.abs(levels).min() / step
+    blur = np.abs(steps - steps.round()).max()
+    return bool(blur < 0.05 and abs(offset - offset.round()) > 3 * blur + 1e-3)
 
 
 def _spans_unit(values: Floats) -> bool:

@@ -65,7 +65,7 @@ class Sample:
 
 def occurrence(keys: Array) -> Ints:
     """For each key, how many equal ones come before it."""
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(dtype=np.intp)
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), dtype=np.intp)
 
 
 def hash_order(identity: Hashes) -> Ints:

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from testonce.core.arrays import Floats
 from testonce.core.errors import listing
 from testonce.leakage.proxies.columns import find_gaps, gap_rules, one_sided_gaps, value_rules
 from testonce.leakage.proxies.innocence import explain
@@ -24,6 +23,7 @@ from testonce.leakage.suspicion import (
     passed,
     setting,
 )
+from testonce.leakage.undeclared_group import likely_groups
 
 FEWEST_ROWS = 20
 STRONG_AUC = 0.8
@@ -47,16 +47,13 @@ def target_proxy(subject: Subject) -> Outcome:
     of_values = list(value_rules(sample, judge))
     singles = [*gap_rules(gaps, judge), *of_values, *token_rules(sample)]
     giveaways = [rule for rule in singles if rule.given_away.any()]
-    giveaways += [
-        rule
-        for rule in pair_rules(sample, judge, leave_out=_columns(giveaways))
-        if _needs_both(rule, of_values)
-    ]
     telling = _columns(giveaways)
-    honest = [rule for rule in of_values if rule.columns[0] not in telling]
-    numbers = [rule.values for rule in honest if rule.values is not None]
+    others = [rule for rule in of_values if rule.columns[0] not in telling]
+    pairs = pair_rules(sample, judge, leave_out=telling)
+    giveaways += [rule for rule in pairs if _needs_both(rule, others)]
+    telling = _columns(giveaways)
 
-    leads = sorted((_giveaway(rule, numbers) for rule in giveaways), key=lambda lead: lead[0])
+    leads = sorted((_giveaway(rule, others) for rule in giveaways), key=lambda lead: lead[0])
     leads += [("warning", [name], evidence) for name, evidence in one_sided_gaps(gaps, judge)]
     leads += _strong([rule for rule in singles if rule.columns[0] not in telling])
     remedy = partial(_remedy, subject)
@@ -78,7 +75,7 @@ def _needs_both(pair: Rule, singles: list[Rule]) -> bool:
     return bool(np.any(pair.given_away & (weak_alone | far_sharper)))
 
 
-def _giveaway(rule: Rule, honest_numbers: list[Floats]) -> Lead:
+def _giveaway(rule: Rule, others: list[Rule]) -> Lead:
     judge, labels = rule.judge, np.flatnonzero(rule.given_away)
     if len(judge.names) == 2 or len(labels) == len(judge.names):
         # A wrong row counts against its own class and the one that it was taken for.
@@ -88,7 +85,7 @@ def _giveaway(rule: Rule, honest_numbers: list[Floats]) -> Lead:
         what, errors = f"whether the label is {names}", rule.skill.errors[labels].max()
     right = len(judge) - int(np.ceil(errors))
     evidence = f"{rule.wording} predicts {what} in {right:,} of {len(judge):,} held-out rows"
-    if excuse := explain(rule, honest_numbers):
+    if excuse := explain(rule, others):
         return "warning", rule.columns, f"{evidence}, though {excuse}."
     return "failed", rule.columns, f"{evidence}."
 
@@ -117,6 +114,8 @@ def _remedy(subject: Subject, columns: list[str]) -> str:
         "Leave out what is not known at the time of prediction: "
         f"{setting('data.drop', [*roles.dropped, *columns])}. If it is known: {allow(columns)}."
     )
+    if groups := [name for name in likely_groups(subject) if name in columns]:
+        remedy += f" If it marks rows that belong together: {setting('data.group', groups[0])}."
     if set(columns) & set(roles.texts):
         remedy = f"Remove from the text whatever was written after the outcome. {remedy}"
     return remedy

@@ -55,17 +55,25 @@ def undeclared_group(subject: Subject) -> Outcome:
         return not_applicable(f"{roles.group!r} is declared as the group.")
     if not len(subject.development) or not roles.content:
         return NO_FEATURES
+    return [
+        Suspicion("warning", [name], evidence, _remedy)
+        for name, evidence in likely_groups(subject).items()
+    ] or passed("No column looks like a group that spans partitions.")
+
+
+def likely_groups(subject: Subject) -> dict[str, str]:
+    """The evidence for each column that looks like a group, likeliest first."""
     likely = sorted(
         (candidate for candidate in _candidates(subject) if candidate.is_likely),
         key=lambda candidate: (not candidate.is_named, -candidate.shared_label),
     )
     # A person's age repeats with the person. That is one group, not two.
     implied = {name for candidate in likely for name in candidate.constants}
-    return [
-        Suspicion("warning", [candidate.name], _evidence(candidate), _remedy)
+    return {
+        candidate.name: _evidence(candidate)
         for candidate in likely
         if candidate.is_named or candidate.name not in implied
-    ] or passed("No column looks like a group that spans partitions.")
+    }
 
 
 def _candidates(subject: Subject) -> list[_Candidate]:
@@ -73,7 +81,7 @@ def _candidates(subject: Subject) -> list[_Candidate]:
     # Copies share every column and their label, which says nothing of groups.
     distinct = ~pd.Index(sample.rows.content).duplicated()
     frame, partition = sample.rows.frame[distinct], sample.partition[distinct]
-    skipped = {roles.target, roles.time, roles.weight, *roles.texts}
+    skipped = {roles.target, roles.group, roles.time, roles.weight, *roles.texts}
     names = sorted(
         (name for name in frame.columns if name not in skipped),
         key=lambda name: not names_a_key(name),
@@ -156,14 +164,14 @@ def _shared_label(groups: Ints, label: Floats, ordered: bool) -> float:
 def _evidence(candidate: _Candidate) -> str:
     signs = []
     if candidate.is_named:
-        signs.append("it is named like a key")
+        signs.append("it is named like a key, yet repeats")
     if candidate.constants:
         signs.append(f"it fixes {listing(candidate.constants, most=3)}")
     if candidate.shared_label >= SOME_SHARED_LABEL:
         signs.append("rows with the same value tend to share their label")
     return (
-        f"{candidate.name!r} looks like a group that the split does not keep whole: "
-        f"its {candidate.groups:,} values repeat, and {', and '.join(signs)}."
+        f"{candidate.name!r} looks like a group ({candidate.groups:,} values) that the split does "
+        f"not keep whole: {'; '.join(signs)}."
     )
 
 

@@ -1,5 +1,7 @@
 """A column that looks like the time of each row, where none is declared."""
 
+from typing import Any
+
 import pandas as pd
 from pandas.api import types
 
@@ -46,7 +48,7 @@ def undeclared_time(subject: Subject) -> Outcome:
     return suspicions or passed("No column looks like a time that the split ignores.")
 
 
-def _could_be_time(name: str, dtype: object) -> bool:
+def _could_be_time(name: str, dtype: Any) -> bool:
     parts = words(name)
     if _BIRTH.intersection(parts):
         return False

@@ -9,6 +9,8 @@ from testonce.leakage.proxies.judge import FOLDS
 from testonce.leakage.proxies.rule import Rule
 
 FEWEST_OF_A_CLASS = 20
+SMALL_CLASS = 100
+"""Well separated classes of fewer rows often happen not to overlap at all."""
 MEASUREMENT_VALUES = 10
 HONEST_ERROR = 0.03
 """A threshold on a measurement has to be shown to err less often than this."""
@@ -16,10 +18,15 @@ HONEST_ERROR = 0.03
 WELL_APART, FAR_APART, GULF = 3.0, 4.0, 6.0
 
 
-def explain(rule: Rule, others: list[Floats]) -> str | None:
-    """Why `rule` may be honest. `others` are the numbers that give nothing away."""
-    labels = np.flatnonzero(rule.given_away)
-    reasons = [_explain_class(rule, label, others) for label in labels]
+def explain(rule: Rule, others: list[Rule]) -> str | None:
+    """Why `rule` may be honest. `others` are the columns that give nothing away alone."""
+    numbers = [
+        other.values[: len(rule.judge)]
+        for other in others
+        if other.values is not None and other.columns[0] not in rule.columns
+    ]
+    labels = np.flatnonzero(rule.given_away).tolist()
+    reasons = [_explain_class(rule, label, numbers) for label in labels]
     return reasons[0] if all(reasons) else None
 
 
@@ -34,14 +41,17 @@ def _explain_class(rule: Rule, label: int, others: list[Floats]) -> str | None:
         return None
     if one_of_many and members.sum() < FEWEST_OF_A_CLASS:
         return "the class has too few rows to be sure"
-    measured = rule.values is not None and _is_measurement(rule.values, members)
-    distance = _held_out_distance([values[: len(judge)] for values in others], members, judge.folds)
-    if distance >= (WELL_APART if measured and one_of_many else FAR_APART):
-        return "other measurements set the classes far apart too"
-    if rule.values is not None and measured:
-        luck = bdtr(rule.skill.errors[label], len(judge), HONEST_ERROR)
-        if luck > 0.01 and _distance(rule.values, members) < GULF:
-            return "there are too few rows to be sure"
+    easy = "other measurements set the classes far apart too"
+    without = _held_out_distance(others, members, judge.folds)
+    if without >= FAR_APART:
+        return easy
+    if rule.values is None or not _is_measurement(rule.values, members):
+        return None
+    if without >= WELL_APART and judge.guessing_errors[label] < SMALL_CLASS:
+        return easy
+    luck = bdtr(int(rule.skill.errors[label]), len(judge), HONEST_ERROR)
+    if luck > 0.01 and _distance(rule.values, members) < GULF:
+        return "there are too few rows to be sure"
     return None
 
 

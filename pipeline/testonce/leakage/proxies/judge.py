@@ -17,7 +17,7 @@ from testonce.leakage.sample import Sample
 FOLDS = 5
 MOST_BINS = 1024
 MOST_CLASSES = 100
-SURPRISE = 5.0
+SURPRISE = 7.0
 """Evidence, in nats, that a rule needs beyond the logarithm of the number of rules tried."""
 EXACT_OF_ROWS = 0.015
 EXACT_OF_CLASS = 0.1
@@ -82,11 +82,12 @@ class Judge:
         return float(labelled / len(self)) if labelled < 1.5 * clusters else 1.0
 
     def convinces(self, gain: Floats | float, tried: int) -> Bools:
-        return np.greater(gain, np.log(tried * (len(self.names) - 1)) + SURPRISE)
+        return np.asarray(gain > np.log(tried * (len(self.names) - 1)) + SURPRISE, dtype=np.bool_)
 
     def given_away(self, skill: Skill, tried: int) -> Bools:
         """The classes that the rule gets all but exactly right."""
-        tolerated = np.minimum(EXACT_OF_ROWS * len(self), EXACT_OF_CLASS * self.guessing_errors)
+        of_rows = max(EXACT_OF_ROWS * len(self), 1)
+        tolerated = np.minimum(of_rows, EXACT_OF_CLASS * self.guessing_errors)
         return (skill.errors <= tolerated) & self.convinces(skill.gain, tried)
 
     def by_level(self, codes: Array) -> Skill:

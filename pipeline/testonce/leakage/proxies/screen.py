@@ -25,7 +25,7 @@ def mixing(columns: Floats, labels: Ints) -> Floats:
     sizes = np.bincount(labels)
     cells = column * len(sizes) + ordered[column, place]
     changes = np.bincount(cells, minlength=len(columns) * len(sizes)).reshape(-1, len(sizes))
-    # The added ones keep a class of a few rows from looking unmixed by luck.
+    # The added counts keep a class of a few rows from looking unmixed by luck.
     ratio: Floats = ((changes + 3) / (sizes * (1 - sizes / len(labels)) + 3)).min(axis=1)
     return ratio
 

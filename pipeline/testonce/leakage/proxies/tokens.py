@@ -32,11 +32,11 @@ def _best_tokens(sample: Sample, name: str) -> Iterator[Rule]:
     """For each class, the token whose presence matches it best, if that beats guessing."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    texts = sample.rows.frame[name].fillna("")
-    affordable = int((texts.str.len().cumsum() <= MOST_CHARACTERS).sum())
+    cells = sample.rows.frame[name].fillna("")
+    affordable = int((cells.str.len().cumsum() <= MOST_CHARACTERS).sum())
     judge = Judge.of(sample, max(affordable, FEWEST_ROWS))
     vectorizer = CountVectorizer(token_pattern=TOKEN, binary=True)
-    texts = texts.iloc[: len(judge)].tolist()
+    texts = cells.iloc[: len(judge)].tolist()
     if len(judge.names) < 2 or not any(map(vectorizer.build_analyzer(), texts)):
         return
     present = sparse.csc_array(vectorizer.fit_transform(texts))
