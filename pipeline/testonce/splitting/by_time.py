@@ -52,7 +52,8 @@ def _earliest_validation(line: Timeline, settings: SplitSettings) -> float:
     everything = np.ones(len(line.times), dtype=bool)
     if settings.validation_from is not None:
         start = _cut_as_told(line, everything, VALIDATION, settings.validation_from)
-        return line.times[line.times >= start].min().item()  # type: ignore[no-any-return]
+        first: float = line.times[line.times >= start].min().item()
+        return first
     return _cut_by_share(line, everything, 1, None)
 
 

@@ -1,5 +1,6 @@
 """What holds rows together: groups, identical content and near-duplicate texts."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -82,9 +83,14 @@ class Links:
 def inherit(links: Links, pins: Ints) -> Ints:
     """Give each new row the part of the pinned rows that it is linked to: FREE, or CONTESTED."""
     new = pins == FREE
+    if new.all() or not new.any():
+        return pins
     flags = links.neighbouring(np.where(new, 0, 1 << pins.clip(0)))
-    # Rows that bridge by themselves go first, so that they take no others with them.
-    clusters = links.without(~new | (np.bitwise_count(flags) > 1)).clusters()
+    # The rows at the heart of a bridge go first, so that they take no others with them.
+    heard = flags | links.neighbouring(np.where(new & (np.bitwise_count(flags) == 1), flags, 0))
+    torn = np.bitwise_count(heard) > 1
+    flags = np.where(torn, heard, flags)
+    clusters = links.without(~new | torn).clusters()
     pooled = np.zeros(len(pins), dtype=np.intp)
     np.bitwise_or.at(pooled, clusters, flags)
     flags = pooled[clusters]
@@ -99,8 +105,8 @@ def loosen(links: Links, rows: Rows, classes: Classes, parts: int) -> tuple[Link
     units = links.without_duplicates(everywhere).clusters()
     if _has_few_distinct_rows(rows):
         distinct = links.copies.max() + 1
-        reason = f"the {len(rows):,} rows have only {distinct:,} distinct combinations of features"
-        return links.without_duplicates(everywhere), reason
+        few = f"among the {len(rows):,} rows only {distinct:,} are distinct"
+        return links.without_duplicates(everywhere), few
 
     reason = None
     for release in (Links.without_near, Links.without_duplicates):
@@ -116,10 +122,8 @@ def _has_few_distinct_rows(rows: Rows) -> bool:
     distinct = len(np.unique(rows.content))
     if distinct > min(len(rows) / 2, 100):
         return False
-    combinations = np.prod(
-        [float(rows.frame[c].nunique(dropna=False)) for c in rows.roles.content[:64]]
-    )
-    return distinct < 10 or (not rows.roles.texts and bool(combinations <= len(rows)))
+    combinations = math.prod(rows.frame[name].nunique(dropna=False) for name in rows.roles.content)
+    return distinct < 10 or (not rows.roles.texts and combinations <= len(rows))
 
 
 def _obstacle(

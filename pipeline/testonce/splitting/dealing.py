@@ -12,12 +12,21 @@ _TOLERANCE = 0.02  # of what a part should hold of a class
 
 
 def deal(
-    clusters: Ints, keys: Hashes, classes: Ints, shares: Floats, seed: int, pins: Ints | None = None
+    clusters: Ints,
+    keys: Hashes,
+    classes: Ints,
+    shares: Floats,
+    seed: int,
+    pins: Ints | None = None,
+    *,
+    train_first: bool = True,
 ) -> Ints:
     """The part of each row. A cluster's lot comes from the seed and the least key of its rows.
 
     Clusters of unequal size can miss the shares, so the best of several deals is kept. Unlike
     packing the largest first, that does not send every large group to train.
+
+    With `train_first`, a class that cannot reach every part at least reaches the first.
     """
     parts = np.full(len(clusters), FREE) if pins is None else pins.copy()
     free = parts == FREE
@@ -26,24 +35,28 @@ def deal(
     held = np.zeros((classes.max() + 1, len(shares)))
     np.add.at(held, (classes[~free], parts[~free]), 1)
     codes, lots = ranked_clusters(clusters[free], keys[free])
-    dealer = _Dealer(codes, classes[free], held, shares)
+    dealer = _Dealer(codes, classes[free], held, shares, train_first)
 
-    best = None
     work = len(lots) + 1000 * len(dealer.turns)
-    for attempt in range(min(max(200_000 // work, 8), 64)):
+    attempts = 1 if len(lots) == len(codes) else min(max(200_000 // work, 8), 64)
+    deals = []
+    for attempt in range(attempts):
         dealt, counts = dealer.deal(mix(mix(lots, seed % 2**64), attempt))
-        fault = dealer.fault(counts)
-        if best is None or fault < best:
-            best, parts[free] = fault, dealt[codes]
-        if best == (0, 0) or (len(lots) == len(codes)):
+        deals.append((dealer.fault(counts), dealt))
+        if deals[-1][0] == (0, 0):
             break
+    dealt = min(deals, key=lambda tried: tried[0])[1]
+    _reach_all(dealt, np.bincount(codes).astype(float), held.sum(axis=0), shares * len(parts))
+    parts[free] = dealt[codes]
     return parts
 
 
 class _Dealer:
     """A cluster is dealt in the turn of its rarest class, and the rarest classes go first."""
 
-    def __init__(self, clusters: Ints, classes: Ints, held: Floats, shares: Floats) -> None:
+    def __init__(
+        self, clusters: Ints, classes: Ints, held: Floats, shares: Floats, train_first: bool
+    ) -> None:
         table = csr_array(
             (np.ones(len(clusters)), (clusters, classes)), (clusters.max() + 1, len(held))
         )
@@ -56,7 +69,7 @@ class _Dealer:
             (label, members, table[members].tocoo())
             for label, members in zip(by_rarity[numbers], np.split(order, starts[1:]), strict=True)
         ]
-        self._held = held
+        self._held, self._train_first = held, train_first
         self._wanted = np.outer(held.sum(axis=1) + table.sum(axis=0), shares)
 
     def deal(self, lots: Hashes) -> tuple[Ints, Floats]:
@@ -69,6 +82,8 @@ class _Dealer:
             lacking = self._wanted[label] - counts[label]
             dealt = _cut(sizes, _quotas(lacking, sizes.sum(), owed))
             _reach_all(dealt, sizes, counts[label], self._wanted[label])
+            if self._train_first and not counts[label, 0] and dealt.all():
+                dealt[0] = 0
             parts[members[order]] = dealt
             np.add.at(counts, (cells.col, parts[members][cells.row]), cells.data)
             owed += self._wanted[label] - counts[label]
@@ -87,7 +102,7 @@ def _quotas(lacking: Floats, rows: float, owed: Floats) -> Floats:
     """Whole numbers that add up to `rows`, in proportion to what each part lacks."""
     lacking = lacking.clip(0)
     exact = np.round(lacking * rows / lacking.sum(), 6)
-    quotas = np.floor(exact)
+    quotas: Floats = np.floor(exact)
     claims = np.where(exact > quotas, np.round(exact - quotas + owed, 6), -np.inf)
     quotas[np.argsort(-claims, kind="stable")[: round(rows - quotas.sum())]] += 1
     return quotas
@@ -99,17 +114,12 @@ def _cut(sizes: Floats, quotas: Floats) -> Ints:
 
 
 def _reach_all(dealt: Ints, sizes: Floats, held: Floats, wanted: Floats) -> None:
-    """Move a small cluster to each part that lacks the class, from a part that can spare one."""
+    """Move a small cluster to each part that has none yet, from a part that can spare one."""
     places = len(wanted)
     for part in np.flatnonzero((wanted > 0) & (held == 0)):
         clusters = np.bincount(dealt, minlength=places)
-        if clusters[part]:
-            continue
-        # With too few to go round, earlier parts come first: train must have every class.
-        spare = (clusters + (held > 0) > 1) & (clusters > 0)
-        if not spare.any():
-            spare = (clusters > 0) & (np.arange(places) > part)
-        if spare.any():
+        spare = (clusters > 0) & (clusters + (held > 0) > 1)
+        if not clusters[part] and spare.any():
             surplus = np.bincount(dealt, sizes, places) + held - wanted
             givers = np.flatnonzero(dealt == np.where(spare, surplus, -np.inf).argmax())
             dealt[givers[sizes[givers].argmin()]] = part

@@ -54,3 +54,19 @@ def set_aside_notes(partition: Array) -> list[str]:
         for reason, count in counts.items()
         if count
     ]
+
+
+def missed_share_notes(partition: Array, settings: SplitSettings) -> list[str]:
+    """Say where whole groups, clusters or times put a partition far from its share."""
+    notes = []
+    for name, share, start in (
+        (split.VALIDATION, settings.validation, settings.validation_from),
+        (split.TEST, settings.test, settings.test_from),
+    ):
+        rows, wanted = np.count_nonzero(partition == name), share * len(partition)
+        if start is None and abs(rows - wanted) > max(1, wanted / 3):
+            got = rows / len(partition)
+            notes.append(
+                f"{name.capitalize()} has {got:.1%} of the rows, where split.{name} is {share:g}."
+            )
+    return notes

@@ -11,8 +11,7 @@ from testonce.data.rows import Rows
 from testonce.splitting.by_time import keep_unseen_groups, split_by_time
 from testonce.splitting.clusters import CONTESTED, FREE, Links, inherit, loosen
 from testonce.splitting.dealing import deal
-from testonce.splitting.describe import describe, set_aside_notes
-from testonce.splitting.graph import occurrence
+from testonce.splitting.describe import describe, missed_share_notes, set_aside_notes
 from testonce.splitting.identity import Classes, group_hashes, ranked_clusters, row_keys
 from testonce.splitting.reach import require_clusters, require_spread, review_classes
 from testonce.splitting.rules import BY_GROUP, BY_TIME, Rule, choose_rule, refuse_idle_keys
@@ -28,6 +27,7 @@ from testonce.splitting.split import (
     SplitKind,
 )
 from testonce.splitting.texts import NearDuplicates
+from testonce.splitting.thinning import surplus_rows
 from testonce.splitting.timeline import Timeline, returning_rows
 
 _HINTS = {
@@ -50,28 +50,33 @@ def draw_split(
     refuse_idle_keys(rows, settings, rule)
     kind: SplitKind = rule if rows.given is None else "given"
 
-    # Nothing about given test rows may shape the rest, so they are not in sight while it is drawn.
-    sealed = np.zeros(len(rows), dtype=bool) if rows.given is None else rows.given == TEST
+    if not len(rows):
+        raise InputError("There are no labelled rows to split.")
     if rows.given is not None and not (rows.given == TRAIN).any():
         raise InputError("The given split has no train rows. Check data.partition.")
+    if pinned is None or rule in BY_TIME:
+        pinned = np.full(len(rows), "", dtype=object)
+
+    # Nothing about given test rows may shape the rest, so they are out of sight for the draw.
+    sealed = np.zeros(len(rows), dtype=bool) if rows.given is None else rows.given == TEST
     immature = _immature(rows, settings, sealed)
     pool = np.flatnonzero(~sealed & ~immature)
-    drawn = _Draw(rows.take(pool), settings, rule, None if strata is None else strata[pool]).run(
-        None if pinned is None else pinned[pool]
-    )
+    draw = _Draw(rows.take(pool), settings, rule, None if strata is None else strata[pool])
+    drawn = draw.run(pinned[pool])
 
     partition = np.full(len(rows), TEST, dtype=object)
     partition[immature], partition[pool] = IMMATURE, drawn.partition
     near = drawn.near if len(pool) == len(rows) else _near_duplicates(rows, settings)
     clusters = _cluster_the_rest(rows, rule, near, pool, drawn.clusters)
 
-    pins_hold = pinned is not None and bool((_sides(pinned) != FREE).any())
     notes = review_classes(
         Classes.of(strata, len(rows)),
         partition,
-        strict=kind in ("stratified", "group") and not pins_hold,
+        strict=kind in ("stratified", "group") and bool((pinned == "").all()),
         hint=_HINTS.get(kind, "Try another split.seed."),
     )
+    if rows.given is None:
+        notes += missed_share_notes(drawn.partition, settings)
     if drawn.apart is not None:
         notes.append(f"Duplicates may be in several partitions: {drawn.apart}.")
     groups = group_hashes(rows)
@@ -112,9 +117,11 @@ class _Draw:
         self.shares = {TRAIN: 1 - validation - test, VALIDATION: validation, TEST: test}
         self.parts = 3 if test else 2
 
-    def run(self, pinned: Array | None) -> _Drawn:
+    def run(self, pinned: Array) -> _Drawn:
         rows, settings = self.rows, self.settings
-        pins = None if pinned is None else self._pins(pinned)
+        pins = _sides(np.where(pinned == THINNED, TRAIN, pinned))
+        if rows.given is not None:
+            pins[pinned == TEST] = FREE  # the file says which rows are test rows
         near = _near_duplicates(rows, settings)
         all_links = Links.of(rows, self.groups, near, pins)
         links, apart = loosen(all_links, rows, self.classes, self.parts)
@@ -122,27 +129,20 @@ class _Draw:
         if rows.given is not None and (rows.given == VALIDATION).any():
             partition, clusters, apart = rows.given.astype(object), links.clusters(), None
         elif self.rule in BY_TIME:
-            partition, clusters, pins = self._by_time(), links.clusters(), None
-            apart = "time order outranks them" if _parted(all_links, partition) else None
-        else:
-            partition, clusters = self._by_lot(links, pins)
-
-        if settings.thin_templates is not None:
-            fixed = (
-                np.zeros(len(rows), dtype=bool)
-                if pinned is None or pins is None
-                else pinned == TRAIN
+            partition, clusters = self._by_time(), links.clusters()
+            apart = (
+                "time order outranks keeping them together"
+                if _parted(all_links, partition)
+                else None
             )
-            partition[
-                self._surplus(all_links, partition == TRAIN, fixed) >= settings.thin_templates
-            ] = THINNED
-        return _Drawn(partition, ranked_clusters(clusters, self.keys)[0], near, apart)
+        else:
+            partition, clusters = self._by_lot(links, inherit(links, pins))
 
-    def _pins(self, pinned: Array) -> Ints:
-        pins = _sides(np.where(pinned == THINNED, TRAIN, pinned))
-        if self.rows.given is not None:
-            pins[pins == PARTITIONS.index(TEST)] = FREE  # the file says which rows are test rows
-        return pins
+        if (most := settings.thin_templates) is not None:
+            train = partition == TRAIN
+            surplus = surplus_rows(rows, self.classes, all_links, train, pinned == TRAIN, most)
+            partition[surplus] = THINNED
+        return _Drawn(partition, ranked_clusters(clusters, self.keys)[0], near, apart)
 
     def _by_time(self) -> Array:
         partition = split_by_time(Timeline.of(self.rows, self.settings), self.settings, self.shares)
@@ -150,8 +150,7 @@ class _Draw:
             return partition
         return keep_unseen_groups(partition, self.groups, self.settings.seed)
 
-    def _by_lot(self, links: Links, pins: Ints | None) -> tuple[Array, Ints]:
-        pins = np.full(len(self.rows), FREE) if pins is None else inherit(links, pins)
+    def _by_lot(self, links: Links, pins: Ints) -> tuple[Array, Ints]:
         kept = pins != CONTESTED
         clusters = links.without(~kept).clusters()
         if (pins == FREE).all():
@@ -170,33 +169,23 @@ class _Draw:
 
     def _require_enough(self, clusters: Ints) -> None:
         unit = "row" if self.groups is None else "group"
-        purpose = "split into train, validation and test" if self.parts == 3 else "validation split"
-        way_out = "Add more" + (
-            ", or go without a test set with split.test=0." if self.parts == 3 else "."
-        )
+        purpose, way_out = "split into train and validation", "Add more."
+        if self.parts == 3:
+            purpose = "split into train, validation and test"
+            way_out = "Add more, or go without a test set with split.test=0."
         require_clusters(clusters, self.parts, f"A {purpose}", way_out, unit)
         if self.rows.given is None:
             require_spread(self.classes, clusters, self.parts, f"a {purpose}", unit)
 
-    def _surplus(self, links: Links, train: Bools, fixed: Bools) -> Ints:
-        """For each training row that may go, how many of its template and label rank before it."""
-        templates = links.without_groups().without(~train).clusters()
-        order = np.lexsort([row_keys(self.rows), ~fixed])
-        ranks = occurrence(templates * len(self.classes.names) + self.classes.codes, order)
-        return np.where(fixed, 0, ranks)
-
 
 def _immature(rows: Rows, settings: SplitSettings, sealed: Bools) -> Bools:
-    immature = np.zeros(len(rows), dtype=bool)
-    if not len(rows):
-        raise InputError("There are no labelled rows to split.")
     if settings.label_delay is None:
-        return immature
+        return np.zeros(len(rows), dtype=bool)
     line = Timeline.of(rows, settings)
     immature = line.immature(settings.as_of)
-    immature[~sealed] = Timeline.of(rows.take(np.flatnonzero(~sealed)), settings).immature(
-        settings.as_of
-    )
+    # Not even the times of given test rows have a say in which of the others are kept.
+    unsealed = Timeline.of(rows.take(np.flatnonzero(~sealed)), settings)
+    immature[~sealed] = unsealed.immature(settings.as_of)
     parts = {"": ~sealed} if rows.given is None else {f"{n} ": rows.given == n for n in PARTITIONS}
     for name, part in parts.items():
         if part.any() and immature[part].all():

@@ -14,6 +14,8 @@ from testonce.splitting.rules import BY_TIME, Rule, rule_of
 from testonce.splitting.split import Fold, SplitKind
 from testonce.splitting.timeline import Timeline, part_groups
 
+_MOST_LOO_CELLS = 10_000**2  # folds times rows: their positions alone take 800 MB
+
 
 def make_folds(
     development: Rows,
@@ -47,14 +49,18 @@ def make_folds(
 
     keys = _keys(development, rule)
     if folds is None:
+        if len(np.unique(clusters)) * len(clusters) > _MOST_LOO_CELLS:
+            raise InputError(
+                f"validation=loo is for small data, and there are {len(clusters):,} rows to fit "
+                "again and again. Use validation=kfold."
+            )
         codes, lots = ranked_clusters(clusters, keys)
         return [_fold(codes != code, codes == code) for code in range(len(lots))]
-    made = []
+    labels = np.zeros_like(classes.codes) if rule == "random" else classes.codes
+    shares, made = np.full(folds, 1 / folds), []
     for repeat in range(repeats):
         lots = mix(keys, hash_text(f"folds {repeat}"))
-        parts = deal(
-            clusters, lots, _strata(classes, rule), np.full(folds, 1 / folds), settings.seed
-        )
+        parts = deal(clusters, lots, labels, shares, settings.seed, train_first=False)
         made += [_fold(parts != part, parts == part, repeat) for part in range(folds)]
     return made
 
@@ -116,7 +122,7 @@ def _forward_folds(
     chosen, first, left = [], 0, len(rows)
     for to_come in range(folds, 0, -1):
         open_ = later[first : len(cuts) - to_come + 1]
-        chosen.append(first + np.abs(open_ - left * to_come / (to_come + 1)).argmin())
+        chosen.append(first + int(np.abs(open_ - left * to_come / (to_come + 1)).argmin()))
         first, left = chosen[-1] + 1, later[chosen[-1]]
     stretch = np.searchsorted(cuts[chosen], line.times, side="right") - 1
 
@@ -144,10 +150,6 @@ def _unseen(
 def _keys(rows: Rows, rule: Rule) -> Hashes:
     groups = group_hashes(rows) if rule == "group" else None
     return row_keys(rows) if groups is None else groups
-
-
-def _strata(classes: Classes, rule: Rule) -> Ints:
-    return np.zeros_like(classes.codes) if rule == "random" else classes.codes
 
 
 def _fold(fit: Bools, held: Bools, repeat: int = 0) -> Fold:

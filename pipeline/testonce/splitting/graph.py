@@ -31,7 +31,7 @@ def distinct_pairs(pairs: Ints) -> Ints:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The ranges of these lengths from these starts, end to end."""
     before = np.cumsum(lengths) - lengths
-    return np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return np.asarray(np.repeat(starts - before, lengths) + np.arange(lengths.sum()))
 
 
 def occurrence(codes: Array, order: Ints) -> Ints:

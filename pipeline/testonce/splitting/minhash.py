@@ -86,7 +86,7 @@ class SimilarTexts:
         self._keep(order[np.column_stack([np.repeat(places, later[places]), partners])])
 
         places = np.flatnonzero(crowded)
-        for steps in (range(1, 2), range(2, _reach(len(places)) + 1)):
+        for steps in (range(1, 2), range(2, min(_reach(len(places)), _CROWD) + 1)):
             apart = []
             for step in steps:
                 places = places[later[places] >= step]

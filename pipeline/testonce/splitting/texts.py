@@ -11,6 +11,9 @@ from testonce.splitting.graph import codes_of, distinct_pairs, ranges
 from testonce.splitting.minhash import SimilarTexts
 
 _MOST_PAIRS = 1_000_000
+_LONG = 100
+# Letters that stand alone, or two of a script that is written without spaces.
+_WORD = r"(^|[^\pL\pM\pN])[\pL\pM]{2,}($|[^\pL\pM\pN])|\p{Lo}{2}"
 
 
 class NearDuplicates:
@@ -23,13 +26,16 @@ class NearDuplicates:
         raw_codes, raw = _distinct(_joined(rows))
         normal_codes, normal = _distinct(normalise(raw))
         normal_codes = normal_codes[raw_codes]
-        words = pc.count_substring(normal, " ").to_numpy()[normal_codes] + 1
-        blocks = _blocks(rows, words, np.bincount(raw_codes)[raw_codes])
-        written = pc.binary_length(normal).to_numpy()[normal_codes] > 0
+        wording_codes = _distinct(_wording(normal))[0][normal_codes]
+        repeats = np.zeros(len(normal), dtype=np.intp)  # of each wording's commonest spelling
+        np.maximum.at(repeats, wording_codes, np.bincount(raw_codes)[raw_codes])
+        lengths = pc.binary_length(normal).to_numpy()[normal_codes]
+        blocks = _blocks(rows, lengths, repeats[wording_codes])
+        written = lengths > 0
 
         self.texts = _codes_within(blocks, normal_codes, written)
         """For each row a code of its normalised text, or -1 without one."""
-        self.wordings = _codes_within(blocks, _distinct(_wording(normal))[0][normal_codes], written)
+        self.wordings = _codes_within(blocks, wording_codes, written)
         """Likewise for the wording."""
         examples = _one_row_each(self.texts, written)
         self._similar = SimilarTexts(
@@ -75,9 +81,7 @@ def _wording(normal: pa.Array) -> pa.Array:
 
 def _has_a_word(texts: pa.Array) -> pa.Array:
     # In a text of only figures, codes or emoji, those are the content.
-    return pc.match_substring_regex(
-        texts, r"(^|[^\pL\pM\pN])[\pL\pM]{2,}($|[^\pL\pM\pN])|[\pL\pM]{12}"
-    )
+    return pc.match_substring_regex(texts, _WORD)
 
 
 def _text(value: str) -> pa.Scalar:
@@ -99,7 +103,7 @@ def _distinct(texts: pa.Array) -> tuple[Ints, pa.Array]:
     return np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order)
 
 
-def _blocks(rows: Rows, words: Ints, repeats: Ints) -> Hashes:
+def _blocks(rows: Rows, lengths: Ints, repeats: Ints) -> Hashes:
     """Rows are compared within a block: 0 where the text speaks for the row, else by the rest.
 
     A short remark or a stock phrase beside other columns does not make two rows the same case.
@@ -107,8 +111,9 @@ def _blocks(rows: Rows, words: Ints, repeats: Ints) -> Hashes:
     others = [name for name in rows.roles.content if name not in rows.roles.texts]
     if not others:
         return np.zeros(len(rows), dtype=np.uint64)
-    short = words < min(3 + len(others), 20)
-    stock = repeats >= max(10, len(rows) / 100)
+    # Lengths are in UTF-8 bytes, which is fairer than characters to scripts such as Chinese.
+    short = lengths < min(15 + 5 * len(others), _LONG)
+    stock = (repeats >= 10) & (repeats >= np.where(lengths < _LONG, 0.01, 0.05) * len(rows))
     return np.where(short | stock, mix(hash_rows(rows.frame, others)), np.uint64(0))
 
 
