@@ -168,7 +168,7 @@ def _decision_curve(context: Context[Classified]) -> list[Chart]:
             ],
             y_range=(-0.2 * prevalence, 1.1 * prevalence),
             note=note(
-                "Net benefit is true positives less false positives, which are weighted by the odds "
+                "Net benefit is true positives less false positives weighted by the odds "
                 "of the threshold. The model is of use where it lies above both guides.",
                 sampled,
             ),

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import stats
 
-from testonce.core.arrays import Bools, Floats
+from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import Sample
 
 
 def excess_p(inside: Bools, wrong: Bools, sample: Sample) -> float | None:
     """The one-sided p-value, or None where either side has too little to compare.
 
-    It is Fisher's exact test. Where rows share units or have weights, a jackknife over the units
+    It is Fisher's exact test. Where rows share units or have weights, a t test over the units
     must agree, and the larger p counts.
     """
     weights = np.ones(len(wrong)) if sample.weights is None else sample.weights
@@ -24,15 +24,35 @@ def excess_p(inside: Bools, wrong: Bools, sample: Sample) -> float | None:
     if sample.weights is None and units.max() + 1 == len(units):
         return p
 
-    rates, left_out = [], []
+    contrast = sides[0] / sides[0].sum() - sides[1] / sides[1].sum()
+    # A few units that happen to have no errors look certain to a jackknife, so it has a floor.
+    variance = max(_jackknife(sides, wrong, units), _if_units_are_alike(contrast, wrong, units))
+    if variance == 0:
+        return p
+    return max(p, float(stats.t.sf(contrast @ wrong / np.sqrt(variance), fewest - 1)))
+
+
+def _jackknife(sides: list[Floats], wrong: Bools, units: Ints) -> float:
+    rates = []
     for side in sides:
         errors, size = np.bincount(units, side * wrong), np.bincount(units, side)
-        rates.append(errors.sum() / size.sum())
-        left_out.append((errors.sum() - errors) / (size.sum() - size))
-    error = float(np.sqrt((len(left_out[0]) - 1) * np.var(left_out[0] - left_out[1])))
-    if error == 0:
-        return p
-    return max(p, float(stats.t.sf((rates[0] - rates[1]) / error, fewest - 1)))
+        rates.append((errors.sum() - errors) / (size.sum() - size))
+    return float(units.max() * np.var(rates[0] - rates[1]))
+
+
+def _if_units_are_alike(contrast: Floats, wrong: Bools, units: Ints) -> float:
+    shared = error_correlation(wrong, units)
+    by_row, by_unit = contrast @ contrast, (np.bincount(units, contrast) ** 2).sum()
+    return float(wrong.var() * ((1 - shared) * by_row + shared * by_unit))
+
+
+def error_correlation(wrong: Bools, units: Ints) -> float:
+    """Between the errors of two rows of one unit, from 0 to 1. Units are numbered from 0."""
+    residuals, sizes = wrong - wrong.mean(), np.bincount(units)
+    if sizes.max() == 1 or not residuals.any():
+        return 0.0
+    products = (np.bincount(units, residuals) ** 2).sum() - residuals @ residuals
+    return float(np.clip(products / (sizes @ (sizes - 1)) / wrong.var(), 0, 1))
 
 
 def _effective_counts(weights: Floats, wrong: Bools) -> list[int]:

@@ -25,7 +25,7 @@ _MATTERS = 0.05
 _RATES = {"selection_rate": "selection rate", "recall": "recall", "fpr": "false positive rate"}
 _IMPOSSIBLE = (
     "Where base rates differ between groups, demographic parity, equalised odds and calibration "
-    "cannot all hold for a useful but imperfect model. Which of them matters is a choice for people."
+    "cannot all hold for a useful but imperfect model. Which one matters is for people to say."
 )
 
 

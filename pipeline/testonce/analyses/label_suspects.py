@@ -22,7 +22,8 @@ class Suspects:
 def label_suspects(seeds: Sequence[Classified]) -> Suspects | None:
     """Errors on which all seeds agree, and are as sure as on a typical true member of the class.
 
-    Probabilities must also favour the prediction over the label by nine to one. None without scores.
+    Probabilities must also favour the prediction over the label by nine to one.
+    Without scores, there is no answer.
     """
     first = seeds[0]
     scored = [seed.scores for seed in seeds if seed.scores is not None]

@@ -48,7 +48,7 @@ def _binary(deployed: Classified, counts: Floats) -> str:
     index, label = deployed.positive, deployed.classes[deployed.positive]
     hits, real, flagged = counts[index, index], counts[index].sum(), counts[:, index].sum()
     finds = (
-        f"The model finds {percent(hits / real)} of the rows that are '{label}', the positive class."
+        f"The model finds {percent(hits / real)} of the rows of '{label}', the positive class."
         if real
         else f"No row is '{label}', the positive class."
     )

@@ -1,6 +1,7 @@
 """Sampling errors into a sheet for people to code."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -46,8 +47,8 @@ def review_sheet(cases: Cases) -> Section:
         title="Error review sheet",
         columns=list(columns),
         rows=as_rows(columns),
-        note=f"It holds {counted(len(positions), 'error')}. Fill in category, cause and remedy in a "
-        "copy for each person, then run the same command with "
+        note=f"It holds {counted(len(positions), 'error')}. Fill in category, cause and remedy in "
+        "a copy for each person, then run the same command with "
         "analyses.errors.reviewed=[a.csv,b.csv] to count the categories: "
         f"{', '.join(settings.categories)}.",
         quotes_rows=True,
@@ -57,8 +58,8 @@ def review_sheet(cases: Cases) -> Section:
 
 
 def plain(text: str) -> str:
-    """Without the differences of case, spacing and hyphens that typing brings."""
-    return folded(re.sub(r"[_\-‐–]", " ", text))
+    """Without the differences of case, width, spacing and punctuation that typing brings."""
+    return folded(re.sub(r"[_\-‐–]", " ", unicodedata.normalize("NFKC", text))).rstrip(".")
 
 
 def _unique(name: str, taken: set[str]) -> str:
@@ -101,7 +102,7 @@ def _by_subgroup(cases: Cases, shuffled: Ints) -> Iterator[tuple[int, str]]:
         order = rates.sort_values(ascending=False, kind="stable").index
         errors = pd.DataFrame({"group": groups[shuffled], "position": shuffled})
         errors["turn"] = errors.groupby("group").cumcount()
-        errors["rank"] = order.get_indexer(errors["group"])
+        errors["rank"] = order.get_indexer(pd.Index(errors["group"]))
         in_turn = errors.sort_values(["turn", "rank"])["position"].tolist()
         columns.append([(i, f"by subgroup: {column} = {groups[i]}") for i in in_turn])
     return chain.from_iterable(zip(*columns, strict=True))

@@ -20,7 +20,7 @@ from testonce.core.arrays import Array, Bools, Ints
 from testonce.core.outputs import P
 from testonce.core.value import Value
 
-_QUANTILES = (0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97)
+_QUANTILES = [0.02, *(step / 20 for step in range(1, 20)), 0.98]
 _MOST_CATEGORIES = 30
 _MOST_WORDS = 200
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from math import comb, log
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
+from testonce.analyses.excess_errors import error_correlation
 from testonce.analyses.slice_rules import Attributes, Condition, Rule
 from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import Sample
@@ -43,7 +45,9 @@ def find_rules(attributes: Attributes, wrong: Bools, sample: Sample, min_rows: i
 
 class _Search:
     def __init__(self, attributes: Attributes, wrong: Bools, sample: Sample, min_rows: int) -> None:
-        self._wrong, self._units, self._min_rows = wrong, sample.units, min_rows
+        self._wrong, self._min_rows = wrong, min_rows
+        self._units = np.unique(sample.units, return_inverse=True)[1]
+        self._correlation = error_correlation(wrong, self._units)
         self._weights = np.ones(len(wrong)) if sample.weights is None else sample.weights
         self._expected = np.full(len(wrong), np.average(wrong, weights=self._weights))
         self.conditions = list(attributes.conditions())
@@ -59,13 +63,13 @@ class _Search:
     def best(self) -> Indices:
         """Empty if no rule is worth its length."""
         best: Indices = ()
-        best_score, beam, terms = 0.0, [best], self._terms()
+        best_score, beam = 0.0, [best]
         for size in range(1, _MOST_CONDITIONS + 1):
             scores: dict[Indices, float] = {}
             weak = set()
             for stem in beam:
                 rows = self._rows(stem)
-                surprise, is_weak = self._surprise(terms[:, rows] @ self._meets[rows])
+                surprise, is_weak = self._surprise(rows, self._meets[rows])
                 for index in np.argsort(-surprise, kind="stable")[:_BEAM].tolist():
                     if index not in stem and surprise[index] > 0:
                         rule = tuple(sorted((*stem, index)))
@@ -86,29 +90,31 @@ class _Search:
         weights, right = self._weights[rows], 1 - self._expected[rows]
         self._expected[rows] = 1 - right * (weights @ ~self._wrong[rows]) / (weights @ right)
 
-    def _terms(self) -> Floats:
-        weights = self._weights
-        ones = np.ones(len(weights))
-        return np.stack(
-            [ones, weights, weights**2, weights * self._wrong, weights * self._expected]
-        )
-
-    def _surprise(self, sums: Floats) -> tuple[Floats, Bools]:
-        """The log likelihood ratio of each slice's own error rate against the expected one."""
-        count, weight, squared, errors, expected_errors = sums
+    def _surprise(self, rows: Ints, meets: Bools) -> tuple[Floats, Bools]:
+        """For each column of `meets`, the log likelihood ratio of its rate to the expected one."""
+        weights = self._weights[rows]
+        factors = [weights, self._wrong[rows], self._expected[rows]]
+        terms = np.stack([np.ones(len(rows)), weights, *(weights * factor for factor in factors)])
+        count, weight, squared, errors, expected_errors = terms @ meets
         usable = (count >= self._min_rows) & (weight > 0)
         weight, squared = np.where(usable, weight, 1), np.where(usable, squared, 1)
+        size = weight**2 / squared
+        if self._correlation > 0:
+            # Rows of one unit partly repeat each other's evidence.
+            by_unit = csr_array((np.ones(len(rows)), (self._units[rows], np.arange(len(rows)))))
+            crowding = ((by_unit @ meets) ** 2).sum(axis=0) / np.maximum(count, 1)
+            size /= 1 + self._correlation * np.maximum(crowding - 1, 0)
         rate, expected = (errors / weight).clip(0, 1), (expected_errors / weight).clip(0, 1)
         divergence = rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)
-        surprise = np.where(usable & (rate > expected), weight**2 / squared * divergence, 0.0)
+        surprise = np.where(usable & (rate > expected), size * divergence, 0.0)
         weak = rate * (1 - expected) >= _LEAST_ODDS * expected * (1 - rate)
         # Rounding lets rules that cover the same rows tie, so that the first one wins.
         return surprise.round(6), weak
 
     def _most_promising(self, attributes: Attributes) -> list[Condition]:
-        terms = self._terms()
-        sums = np.stack([terms @ attributes.meets(each) for each in self.conditions], axis=1)
-        kept = np.argsort(-self._surprise(sums)[0], kind="stable")[:_MOST_CANDIDATES]
+        rows = np.arange(attributes.count)
+        alone = [self._surprise(rows, attributes.meets(c)[:, None])[0][0] for c in self.conditions]
+        kept = np.argsort(np.negative(alone), kind="stable")[:_MOST_CANDIDATES]
         return [self.conditions[index] for index in np.sort(kept)]
 
     def _rows(self, rule: Indices) -> Ints:

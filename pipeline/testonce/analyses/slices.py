@@ -40,9 +40,9 @@ class _Slice:
 
     def __str__(self) -> str:
         return (
-            f"Where {rule_in_words(self.rule)} ({counted(self.inside.n, 'row')}), the error rate is "
-            f"{with_interval(self.inside, percent)}, against {percent(self.outside.value or 0.0)} "
-            "elsewhere."
+            f"Where {rule_in_words(self.rule)} ({counted(self.inside.n, 'row')}), the error rate "
+            f"is {with_interval(self.inside, percent)}, against "
+            f"{percent(self.outside.value or 0.0)} elsewhere."
         )
 
 
