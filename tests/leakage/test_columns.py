@@ -1,5 +1,7 @@
 """The checks that look at how a column is made: keys, groups, times, scaling and shift."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy import stats
 
 from testonce.leakage.column_names import names_a_key
 from testonce.leakage.feature_shift import _of_categories, _of_numbers
-from tests.leakage.subjects import honest, in_order, make_subject, run
+from tests.leakage.subjects import at_random, honest, in_order, make_subject, run
 
 SIZE = 1000
 ROW = np.arange(SIZE)
@@ -80,6 +82,14 @@ def test_a_group_that_the_given_split_keeps_whole_passes():
     assert suspects("undeclared_group", frame, partition=in_order(700, 150, 150)) == []
 
 
+def test_a_column_of_predictions_is_no_group():
+    subject = make_subject(honest().assign(predicted=ROW % 40, y=ROW % 40))
+    assert run("undeclared_group", subject).columns == ["predicted"]
+    roles = replace(subject.roles, content=tuple("abcd"), features=subject.roles.features[:4])
+    subject = replace(subject, development=replace(subject.development, roles=roles))
+    assert run("undeclared_group", subject).status == "passed"
+
+
 def test_times_are_told_from_durations_and_birthdays():
     dates = pd.to_datetime(ROW, unit="D")
     frame = honest().assign(
@@ -115,9 +125,9 @@ def test_standardising_the_whole_file_warns(draw, columns, ddof):
 
 def test_standardised_readings_warn_however_normal():
     raw = table("normal", 1).round(1)
-    assert suspects("prescaled_features", raw.assign(y=ROW % 2)) == []
-    scaled = (raw - raw.mean()) / raw.std()
-    assert suspects("prescaled_features", scaled.assign(y=ROW % 2)) == ["x0"]
+    scaled, partition = (raw - raw.mean()) / raw.std(), at_random(SIZE)
+    assert suspects("prescaled_features", raw.assign(y=1), partition=partition) == []
+    assert suspects("prescaled_features", scaled.assign(y=1), partition=partition) == ["x0"]
 
 
 def test_standard_normal_draws_seldom_warn():

@@ -22,7 +22,8 @@ def overlapping_rows(subject: Subject, partition: str) -> Ints:
     outline = subject.outline
     if not subject.roles.content:
         return outline.positions[:0]
-    return outline.positions[exact_copies(outline, partition) | near_copies(outline, partition)]
+    copies = exact_copies(outline, partition) | near_copies(outline, partition)
+    return np.sort(outline.positions[copies])
 
 
 def seen_before(outline: Outline, keys: Hashes, partition: str) -> Bools:

@@ -81,9 +81,10 @@ def _candidates(subject: Subject) -> list[_Candidate]:
     # Copies share every column and their label, which says nothing of groups.
     distinct = ~pd.Index(sample.rows.content).duplicated()
     frame, partition = sample.rows.frame[distinct], sample.partition[distinct]
-    skipped = {roles.target, roles.group, roles.time, roles.weight, *roles.texts}
+    inputs = {*roles.content, *roles.identifiers, *roles.dropped, *roles.subgroups, roles.id}
+    inputs -= {roles.group, roles.time, *roles.texts}
     names = sorted(
-        (name for name in frame.columns if name not in skipped),
+        (name for name in frame.columns if name in inputs),
         key=lambda name: not names_a_key(name),
     )
     codes = {name: pd.factorize(frame[name], sort=True)[0] for name in names[:MOST_COLUMNS]}

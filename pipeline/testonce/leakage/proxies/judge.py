@@ -88,7 +88,8 @@ class Judge:
         """The classes that the rule gets all but exactly right."""
         of_rows = max(EXACT_OF_ROWS * len(self), 1)
         tolerated = np.minimum(of_rows, EXACT_OF_CLASS * self.guessing_errors)
-        return (skill.errors <= tolerated) & self.convinces(skill.gain, tried)
+        exact: Bools = skill.errors <= tolerated
+        return exact & self.convinces(skill.gain, tried)
 
     def by_level(self, codes: Array) -> Skill:
         """The skill of looking up each value's classes."""
