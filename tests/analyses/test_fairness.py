@@ -52,7 +52,7 @@ def test_subgroups_on_adult_equal_fairlearns(adult, columns):
     references = {
         "accuracy": metrics.accuracy_score,
         "precision": partial(metrics.precision_score, zero_division=np.nan),
-        "recall": metrics.recall_score,
+        "recall": partial(metrics.recall_score, zero_division=np.nan),
         "fpr": fairlearn.false_positive_rate,
         "fnr": fairlearn.false_negative_rate,
         "selection_rate": fairlearn.selection_rate,
@@ -67,6 +67,8 @@ def test_subgroups_on_adult_equal_fairlearns(adult, columns):
     chosen = {name: adult.metrics[name] for name in references}
     found = subgroup_estimates(outputs, chosen, adult.measuring)[" × ".join(columns)]
     assert len(found) == len(expected)
+    # Without positives, Fairlearn's false negative rate is 0, where ours is undefined.
+    expected["fnr"] = expected["fnr"].where(expected["recall"].notna())
     for group, row in expected.iterrows():
         ours = found[group if len(columns) == 1 else " × ".join(group)]
         values = np.array([ours[name].value for name in references], dtype=float)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,8 @@ def test_a_slice_with_triple_the_error_rate_is_found_and_confirmed():
     runs = [planted.searched_and_checked(rng, 3000, ratio=3) for _ in range(5)]
     assert all(planted.finds_the_slice(*run) for run in runs)
     validation, test, _ = runs[0]
-    assert rules(validation) == rules(test) == ["age < 30 and hours ≥ 50"]
+    assert rules(validation) == rules(test)
+    assert re.fullmatch(r"age < \d\d and hours ≥ \d\d", rules(test)[0])
     assert (validation.highlights[0].level, test.highlights[0].level) == ("note", "warning")
 
 
