@@ -73,8 +73,12 @@ def shift(context: Context[Answers]) -> Section:
 def _read(subject: Subject[Answers], name: str, path: str) -> tuple[Outside, str | None]:
     """The rows to measure, and what there is to say of the others."""
     key, reading = f"analyses.shift.sets.{name}", subject.context.reading
-    own = {"path": path, "checksum": [], "sql": None, "loader": reading.path and reading.loader}
-    rows = typed(subject, read_outside(reading.model_copy(update=own), key), key)
+    # A checksum, a query and a loader that takes no path all belong to the main table alone.
+    loader = None if reading.path is None else reading.loader
+    reading = reading.model_copy(
+        update={"path": path, "checksum": [], "sql": None, "loader": loader}
+    )
+    rows = typed(subject, read_outside(reading, key), key)
     order = np.argsort(rows.keys, kind="stable")
     allowed = order[~rows.sealed[order]]
     kept = rows.take(allowed[: subject.context.settings.shift.rows])
@@ -183,7 +187,7 @@ def _charts(
         return []
     return [
         IntervalChart(
-            name="domains",
+            name="metric_by_domain",
             title="The deployed model in each domain",
             x_label=context.metrics[context.primary].title,
             labels=[one.name for one in scored],

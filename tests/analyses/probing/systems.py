@@ -23,9 +23,14 @@ from testonce.metrics.classified import Classified
 from testonce.runtime.columns import Column
 
 MEASURING = MetricSettings(resamples=200)
-LOAN_KINDS = {"income": "number", "debt": "number", "luck": "number", "age": "number"} | {
-    "region": "category",
-    "sex": "category",
+LOAN_KINDS = dict.fromkeys(("income", "debt", "luck", "age"), "number")
+LOAN_KINDS |= dict.fromkeys(("region", "sex"), "category")
+MIXED_KINDS = {
+    "text": "text",
+    "amount": "number",
+    "member": "boolean",
+    "since": "date",
+    "plan": "category",
 }
 FILLER = tuple(re.findall(r"\w+", "the parcel came today and we opened it with some friends"))
 
@@ -168,3 +173,17 @@ def without_quoted_rows(section):
     """All that a reader sees under `report.examples=false`."""
     tables = [table for table in section.tables if not table.quotes_rows]
     return section.model_copy(update={"tables": tables}).model_dump_json()
+
+
+def mixed(count=400):
+    """Every kind of feature, each with gaps."""
+    rng = np.random.default_rng(0)
+    frame = reviews(count).assign(
+        amount=rng.normal(size=count),
+        member=rng.integers(0, 2, count).astype(float),
+        since=(pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 999, count), "D")),
+        plan=rng.choice(["basic", "plus"], count),
+    )
+    frame = frame.astype({"since": "datetime64[us]"})
+    gaps = rng.random(frame.shape) < 0.1
+    return frame.mask(gaps & (frame.columns != "label"))

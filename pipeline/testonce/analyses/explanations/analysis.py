@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from testonce.analyses.context import Context
 from testonce.analyses.explanations.checks import DEPTH, STABLE, Check
 from testonce.analyses.explanations.local import explain_rows
@@ -27,12 +25,12 @@ def explanations(context: Context[Answers]) -> Section:
     """What the deployed model's decisions rest on, by methods that are each put to the test."""
     if context.probe is None:
         return without_model(_TITLE)
-    subject, rng = Subject(context, context.probe), np.random.default_rng(0)
+    subject = Subject(context, context.probe)
     fixed = _fixed(subject)
-    importance = permutation_importance(subject, rng)
+    importance = permutation_importance(subject)
     vocabulary = Vocabulary(subject)
     words = [word_reliance(subject, vocabulary)] if subject.roles.named("text") else []
-    local, checks = explain_rows(subject, importance.ranked, vocabulary, fixed, rng)
+    local, checks = explain_rows(subject, importance.ranked, vocabulary, fixed)
     checks = [*([importance.check] if importance.check else []), *checks]
 
     overall, sections = [importance.section, *words], [importance.section, *words, *local]
@@ -113,7 +111,8 @@ def _table(subject: Subject[Answers], checks: Sequence[Check]) -> Table:
         ],
         note=note(
             f"Faithfulness: the fall in the {support} from deleting the top 1 to {DEPTH} features "
-            "or words, against random ones. The advantage's interval must lie above 0.",
+            "or words, against random ones (for permutation importance, the change either way). "
+            "The advantage's interval must lie above 0.",
             "Stability: the correlation with a second explanation, or the share of counterfactuals "
             f"that still work. It must reach {STABLE}.",
             "No seed changes this model, so only each method's own draws were varied."

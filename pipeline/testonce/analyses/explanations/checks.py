@@ -1,7 +1,7 @@
 """Whether an explanation can be believed: is it faithful to the model, and is it stable?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -70,36 +70,35 @@ class Check:
 
 
 def faithfulness(
-    deletions: Deletions, rankings: Mapping[str, Sequence[Floats]], rng: Generator
+    deletions: Deletions, rankings: Mapping[str, Sequence[Floats]], *, directed: bool = True
 ) -> dict[str, Faithfulness]:
     """Test each method's top parts against random ones, paired by row.
 
     A part whose value is NaN is off limits to that method and to its random rivals alike. The
-    stand-ins are drawn afresh, so a method gains nothing from the luck of its own draws.
+    stand-ins are drawn afresh, so a method gains nothing from the luck of its own draws. A ranking
+    that is not `directed` claims only that its parts matter, so a rise counts like a fall.
     """
-    plans = [
-        [_contest(values[row], rng) for values in rankings.values()]
+    rng = np.random.default_rng(deletions.draw)
+    contests = [
+        np.array([_contest(values[row], rng) for values in rankings.values()])
         for row in range(len(deletions))
     ]
-    masks = [
-        np.vstack(
-            [
-                np.zeros_like(row[0][0, :1]),
-                *(contest.reshape(-1, contest.shape[2]) for contest in row),
-            ]
-        )
-        for row in plans
-    ]
-    falls = np.array([values[0] - values[1:] for values in deletions.supports(masks, rng)])
-    falls = falls.reshape(len(deletions), len(rankings), 1 + _RANDOM_ORDERS, DEPTH).mean(axis=3)
+    # The padding puts a mask that deletes nothing before each row's others.
+    masks = [np.pad(row.reshape(-1, row.shape[-1]), ((1, 0), (0, 0))) for row in contests]
+    supports = np.array(replace(deletions, draw=deletions.draw + 1).supports(masks))
+    falls = (supports[:, :1] - supports[:, 1:]).reshape(len(deletions), len(rankings), -1, DEPTH)
+    falls = (falls if directed else np.abs(falls)).mean(axis=3)
     results = {}
     for place, name in enumerate(rankings):
-        rows = np.flatnonzero([row[place].any() for row in plans])
+        rows = [row for row, contest in enumerate(contests) if contest[place].any()]
         if len(rows) < FEWEST_ROWS:
             reason = "too few rows have two parts to choose from"
             results[name] = Faithfulness(None, None, Estimate(value=None, n=0, reason=reason))
             continue
         top, random = falls[rows, place, 0], falls[rows, place, 1:].mean(axis=1)
+        # A row whose parts are all tied has no ranking, and must not win by the luck of the draw.
+        tied = [np.nanmin(rankings[name][row]) == np.nanmax(rankings[name][row]) for row in rows]
+        top = np.where(tied, random, top)
         advantage = mean_of(top - random, deletions.units[rows])
         results[name] = Faithfulness(float(top.mean()), float(random.mean()), advantage)
     return results

@@ -10,10 +10,10 @@ import pandas as pd
 
 from testonce.analyses.explanations.checks import nudged
 from testonce.analyses.explanations.deletions import Deletions
-from testonce.analyses.phrases import note, percent
+from testonce.analyses.phrases import note
 from testonce.analyses.probing.answers import decision_names, same_decision
 from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, edited, search
-from testonce.analyses.probing.wording import joined, shown_edits, shown_row
+from testonce.analyses.probing.wording import joined, shown_edits, shown_texts
 from testonce.core.arrays import Floats
 from testonce.core.section import Section, Table
 
@@ -54,19 +54,20 @@ def counterfactuals(deletions: Deletions, fixed: Collection[str]) -> Counterfact
         for runs in (reseeded, after_change)
     )
 
-    text = f"For {percent(len(rows) / len(frame))} of {len(frame)} rows, at most {MOST_EDITS} "
-    text += f"changes bring another decision{leaving}."
-    changed = Counter(edit.part.column for row in edits for edit in row if edit.part.word is None)
-    if changed:
-        text += f" They most often change {joined([name for name, _ in changed.most_common(2)])}."
+    text = f"For {len(rows)} of {len(frame)} rows, a counterfactual of at most {MOST_EDITS} "
+    text += f"changes brings another decision{leaving}."
+    changed = Counter(name for row in edits for name in dict.fromkeys(e.part.column for e in row))
+    if len(subject.roles.features) > 1:
+        text += f" Most often it changes {joined([name for name, _ in changed.most_common(2)])}."
+    texts = subject.roles.named("text")
     table = Table(
         name="counterfactuals",
         title="What would have changed the decision",
-        columns=["Row", "Input", "Decision", "Changes", "Becomes"],
+        columns=["Row", *texts, "Decision", "Changes", "Becomes"],
         rows=[
             [
                 int(frame.index[row]),
-                shown_row(frame.iloc[row], (edit.part.column for edit in found[row].edits)),
+                *shown_texts(frame.iloc[row], texts),
                 decision_names(reference)[place],
                 shown_edits(frame.iloc[row], found[row].edits),
                 decision_names(became)[place],
@@ -76,7 +77,7 @@ def counterfactuals(deletions: Deletions, fixed: Collection[str]) -> Counterfact
         note=note(
             "The search is greedy, so a smaller change may exist.",
             "New values come from the training rows, but their combination may be impossible."
-            if changed
+            if deletions.columns
             else None,
         ),
         quotes_rows=True,

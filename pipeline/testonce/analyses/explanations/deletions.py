@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.random import Generator
+from pandas.api.extensions import ExtensionArray
 
 from testonce.analyses.probing.answers import Answers, support
 from testonce.analyses.probing.asking import Subject, with_columns
 from testonce.analyses.probing.search import Edit, Part, edited
 from testonce.core.arrays import Bools, Floats, Ints
 
+_CHEAP_ROW = 50
+
 
 def stand_ins(subject: Subject[Answers], columns: Sequence[str]) -> int:
     """Over how many training values the absence of a feature is averaged."""
     if not columns:
         return 1
-    return 3 if subject.roles.named("text") else 8
+    return 8 if subject.microseconds < _CHEAP_ROW else 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Deletions:
     columns: Sequence[str]
     words: Sequence[Sequence[Part]]
     seed: int | None = None
+    """Whose model is asked; the deployed one by default."""
+    draw: int = 0
+    """Seeds the stand-ins and the methods. A row gets the same draws whichever rows follow it."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -53,14 +59,14 @@ class Deletions:
             words=self.words[:count],
         )
 
-    def supports(self, masks: Sequence[Bools], rng: Generator) -> list[Floats]:
+    def supports(self, masks: Sequence[Bools]) -> list[Floats]:
         """For each row, the support for its decision under each mask. True deletes a part."""
         distinct = [np.unique(mask, axis=0, return_inverse=True) for mask in masks]
         counts = [len(variants) for variants, _ in distinct]
         rows = np.repeat(np.arange(len(self)), counts)
         split = len(self.columns)
         cuts = [
-            [Edit(self.words[row][place], "") for place in np.flatnonzero(variant[split:])]
+            [Edit(word, "") for word in compress(self.words[row], variant[split:])]
             for row, (variants, _) in enumerate(distinct)
             for variant in variants
         ]
@@ -68,7 +74,7 @@ class Deletions:
         copies = stand_ins(self.subject, self.columns)
         again = np.repeat(np.arange(len(rows)), copies)
         columns = {
-            name: self._filled(name, rows, absent[:, place], copies, rng)
+            name: self._filled(place, rows, absent[:, place], copies)
             for place, name in enumerate(self.columns)
         }
         frame = with_columns(
@@ -80,12 +86,13 @@ class Deletions:
         by_row = np.split(means, np.cumsum(counts)[:-1])
         return [values[back] for values, (_, back) in zip(by_row, distinct, strict=True)]
 
-    def _filled(
-        self, name: str, rows: Ints, absent: Bools, copies: int, rng: Generator
-    ) -> "pd.api.extensions.ExtensionArray":
+    def _filled(self, place: int, rows: Ints, absent: Bools, copies: int) -> ExtensionArray:
+        name = self.columns[place]
         # One stand-in from each slice of the sorted column is far steadier than random ones.
         pool = self.subject.typical[name].sort_values()
-        slices = rng.permuted(np.tile(np.arange(copies), (len(self), 1)), axis=1)
-        drawn = ((slices + rng.random((len(self), 1))) / copies * len(pool)).astype(np.intp)
+        uniform = np.random.default_rng([self.draw, 0, place]).random((len(self), copies + 1))
+        slices = np.argsort(uniform[:, 1:], axis=1) + uniform[:, :1]
+        drawn = (slices / copies * len(pool)).astype(np.intp)
         places = np.where(absent[:, None], len(self) + drawn[rows], rows[:, None])
-        return pd.concat([self.frame[name], pool]).array.take(places.ravel())
+        cells: ExtensionArray = pd.concat([self.frame[name], pool]).array
+        return cells.take(places.ravel())

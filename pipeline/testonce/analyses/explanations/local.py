@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
+import pandas as pd
 
 from testonce.analyses.explanations import counterfactuals as cf
 from testonce.analyses.explanations.checks import Check, agreement, faithfulness, nudged
@@ -21,21 +21,24 @@ from testonce.analyses.explanations.vocabulary import Vocabulary
 from testonce.analyses.probing.answers import Answers, decision_names, support_name
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.search import Part
-from testonce.analyses.probing.wording import shown, shown_edits, shown_row
+from testonce.analyses.probing.wording import shown, shown_edits, shown_row, shown_texts
 from testonce.analyses.probing.words import distinct_words
-from testonce.core.arrays import Floats
+from testonce.core.arrays import Floats, Ints
 from testonce.core.section import Cell, Section, Table
 
 _TITLE = "Single decisions"
+_OCCLUSION = "Occlusion"
 _MOST_ROWS = 40
 _MOST_COLUMNS = 20
 _MOST_WORDS = 16
-_SECONDS = 1.3
+_SECONDS = 1.7
 _RERUN = 0.3
 """The share of the rows that are explained again to see whether the explanation is stable."""
 _EXAMPLES = 6
 _SHEET_ROWS = 20
 _LISTED = 15
+_NEGLIGIBLE = 0.05
+"""The share of a row's largest attribution below which one is not named."""
 
 
 def explain_rows(
@@ -43,30 +46,31 @@ def explain_rows(
     features: Sequence[str],
     vocabulary: Vocabulary,
     fixed: Sequence[str],
-    rng: Generator,
 ) -> tuple[list[Section], list[Check]]:
     """`features` come most important first, since only so many can be explained."""
     deletions = _chosen(subject, features, vocabulary)
     if isinstance(deletions, str):
         text = f"Single decisions are not explained: {deletions}."
         return [Section(title=_TITLE, status="not_applicable", text=[text])], []
-    methods: dict[str, Method] = {"Occlusion": occlusion, "Local surrogate": surrogate}
+    methods: dict[str, Method] = {_OCCLUSION: occlusion, "Local surrogate": surrogate}
     if subject.context.settings.explanations.shap:
         methods["SHAP"] = kernel_shap
 
-    attributions = attribute(deletions, methods, rng)
+    attributions = attribute(deletions, methods)
     values = _values(attributions)
     few = deletions.first(max(round(_RERUN * len(deletions)), FEWEST_ROWS))
-    reseeded = _values(attribute(replace(few, seed=subject.other_seed), methods, rng))
+    reseeded = _values(attribute(replace(few, seed=subject.other_seed, draw=2), methods))
+    if subject.other_seed is None and not few.columns:
+        del reseeded[_OCCLUSION]  # nothing in it is random, so it could not disagree
     changed = nudged(subject, few.frame)
-    moved = {} if changed is None else _values(attribute(replace(few, frame=changed), methods, rng))
+    moved = {} if changed is None else _values(attribute(replace(few, frame=changed), methods))
     contrary = cf.counterfactuals(deletions, fixed)
-    faithful = faithfulness(deletions, {**values, cf.METHOD: contrary.rankings}, rng)
+    faithful = faithfulness(deletions, {**values, cf.METHOD: contrary.rankings})
     checks = [
         Check(
             name,
             faithful[name],
-            across_seeds=agreement(values[name], reseeded[name]),
+            across_seeds=agreement(values[name], reseeded.get(name, [])),
             after_change=agreement(values[name], moved.get(name, [])),
             fit=_median_fit(attributions[name]),
         )
@@ -92,14 +96,15 @@ def _chosen(
     texts = subject.roles.named("text")
     columns = [name for name in features if name not in texts][:_MOST_COLUMNS]
     parts = len(columns) + min(subject.letters / 5, _MOST_WORDS)
-    attributing = (3 * parts + 17) * (1 + 2 * _RERUN) + 30
+    attributing = (4 * parts + 25) * (1 + 2 * _RERUN) + 30
     variants = attributing * stand_ins(subject, columns) + 2 * cf.VALUES_TRIED * len(columns)
     count = subject.context.settings.explanations.rows
     count = count or subject.affordable(_SECONDS, variants=variants + 2 * parts, most=_MOST_ROWS)
     if count < FEWEST_ROWS:
         return "the rows are too long for the default budget; set analyses.explanations.rows"
 
-    frame, sample = subject.draw(count)
+    positions = _across_decisions(subject, count)
+    frame, units = subject.frame.iloc[positions], subject.context.outputs.sample.units[positions]
     answers = subject.ask(frame)
     words = []
     for row, decision in enumerate(decision_names(answers)):
@@ -111,9 +116,15 @@ def _chosen(
     if not len(rows):
         return "their texts have no words"
     kept = [words[row] for row in rows]
-    return Deletions(
-        subject, frame.iloc[rows], sample.units[rows], answers.take(rows), columns, kept
-    )
+    return Deletions(subject, frame.iloc[rows], units[rows], answers.take(rows), columns, kept)
+
+
+def _across_decisions(subject: Subject[Answers], count: int) -> Ints:
+    """Random rows, taking the decisions in turn, since a rare one needs explaining most."""
+    positions = subject.positions(len(subject.frame))
+    decisions = pd.Series(decision_names(subject.context.outputs.seeds[0])[positions])
+    turns = decisions.groupby(decisions).cumcount().to_numpy()
+    return positions[np.argsort(turns, kind="stable")[:count]]
 
 
 def _values(attributions: Mapping[str, Sequence[Attribution]]) -> dict[str, list[Floats]]:
@@ -139,7 +150,8 @@ def _averages(deletions: Deletions, values: Mapping[str, Sequence[Floats]]) -> l
             rows=[[columns[place], *sizes[:, place].tolist()] for place in largest],
             note=(
                 f"The mean absolute effect on the {support_name(deletions.answers)} over "
-                f"{len(deletions)} rows, when training values stand in for the feature."
+                f"{len(deletions)} rows, drawn evenly from the decisions, when training values "
+                "stand in for the feature."
             ),
         )
     ]
@@ -150,7 +162,7 @@ def _reasons(deletions: Deletions, row: int, values: Floats, most: int = 3) -> s
     cells, parts, reasons = deletions.frame.iloc[row], deletions.parts(row), []
     for place in np.argsort(-values, kind="stable")[:most]:
         column, word = parts[place]
-        if values[place] > 0:
+        if values[place] > _NEGLIGIBLE * np.abs(values).max():
             named = shown_row(cells, [column]) if word is None else f"“{shown(word)}”"
             reasons.append(f"{named} ({values[place]:.2g})")
     return "; ".join(reasons) or None
@@ -161,11 +173,11 @@ def _examples(deletions: Deletions, values: Sequence[Floats], check: Check) -> T
     return Table(
         name="explained_rows",
         title=f"Single decisions: {check.method}",
-        columns=["Row", *(["Text"] if texts else []), "Decision", "For it", "Against it"],
+        columns=["Row", *texts, "Decision", "For it", "Against it"],
         rows=[
             [
                 int(frame.index[row]),
-                *([shown_row(frame.iloc[row], texts)] if texts else []),
+                *shown_texts(frame.iloc[row], texts),
                 decision_names(deletions.answers)[row],
                 _reasons(deletions, row, values[row]),
                 _reasons(deletions, row, -values[row], most=1),

@@ -35,14 +35,15 @@ Method = Callable[[int, Generator], Plan]
 """Plans for a row with that many parts."""
 
 
-def attribute(
-    deletions: Deletions, methods: Mapping[str, Method], rng: Generator
-) -> dict[str, list[Attribution]]:
+def attribute(deletions: Deletions, methods: Mapping[str, Method]) -> dict[str, list[Attribution]]:
     plans = [
-        [method(len(deletions.parts(row)), rng) for method in methods.values()]
+        [
+            method(len(deletions.parts(row)), np.random.default_rng([deletions.draw, 1, row]))
+            for method in methods.values()
+        ]
         for row in range(len(deletions))
     ]
-    supports = deletions.supports([np.vstack([plan.masks for plan in row]) for row in plans], rng)
+    supports = deletions.supports([np.vstack([plan.masks for plan in row]) for row in plans])
     attributions: dict[str, list[Attribution]] = {name: [] for name in methods}
     for row, values in zip(plans, supports, strict=True):
         shares = np.split(values, np.cumsum([len(plan.masks) for plan in row])[:-1])
@@ -59,7 +60,7 @@ def occlusion(parts: int, rng: Generator) -> Plan:
 
 def surrogate(parts: int, rng: Generator) -> Plan:
     """Fit a linear model to neighbours that each lack a random few of the parts, as LIME does."""
-    count = 2 * parts + 16
+    count = 3 * parts + 24
     masks = rng.permuted(np.tile(np.arange(count)[:, None] < _DELETED * count, parts), axis=0)
 
     def solve(supports: Floats) -> Attribution:

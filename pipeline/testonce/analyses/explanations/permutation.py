@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.random import Generator
 
 from testonce.analyses.explanations.checks import Check, agreement, faithfulness, nudged
 from testonce.analyses.explanations.deletions import Deletions, stand_ins
@@ -25,7 +24,7 @@ METHOD = "Permutation importance"
 _MOST_FEATURES = 100
 _MOST_ROWS = 1500
 _LISTED = 15
-_SECONDS = 0.7
+_SECONDS = 1.0
 _CHECKED_ROWS = 60
 
 
@@ -58,23 +57,22 @@ class _Shuffles:
         return np.asarray(scores[0] - scores[1:])
 
 
-def permutation_importance(subject: Subject[Answers], rng: Generator) -> Importance:
+def permutation_importance(subject: Subject[Answers]) -> Importance:
     everything = subject.roles.named()
     if len(everything) < 2:
         return Importance(Section(title=METHOD, status="not_applicable"), everything)
-    most = max(subject.affordable(_SECONDS, variants=300, most=_MOST_FEATURES), 10)
+    most = max(subject.affordable(_SECONDS, variants=300, most=_MOST_FEATURES, wanted=0), _LISTED)
     names = screened(subject, most)
-    count = subject.affordable(_SECONDS, variants=3 * (1 + len(names)), most=_MOST_ROWS)
+    variants = 3 * (1 + len(names))
+    count = subject.affordable(_SECONDS, variants=variants, most=_MOST_ROWS, wanted=150)
     if count < FEWEST_ROWS:
         text = f"{METHOD} was left out, as the rows are too long for its budget."
         return Importance(Section(title=METHOD, status="not_applicable", text=[text]), names)
 
     frame, sample = subject.draw(count)
-    changed = nudged(subject, frame)
-    main, *after_change = _shuffle(
-        subject, [f for f in (frame, changed) if f is not None], names, rng
-    )
-    (reseeded,) = _shuffle(subject, [frame], names, rng, subject.other_seed)
+    starts = [start for start in (frame, nudged(subject, frame)) if start is not None]
+    main, *after_change = _shuffle(subject, starts, names, draw=0)
+    (reseeded,) = _shuffle(subject, [frame], names, draw=1, seed=subject.other_seed)
     losses, movements = main.losses(subject, sample), main.movements
 
     checked = subject.affordable(0.2, variants=13 * stand_ins(subject, names), most=_CHECKED_ROWS)
@@ -82,7 +80,7 @@ def permutation_importance(subject: Subject[Answers], rng: Generator) -> Importa
     deletions = deletions.first(max(checked, FEWEST_ROWS))
     check = Check(
         METHOD,
-        faithfulness(deletions, {METHOD: [losses] * len(deletions)}, rng)[METHOD],
+        faithfulness(deletions, {METHOD: [losses] * len(deletions)}, directed=False)[METHOD],
         across_seeds=agreement([losses], [reseeded.losses(subject, sample)]),
         after_change=agreement([losses], [run.losses(subject, sample) for run in after_change]),
     )
@@ -98,13 +96,14 @@ def _shuffle(
     subject: Subject[Answers],
     frames: Sequence[pd.DataFrame],
     names: Sequence[str],
-    rng: Generator,
+    *,
+    draw: int,
     seed: int | None = None,
 ) -> list[_Shuffles]:
     count, stacks = len(frames[0]), []
     copies = np.tile(np.arange(count), 1 + len(names))
     for frame in frames:
-        columns = {}
+        columns, rng = {}, np.random.default_rng(draw)
         for copy, name in enumerate(names, start=1):
             places = copies.copy()
             places[copy * count : (copy + 1) * count] = rng.permutation(count)
@@ -163,7 +162,7 @@ def _section(
         ),
     )
     chart: Chart = IntervalChart(
-        name="permutation_importance",
+        name="shuffled_features",
         title="What shuffling each feature costs",
         x_label=f"Loss in {metric}",
         labels=list(losses),

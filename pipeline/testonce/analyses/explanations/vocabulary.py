@@ -30,8 +30,8 @@ _MOST_WORDS = 30
 _ROWS_A_WORD = 20
 _SECONDS = 0.3
 _LISTED = 15
-_DOMINANT = 1 / 3
-_WIDESPREAD = 0.1
+_DECISIVE = 0.1
+_OUTSTANDING = 3
 
 
 class Vocabulary:
@@ -68,6 +68,10 @@ class _Reliance:
     hinging: float
     """The share of all rows with that decision which lose it with the word."""
 
+    @property
+    def weight(self) -> float:
+        return self.rows * (self.fall.value or 0.0)
+
 
 def word_reliance(subject: Subject[Answers], vocabulary: Vocabulary) -> Section:
     """Delete each telling word from rows that contain it."""
@@ -97,7 +101,7 @@ def word_reliance(subject: Subject[Answers], vocabulary: Vocabulary) -> Section:
         )
         for place, (word, decision, rows) in enumerate(telling)
     ]
-    measured.sort(key=lambda reliance: -reliance.rows * (reliance.fall.value or 0.0))
+    measured.sort(key=lambda reliance: -reliance.weight)
     return _section(subject, measured, len(vocabulary.positions))
 
 
@@ -131,22 +135,21 @@ def _section(subject: Subject[Answers], measured: list[_Reliance], count: int) -
     text = "No common word measurably carries the model's decisions alone."
     if clear:
         text = f"The words that carry most weight are {joined([quoted(o) for o in clear[:3]])}."
-    # Among many narrow classes each has its keyword, which is no cause for a warning.
-    dominant = [one for one in clear if one.hinging >= _DOMINANT]
-    if len(dominant) > 2:
-        dominant = [o for o in dominant if o.rows * (o.flips.value or 0) >= _WIDESPREAD * count]
+    # Where each class has its keyword, none stands out. A shortcut is far ahead of the third word.
+    ordinary = measured[2].weight if len(measured) > 2 else 0.0
+    dominant = [o for o in clear if o.weight > _OUTSTANDING * ordinary and o.hinging >= _DECISIVE]
     highlights = [
         Highlight(
             text=f"About {one.hinging:.0%} of the decisions for {one.decision} hinge on the word "
             f"{quoted(one)}. Check that it is a reason, and not an artefact of the data."
         )
-        for one in dominant[:2]
+        for one in dominant
     ]
     table = Table(
         name="word_importance",
         title=_TITLE,
         columns=["Word", "Speaks for", "Rows", "Fall without it", "Decisions changed"],
-        rows=[[quoted(o), o.decision, o.rows, o.fall, o.flips] for o in measured[:_LISTED]],
+        rows=[[quoted(o), o.decision, o.rows, o.fall.value, o.flips] for o in measured[:_LISTED]],
         note=(
             f"By occlusion, among the {len(measured)} common words that go most with a decision. "
             f"Rows counts those of {count:,} that have both the word and the decision. The fall is "

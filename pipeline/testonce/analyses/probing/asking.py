@@ -20,8 +20,7 @@ from testonce.metrics.metric import Metric
 FEWEST_ROWS = 5
 """Below this, a test is not worth reporting."""
 
-_WANTED_ROWS = 30
-_STRETCH = 4  # how far a budget gives way to reach _WANTED_ROWS
+_STRETCH = 6
 _TYPICAL_ROWS = 1000
 
 
@@ -70,14 +69,18 @@ class Subject(Generic[P]):
         lengths = (self.frame[name].str.len().sum() for name in self.roles.named("text"))
         return float(sum(lengths) / len(self.frame))
 
-    def affordable(self, seconds: float, *, variants: float, most: int) -> int:
+    @property
+    def microseconds(self) -> float:
+        """A row's cost, reckoned from its size and never timed, to keep results reproducible."""
+        return 15 + 0.1 * len(self.roles.features) + 5 * self.letters
+
+    def affordable(self, seconds: float, *, variants: float, most: int, wanted: int = 30) -> int:
         """How many rows fit in about `seconds` if each is predicted `variants` times.
 
-        The cost is reckoned from the size of a row, never timed, so results are reproducible.
+        To reach `wanted` rows, the time may stretch several times over, but no further.
         """
-        microseconds = 15 + 0.05 * len(self.roles.features) + 5 * self.letters
-        count = seconds * 1e6 / (microseconds * variants)
-        return int(min(max(count, min(_WANTED_ROWS, _STRETCH * count)), most))
+        count = seconds * 1e6 / (self.microseconds * variants)
+        return int(min(max(count, min(wanted, _STRETCH * count)), most))
 
     def positions(self, count: int) -> Ints:
         """A random sample of the evaluated rows. Any first few of them are random too."""

@@ -81,11 +81,15 @@ def typed(subject: Subject[Answers], table: Table, key: str) -> Outside:
         frame.set_axis(-1 - np.arange(len(frame))),
         labelled=targets.notna().to_numpy(),
         foreign=(written.notna() & targets.isna()).to_numpy(),
-        sealed=np.isin(identities, subject.probe.sealed).any(axis=0),
-        fitted_on=np.isin(identities, subject.probe.train.content).any(axis=0),
+        sealed=_among(identities, subject.probe.sealed),
+        fitted_on=_among(identities, subject.probe.train.content),
         units=units,
         keys=keys,
     )
+
+
+def _among(identities: Hashes, known: Hashes) -> Bools:
+    return np.asarray(np.isin(identities, known).any(axis=0))
 
 
 def _has(table: Table, name: str) -> bool:

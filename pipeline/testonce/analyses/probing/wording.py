@@ -30,6 +30,10 @@ def shown_row(row: "pd.Series[Any]", columns: Iterable[str], longest: int = _LON
     return "; ".join(f"{name}: {shown(row[name], longest)}" for name in dict.fromkeys(columns))
 
 
+def shown_texts(row: "pd.Series[Any]", texts: Iterable[str]) -> list[str]:
+    return [shown(row[name]) for name in texts]
+
+
 def shown_change(before: "pd.Series[Any]", after: "pd.Series[Any]") -> tuple[str, str]:
     """The first few cells, before and after. Long texts start near their first difference."""
     sides: tuple[list[str], list[str]] = [], []

@@ -20,7 +20,7 @@ from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section
 from testonce.stats.paired import holm
 
 _TITLE = "Robustness"
-_SECONDS = 1.4
+_SECONDS = 1.8
 _MOST_ROWS = 2000
 _MOST_EXAMPLES = 10
 _FRAGILE = 0.1

@@ -10,12 +10,13 @@ from testonce.analyses.probing.answers import Answers, correct, decision_names
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.means import share_of
 from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, search
-from testonce.analyses.probing.wording import shown_edits, shown_row
+from testonce.analyses.probing.wording import shown_edits, shown_texts
 from testonce.analyses.probing.words import distinct_words
 from testonce.analyses.robustness.fields import moved
 from testonce.analyses.robustness.texts import can_be_mistyped, mistype
 from testonce.core.arrays import Ints
 from testonce.core.section import Section, Table
+from testonce.runtime.columns import Kind
 
 NAME = "adversarial"
 
@@ -37,7 +38,10 @@ class _Attacked:
 
 def attack(subject: Subject[Answers], rows: int | None) -> Section:
     """Search on at most `rows` correct decisions, or on as many as are affordable."""
-    moves = {"text": "a typo in one word", "number": f"one number moved by {_STEP} sd"}
+    moves: dict[Kind, str] = {
+        "text": "a typo in one word",
+        "number": f"one number moved by {_STEP} sd",
+    }
     allowed = [move for kind, move in moves.items() if subject.roles.named(kind)]
     if not allowed:
         return _not_run("it edits only texts and numbers")
@@ -58,7 +62,7 @@ def attack(subject: Subject[Answers], rows: int | None) -> Section:
         f"decisions within {MOST_EDITS} edits, each {' or '.join(allowed)}. It is greedy and "
         "bounded, so a determined attacker would overturn more."
     )
-    return Section(title=_TITLE, text=[text], tables=_tables(attacked))
+    return Section(title=_TITLE, text=[text], tables=_tables(attacked, subject.roles.named("text")))
 
 
 def _not_run(reason: str) -> Section:
@@ -91,7 +95,7 @@ def _candidates(subject: Subject[Answers], frame: pd.DataFrame) -> list[list[Edi
     return candidates
 
 
-def _tables(attacked: _Attacked) -> list[Table]:
+def _tables(attacked: _Attacked, texts: list[str]) -> list[Table]:
     needed = np.array([len(end.edits) if end.flipped else np.inf for end in attacked.found])
     shares = Table(
         name="adversarial",
@@ -106,11 +110,11 @@ def _tables(attacked: _Attacked) -> list[Table]:
     examples = Table(
         name="adversarial_examples",
         title="Smallest edits that overturn a correct decision",
-        columns=["Row", "Input", "Correct decision", "Edits"],
+        columns=["Row", *texts, "Correct decision", "Edits"],
         rows=[
             [
                 int(frame.index[row]),
-                shown_row(frame.iloc[row], [e.part.column for e in attacked.found[row].edits]),
+                *shown_texts(frame.iloc[row], texts),
                 decided[row],
                 shown_edits(frame.iloc[row], attacked.found[row].edits),
             ]

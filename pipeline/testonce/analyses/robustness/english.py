@@ -16,6 +16,7 @@ CONTRACTIONS = _both_ways("""
     would not=wouldn't, could not=couldn't, should not=shouldn't, cannot=can't, I am=I'm,
     I will=I'll, I would=I'd, I have been=I've been, I have got=I've got, you are=you're,
     you will=you'll, we are=we're, we will=we'll, they are=they're, they will=they'll, it is=it's,
+    it has been=it's been, it has got=it's got, there has been=there's been,
     it will=it'll, that is=that's, there is=there's, what is=what's, where is=where's, who is=who's
 """)
 

@@ -23,9 +23,10 @@ def moved(cells: pd.DataFrame, typical: pd.DataFrame, steps: Floats | float) -> 
     """
     values, known = cells.to_numpy(np.float64), typical.to_numpy(np.float64)
     gaps = np.isnan(known)
-    low, first, third, high = np.nanquantile(
-        np.where(gaps.all(axis=0), 0.0, known), [0, 0.25, 0.75, 1], axis=0
-    )
+    # Sorting puts the gaps last. np.nanquantile would loop over the columns, and warn.
+    last = np.maximum((~gaps).sum(axis=0) - 1, 0)
+    places = np.round(np.outer([0, 0.25, 0.75, 1], last)).astype(np.intp)
+    low, first, third, high = np.nan_to_num(np.take_along_axis(np.sort(known, axis=0), places, 0))
     spread = np.where(third > first, (third - first) / _NORMAL_IQR, np.abs(values - first))
     step = steps * spread
     whole = (gaps | (known == np.round(known))).all(axis=0)
