@@ -28,13 +28,13 @@ def tally_decisions(payload: Classified, weights: Floats) -> Sums:
 def mean_of_defined(values: Floats, weights: Floats | float = 1.0) -> Floats:
     """The mean over classes, leaving out those without a value."""
     weights = np.where(np.isnan(values), 0.0, weights)
-    return np.divide(np.nansum(values * weights, axis=0), weights.sum(axis=0))
+    return np.asarray(np.nansum(values * weights, axis=0) / weights.sum(axis=0))
 
 
 def trials_of_mean(trials: Floats, weights: Floats | float = 1.0) -> Floats:
     """What a mean of one share a class is worth in trials. Its smallest classes dominate."""
     weights = np.where(trials > 0, weights, 0.0)
-    return np.divide(weights.sum(axis=0) ** 2, np.nansum(weights**2 / trials, axis=0))
+    return np.asarray(weights.sum(axis=0) ** 2 / np.nansum(weights**2 / trials, axis=0))
 
 
 def classes_left_out(values: Floats) -> str | None:

@@ -51,7 +51,7 @@ def _thresholds(scores: Floats, events: Bools) -> Floats:
 
 
 def _tally_ranges(scores: Array, events: Bools, thresholds: Floats) -> Sums:
-    """Other rows and events, by the first threshold that they reach; last, those that reach none."""
+    """Other rows and events, by the first threshold they reach; last, those that reach none."""
     size = len(thresholds) + 1
     cells = np.searchsorted(-thresholds, -scores) + size * events
     return Sums(cells.reshape(len(cells), -1), np.ones(1), (2, size))

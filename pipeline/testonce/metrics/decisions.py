@@ -23,7 +23,13 @@ def _matthews(totals: Floats) -> Floats:
     covariance = tp.sum(axis=0) * _rows(totals) - (true * predicted).sum(axis=0)
     # Written so that a single class gives exactly 0, whatever the rounding of the weights.
     spreads = [(side * (side.sum(axis=0) - side)).sum(axis=0) for side in (true, predicted)]
-    return np.divide(covariance, np.sqrt(spreads[0]) * np.sqrt(spreads[1]))
+    return np.asarray(covariance / np.sqrt(spreads[0] * spreads[1]))
+
+
+def _matthews_trials(totals: Floats) -> Floats:
+    """An error moves it by 2 / n with two equal classes, and by little over 1 / n with many."""
+    rows = totals.sum(axis=0)
+    return np.asarray(trials_of_mean(rows) * np.maximum(1, 2 - 2 / (rows > 0).sum(axis=0)))
 
 
 ACCURACY: Metric[Classified] = Metric(
@@ -60,7 +66,7 @@ MCC: Metric[Classified] = Metric(
     tally=tally_decisions,
     formula=_matthews,
     undefined="the truth or the predictions have only one class",
-    interval=Wilson(lambda totals: trials_of_mean(totals.sum(axis=0))),
+    interval=Wilson(_matthews_trials),
     about=About(
         "The correlation between true and predicted classes; 0 is chance.",
         "One number has to reflect every cell of the confusion matrix.",

@@ -66,12 +66,12 @@ def _tally_rankings(payload: Classified, weights: Floats) -> Rankings:
 
 def _areas(totals: Floats) -> Floats:
     misordered, _, positives, negatives = totals
-    return 1 - np.divide(misordered, positives * negatives)
+    return np.asarray(1 - misordered / (positives * negatives))
 
 
 def _precisions(totals: Floats) -> Floats:
     _, precisions, positives, _ = totals
-    return np.divide(precisions, positives)
+    return np.asarray(precisions / positives)
 
 
 def _share_below(scores: Floats, others: Floats) -> Floats:

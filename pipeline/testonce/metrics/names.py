@@ -36,5 +36,5 @@ def canonical(name: str) -> str:
     metric, slash, label = name.partition("/")
     metric = re.sub(r"[-\s]+", "_", metric.strip().lower()).replace("@", "_at_")
     metric = re.sub(r"^(macro|micro|weighted)_(.+)", r"\2_\1", metric)
-    stem, average = re.findall(r"^(.*?)(_macro|_micro|_weighted|)$", metric)[0]
-    return ALIASES.get(stem, stem) + average + slash + label
+    stem = re.sub(r"_(macro|micro|weighted)$", "", metric)
+    return ALIASES.get(stem, stem) + metric.removeprefix(stem) + slash + label

@@ -30,4 +30,8 @@ def forecasts_of(payload: Classified) -> tuple[Floats, Bools]:
     probabilities = probabilities_of(payload)
     if payload.positive is not None:
         return probabilities[:, payload.positive], payload.target == payload.positive
-    return probabilities.max(axis=1), probabilities.argmax(axis=1) == payload.target
+    top = probabilities.max(axis=1)
+    # Of classes that tie for the top, the predicted one counts, not the first by name.
+    predicts_top = probabilities[np.arange(len(payload)), payload.prediction] == top
+    top_class = np.where(predicts_top, payload.prediction, probabilities.argmax(axis=1))
+    return top, top_class == payload.target

@@ -72,7 +72,7 @@ def tally_of_mean(values: Array) -> Sums:
 
 def mean(totals: Floats) -> Floats:
     """The formula that goes with `tally_of_mean`."""
-    return np.divide(totals[1], totals[0])
+    return np.asarray(totals[1] / totals[0])
 
 
 def total_weight(totals: Floats) -> Floats:

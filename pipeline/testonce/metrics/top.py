@@ -48,7 +48,7 @@ def _tally_top(share: float, payload: Classified, weights: Floats) -> Sums:
 
     def part_above(cut: float) -> Floats:
         parts = np.divide(cut - starts, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-        return np.clip(parts, 0, 1)[tie]
+        return np.asarray(np.clip(parts, 0, 1)[tie])
 
     inside = part_above(share)
     # A resample moves the cut, and gains or loses rows like those near it. This first-order term

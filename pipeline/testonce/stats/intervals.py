@@ -143,7 +143,7 @@ def _studentized(measured: Measurement[P], method: Studentized[P], alpha: float)
     resamples = measured.resampler.bootstrap
     draws, readings = resamples.draws, measured.readings
     losses = sum(method.losses(reading.payload) for reading in readings) / len(readings)
-    centre = np.average(losses, weights=draws.weights)
+    centre = np.asarray(np.average(losses, weights=draws.weights))
     # In units of the mean loss and the total weight, so that no square overflows.
     shares = draws.weights / draws.weights.sum()
     size = np.bincount(draws.units, shares)

@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic
 
 import numpy as np
@@ -37,7 +38,7 @@ class Measurement(Generic[P]):
     by_seed: list[Reading[P] | str]
     """For a seed without a value, the reason."""
 
-    @property
+    @cached_property
     def readings(self) -> list[Reading[P]]:
         return [reading for reading in self.by_seed if isinstance(reading, Reading)]
 
@@ -45,11 +46,11 @@ class Measurement(Generic[P]):
     def resamples(self) -> Resamples:
         return _resamples_for(self.metric, self.resampler)
 
-    @property
+    @cached_property
     def value(self) -> float:
         return statistics.mean(reading.value for reading in self.readings)
 
-    @property
+    @cached_property
     def replicates(self) -> Floats:
         return _mean([reading.replicates for reading in self.readings])
 

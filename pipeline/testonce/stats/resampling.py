@@ -1,7 +1,7 @@
 """Resamples of a sample's units, as weights that every metric, seed and system shares."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import pdtr
@@ -11,9 +11,13 @@ from testonce.core.outputs import Sample
 from testonce.metrics.metric import row_weights
 from testonce.metrics.tallies import Draws
 
-SEED = 0
+SEED = 0x7E570ACE
+"""Not a seed that people pick: rows that were shuffled with it would be merged by their order."""
 MOST_COUNTS = 2**27
 """Bytes for the counts of all resamples. More units than fit are merged at random."""
+POISSON_QUANTILES = np.searchsorted(
+    pdtr(np.arange(12), 1.0), (np.arange(2**16) + 0.5) / 2**16
+).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Resamples:
         if not self.jackknife:
             squares = squares / self.draws.size
         with np.errstate(all="ignore"):
-            return np.fmax(1.0, np.minimum(total**2 / squares, len(self.draws.counts)))
+            return np.asarray(np.fmax(1.0, np.minimum(total**2 / squares, len(self.draws.counts))))
 
 
 class Resampler:
@@ -69,16 +73,12 @@ class Resampler:
     @cached_property
     def bootstrap(self) -> Resamples:
         """Poisson resamples: each unit is drawn once on average, independently of the others."""
-        generator = np.random.default_rng(SEED)
         kept = min(self.unit_count, MOST_COUNTS // self.resamples)
         units: Ints = self._units
         if kept < self.unit_count:
             # Random bundles of independent units are independent units with the same variance.
-            units = (generator.permutation(self.unit_count) % kept)[units]
-        counts = np.empty((kept, self.resamples), dtype=np.uint8)
-        for block in np.array_split(counts, counts.size // 2**16 + 1):
-            uniform = generator.integers(2**16, size=block.shape, dtype=np.uint16)
-            _poisson_quantiles().take(uniform, out=block, mode="wrap")
+            units = (np.random.default_rng(SEED).permutation(self.unit_count) % kept)[units]
+        counts = _poisson_counts(kept, self.resamples)
         name = f"bootstrap of {self.sample.unit_kind}s"
         return Resamples(Draws(self.weights, units, counts), jackknife=False, name=name)
 
@@ -92,8 +92,13 @@ class Resampler:
         return Resamples(Draws(self.weights, self._units, counts), jackknife=True, name=name)
 
 
-@cache
-def _poisson_quantiles() -> Array:
-    """Looking 16 random bits up here is many times faster than NumPy's Poisson sampler."""
-    levels = (np.arange(2**16) + 0.5) / 2**16
-    return np.searchsorted(pdtr(np.arange(12), 1.0), levels).astype(np.uint8)
+@lru_cache(maxsize=1)  # systems, curves and tests of one sample follow each other
+def _poisson_counts(units: int, resamples: int) -> Array:
+    """Looking up 16 random bits in a table is many times faster than NumPy's Poisson sampler."""
+    bits, counts = np.random.PCG64(SEED + 1), np.empty(units * resamples, dtype=np.uint8)
+    for start in range(0, len(counts), 2**15):
+        block = counts[start : start + 2**15]
+        levels = bits.random_raw(len(block) // 4 + 1).view(np.uint16)[: len(block)]
+        POISSON_QUANTILES.take(levels, out=block, mode="wrap")
+    counts.flags.writeable = False
+    return counts.reshape(units, resamples)

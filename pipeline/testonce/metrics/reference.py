@@ -1,0 +1,116 @@
+"""The reference page of all metrics, written from their declarations.
+
+python -m testonce.metrics.reference > docs/metrics.md
+"""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from testonce.config.metrics import MetricSettings
+from testonce.metrics.bleu import generation_metrics
+from testonce.metrics.classification import classification_metrics
+from testonce.metrics.metric import (
+    Logit,
+    Metric,
+    NoInterval,
+    Norm,
+    Student,
+    Studentized,
+    Wilson,
+)
+from testonce.metrics.names import ALIASES
+from testonce.metrics.regression import regression_metrics
+
+INTRODUCTION = """\
+<!-- Generated: python -m testonce.metrics.reference > docs/metrics.md -->
+
+# Metrics
+
+These names are the same in configs, in `summary.json` and in MLflow. TP, FP, FN and TN count true
+and false positives and negatives. Titles and ranges are shown for the default settings.
+[Intervals](intervals.md) explains the interval methods and the paired tests.
+
+A metric that is undefined is null with a reason, never 0: precision where nothing is flagged, or
+log loss where the scores are not probabilities. A mean over classes leaves such classes out and
+says so, where scikit-learn counts them as 0.
+"""
+DIRECTIONS = {True: "higher", False: "lower", None: "neither"}
+
+
+def families() -> dict[str, list[Metric[Any]]]:
+    """Every declared metric, with one class standing for all in the per-class forms."""
+    settings = MetricSettings()
+    binary = classification_metrics(("no", "yes"), 1, settings, costs=1 - np.eye(2))
+    many = classification_metrics(("LABEL", "b", "c", "d"), None, settings, costs=1 - np.eye(4))
+    only_many = [
+        metric
+        for name, metric in many.items()
+        if name not in binary and name.partition("/")[2] in ("", "LABEL")
+    ]
+    return {
+        "Classification": [metric for name, metric in binary.items() if name in many],
+        "Two classes only": [metric for name, metric in binary.items() if name not in many],
+        "More than two classes only": only_many,
+        "Regression": list(regression_metrics().values()),
+        "Generation": list(generation_metrics().values()),
+    }
+
+
+def _interval(metric: Metric[Any]) -> str:
+    match metric.interval:
+        case Wilson():
+            return "Wilson"
+        case Logit():
+            return "logit t"
+        case Student():
+            return "t"
+        case Studentized():
+            return "studentized bootstrap"
+        case Norm():
+            return "bias bound"
+        case NoInterval(reason):
+            return f"none: {reason}"
+
+
+def _range(metric: Metric[Any]) -> str:
+    ends = (
+        f"{end:g}" if math.isfinite(end) else f"{end}".replace("inf", "∞") for end in metric.bounds
+    )
+    return " to ".join(ends).replace("-", "−")
+
+
+def _table(metrics: Iterable[Metric[Any]]) -> Iterator[str]:
+    yield "| name | title | range | better | needs | interval | also accepted |"
+    yield "|---|---|---|---|---|---|---|"
+    for metric in metrics:
+        cells = [
+            f"`{metric.name}`",
+            metric.title,
+            "that of the costs" if metric.name == "expected_cost" else _range(metric),
+            DIRECTIONS[metric.higher_is_better],
+            ", ".join(sorted(metric.needs)),
+            _interval(metric),
+            ", ".join(f"`{alias}`" for alias, name in ALIASES.items() if name == metric.name),
+        ]
+        yield f"| {' | '.join(cells)} |"
+
+
+def reference() -> str:
+    lines = [INTRODUCTION]
+    for family, metrics in families().items():
+        lines += [f"## {family}\n", *_table(metrics), ""]
+        for about in dict.fromkeys(metric.about for metric in metrics):
+            names = ", ".join(f"`{metric.name}`" for metric in metrics if metric.about == about)
+            lines += [
+                f"### {names}\n\n{about.definition}\n",
+                f"- **When to use it:** {about.use}\n- **How it misleads:** {about.misleads}\n",
+            ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(reference().encode())

@@ -1,0 +1,28 @@
+import pytest
+
+from testonce.metrics.names import ALIASES, canonical
+from testonce.metrics.reference import families
+
+DECLARED = {metric.name for family in families().values() for metric in family}
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("pr_auc", "average_precision"),
+        ("ROC-AUC", "roc_auc"),
+        ("Sensitivity/No Card", "recall/No Card"),
+        ("recall/a/b@c", "recall/a/b@c"),
+        ("macro_f1", "f1_macro"),
+        ("ppv_weighted", "precision_weighted"),
+        ("ndcg@10", "ndcg_at_10"),
+        ("", ""),
+    ],
+)
+def test_other_names(given, name):
+    assert canonical(given) == name
+
+
+def test_declared_names_stay_and_aliases_lead_to_them():
+    assert all(canonical(name) == name for name in DECLARED)
+    assert set(ALIASES.values()) <= DECLARED
