@@ -53,7 +53,7 @@ def test_the_card_covers_what_a_reviewer_asks():
         "opened once", "classes are about balanced", "Positive class: leaves", "from 0.38",
         "74 are flagged wrongly", "| (missing) | 1,197 |", "within 0.01", "94% of predictions",
         "- Recall is 0.14 lower", "only one class", "| ROC-AUC | 0.923 | below 0.913 |",
-        "At ROC-AUC 0.903 the model has lost its whole gain",
+        "One error in eight", "At ROC-AUC 0.903 the model has lost its whole gain",
     ]:  # fmt: skip
         assert expected in body
     assert "charged twice" not in body

@@ -4,6 +4,7 @@ import pytest
 
 from testonce.config.report import CardSettings
 from testonce.core.finding import Finding
+from testonce.core.section import Highlight, Section
 from testonce.report.html import render_comparison, render_report
 from tests.report import records
 from tests.report.records import AWKWARD, changed
@@ -119,3 +120,14 @@ def test_a_comparison_shows_its_tables_whole(page):
     assert page.inner_text("h1") == "<b>one</b> against two"
     assert page.locator("tbody tr:visible").count() == sum(len(t.rows) for t in errors.tables)
     assert page.locator("svg").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "highlight"),
+    [("A < b.", "A < b."), ("A < b.", "A < b. More."), ("A < b. More.", "A < b.")],
+)
+def test_a_sentence_in_both_a_paragraph_and_a_highlight_is_shown_once(text, highlight):
+    section = Section(title="Slices", text=[text], highlights=[Highlight(text=highlight)])
+    html = render_comparison("Title", {"slices": section})
+    assert html.count("A &lt; b.") == 1
+    assert ("More." in html) == (text != highlight)

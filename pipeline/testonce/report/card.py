@@ -193,6 +193,8 @@ def _subgroups(record: Record, evidence: Evidence) -> Blocks:
             yield md.table(_groups_table(record, column, groups))
     if rest := list(evidence.subgroups)[MOST_SUBGROUP_COLUMNS:]:
         yield md.escape(f"The report also covers {listing(rest)}.")
+    if evidence.subgroups and "fairness" in outline.analysed_sections(record):
+        yield from _analysis(record, "fairness")
 
 
 def _groups_table(record: Record, column: str, groups: dict[str, dict[str, Estimate]]) -> Table:
@@ -215,10 +217,14 @@ def _groups_table(record: Record, column: str, groups: dict[str, dict[str, Estim
 
 
 def _failure_modes(record: Record, card: CardSettings) -> Blocks:
-    found = [h.text for h in verdict.findings(record) if h.level == "warning"]
+    found = [highlight.text for highlight in verdict.findings(record)]
+    errors = outline.analysed_sections(record).get("errors")
+    if errors is not None and errors.status == "done":
+        told = " ".join(found)
+        yield md.escape(" ".join(text for text in errors.text[:3] if text not in told))
     yield md.bullets(found[:MOST_ROWS]) or "The analyses that ran raised no warning."
     if len(found) > MOST_ROWS:
-        yield f"The report has {counted(len(found) - MOST_ROWS, 'more warning')}."
+        yield f"The report has {counted(len(found) - MOST_ROWS, 'more finding')}."
     if card.limits:
         yield "Limits stated by the owner:"
         yield md.bullets(card.limits)

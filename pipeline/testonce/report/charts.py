@@ -112,28 +112,33 @@ def _line(axes: Axes, line: Line, at: int, crowded: bool) -> Line2D:
 
 def _intervals(chart: IntervalChart) -> Figure:
     estimates = chart.estimates[:MOST_LABELS]
-    labels = [shorten(label, 60) for label in chart.labels[:MOST_LABELS]]
+    labels = [shorten(label, 110) for label in chart.labels[:MOST_LABELS]]
     # A long label, such as a rule, goes above its line and has the whole width.
     above = inches(labels) > 1.9
+    labels = [
+        wrap(label, int(len(label) * 3.7 / max(inches([label]), 3.7)) + 1) for label in labels
+    ]
     left, right = 0.2 if above else inches(labels) + 0.15, 0.62
     x_label = chart.x_label
     if len(chart.labels) > MOST_LABELS:
         x_label += f" (the first {MOST_LABELS} of {len(chart.labels):,})"
     x_label = wrap(x_label, int((WIDTH - left - 0.2) * 14))
     rows = max(len(labels), 1)
-    pitch = 0.42 if above else 0.24 if rows <= 12 else 0.18
+    extra = 0.15 * max((label.count("\n") for label in labels), default=0)
+    pitch = 0.38 + extra if above else 0.24 if rows <= 12 else 0.18
     bottom = 0.48 + 0.15 * x_label.count("\n")
     axes = _axes(WIDTH - left - right, pitch * rows, left=left, bottom=bottom, right=right)
 
     beside = axes.get_yaxis_transform()
     for at, (label, estimate) in enumerate(zip(labels, estimates, strict=True)):
         if above:
-            axes.text(0, at - 0.2, label, transform=beside)
+            axes.text(0, at - 0.05 / pitch, label, transform=beside, va="bottom")
         else:
             axes.text(-0.03, at, label, transform=beside, ha="right", va="center_baseline")
         value = UNDEFINED if estimate.value is None else number(estimate.value)
         edge = 1 + (right - 0.02) / (WIDTH - left - right)
         axes.text(edge, at, value, transform=beside, ha="right", va="center_baseline", color=MUTED)
+    axes.hlines(range(len(labels)), 0, 1, transform=beside, color=RULE, linewidth=0.8, zorder=1)
     spans = [(at, *e.ci) for at, e in enumerate(estimates) if e.ci is not None]
     if spans:
         axes.hlines(*np.transpose(spans), color=COLOURS[0], linewidth=2, alpha=0.45)
@@ -142,12 +147,12 @@ def _intervals(chart: IntervalChart) -> Figure:
     if chart.reference is not None:
         axes.axvline(chart.reference, color=MUTED, linewidth=0.9, linestyle=DASHES[1], zorder=1)
 
-    axes.set_ylim(rows - 0.5, -0.7 if above else -0.5)
+    axes.set_ylim((rows - 0.7, -0.7) if above else (rows - 0.5, -0.5))
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5 if left < 1.2 else 4, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-    axes.xaxis.grid(color=RULE, linewidth=0.6)
+    axes.tick_params("x", length=3)
     _name_axes(axes, x_label, "")
     return _figure(axes)
 

@@ -29,7 +29,9 @@ def signed(x: float | None) -> str:
 
 
 def interval_text(ci: tuple[float, float]) -> str:
-    return f"{number(ci[0])} to {number(ci[1])}"
+    """An end that is minute beside the interval's width is not worth an exponent."""
+    low, high = (0.0 if abs(end) < 1e-4 and ci[1] - ci[0] > 0.1 else end for end in ci)
+    return f"{number(low)} to {number(high)}"
 
 
 def estimate_text(estimate: Estimate) -> str:
