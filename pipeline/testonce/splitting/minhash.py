@@ -50,15 +50,14 @@ class SimilarTexts:
                 break
             ordered = inside[np.argsort(keys[inside], kind="stable")]
             texts = np.flatnonzero(asking)
-            places = np.searchsorted(keys[ordered], keys[texts])
-            for step in range(_reach(len(texts))):
-                open_ = asking[texts]
-                offset = -(step + 1) // 2 if step % 2 else step // 2
-                others = ordered[(places[open_] + offset) % len(ordered)]
-                pairs = np.column_stack([texts[open_], others])
-                pairs = pairs[_same(self._labels, pairs) & _same(_bucket(keys), pairs)]
-                found.append(self._confirmed(pairs))
-                asking[found[-1][:, 0]] = False
+            buckets, own = _bucket(keys[ordered]), _bucket(keys[texts])
+            places, half = np.searchsorted(keys[ordered], keys[texts]), _reach(len(texts)) // 2
+            starts = np.maximum(np.searchsorted(buckets, own), places - half)
+            counts = np.minimum(np.searchsorted(buckets, own, side="right"), places + half) - starts
+            pairs = np.column_stack([np.repeat(texts, counts), ordered[ranges(starts, counts)]])
+            pairs = self._confirmed(pairs[_same(self._labels, pairs)])
+            found.append(pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+            asking[pairs[:, 0]] = False
         return np.concatenate(found)
 
     def _bands(self) -> Iterator[Hashes]:

@@ -36,6 +36,7 @@ def require_spread(
         f"Class {classes.names[first]!r} has {_rows_in(rows[first], spread[first], unit)}, and "
         f"{purpose} needs {needed}{likewise}. "
         + _way_out(max(needed, least_rows, rows[rare].max() + 1))
+        + (" Or name finer groups with data.group." if unit == "group" else "")
     )
 
 
