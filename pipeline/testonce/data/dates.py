@@ -10,12 +10,13 @@ import pandas as pd
 from testonce.runtime.columns import ISO_DATE, Column, parse
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_TIME = r"(?:,? |T)\d\d?:\d\d.*"
 _SHAPE = re.compile(
     r"(?:[a-z]{3,9},? )?(?:"
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}年\d\d?月\d\d?日|\d\d?[-/.]\d\d?[-/.]\d{4}"
     r"|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
     rf"|\d\d?\.?[- /]?{_MONTH},?[- /]?\d\d(?:\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}}"
-    r")(?:(?:,? |T)\d\d?:\d\d.*)?|\d{4}-(?:0[1-9]|1[0-2])",
+    rf")(?:{_TIME})?|\d{{4}}-(?:0[1-9]|1[0-2])",
     re.IGNORECASE,
 )
 _NAMED = ("%d {} %Y", "%d. {} %Y", "%d {}, %Y", "%d-{}-%Y", "%d-{}-%y", "%d {} %y", "%d/{}/%Y")
@@ -46,28 +47,25 @@ def looks_like_date(word: str, stated: str | None) -> bool:
     return _SHAPE.fullmatch(word) is not None
 
 
-def readings(words: pd.Series, stated: str | None) -> list[tuple[str, ...]]:
+def readings(distinct: list[str], stated: str | None) -> list[tuple[str, ...]]:
     """The sets of formats that read most of these distinct words. Several, if they disagree."""
-    others = words[~words.str.fullmatch(ISO_DATE)]
-    shapes = others.str.replace(r"\d+", "9", regex=True).str.replace("[A-Za-z]", "a", regex=True)
-    # A few of each shape, since a year may have two digits or four, and a word may be no date.
-    shapes = shapes + others.str.contains(r"\d{4}").astype("str")
-    examples = [
-        group.sort_values().iloc[np.linspace(0, len(group) - 1, 4).astype(int)].tolist()
-        for shape in shapes.value_counts().sort_index().nlargest(_MOST_SHAPES).index
-        for group in [others[shapes == shape]]
-    ]
+    words = pd.Series(distinct, dtype="str")
+    day_before_month = stated is not None and stated.startswith("%Y-%d")
+    others = words if day_before_month else words[~words.str.fullmatch(ISO_DATE)]
+    if others.empty:
+        return [()]
+    examples = _examples(others)
     first = () if stated is None else (stated,)
     candidates = {
         _formats(examples, (*first, *_ORDERED_DAYS[order], *_PLAIN_DAYS)): None
         for order in _orders(stated)
     }
-    if stated is not None and words.str.fullmatch(ISO_DATE).any() and _swaps_iso(stated):
-        return [(stated, *next(iter(candidates)))]
     if len(candidates) == 1:
         return list(candidates)
+    one_a_day = others[~others.str.replace(_TIME, "", regex=True).duplicated()]
     parsed = {
-        formats: parse(others, Column("", "date", date_formats=formats)) for formats in candidates
+        formats: parse(one_a_day, Column("", "date", date_formats=formats))
+        for formats in candidates
     }
     fewest = min(unreadable.sum() for _, unreadable in parsed.values())
     best = {
@@ -80,22 +78,29 @@ def readings(words: pd.Series, stated: str | None) -> list[tuple[str, ...]]:
     return found[:1] if any(spelling.startswith("%d.%m.") for spelling in found[0]) else found
 
 
-def _swaps_iso(stated: str) -> bool:
-    return stated.startswith("%Y-%d-%m")
-
-
 def _orders(stated: str | None) -> list[str]:
     """The orders that remain open. A stated format settles it for all its variations."""
     leading = {"%d": "day", "%m": "month", "%y": "year"}.get((stated or "")[:2])
     return list(_ORDERED_DAYS) if leading is None else [leading]
 
 
-def _formats(examples: list[list[str]], days: tuple[str, ...]) -> tuple[str, ...]:
+def _examples(words: pd.Series) -> list[str]:
+    """A few words of each common shape, since any one of them may be no date."""
+    shapes = words.str.replace(r"\d{4}", "#", regex=True).str.replace(r"\d+", "9", regex=True)
+    shapes = shapes.str.replace("[A-Za-z]", "a", regex=True)
+    examples = []
+    for shape in shapes.value_counts().sort_index().nlargest(_MOST_SHAPES).index:
+        alike = words[shapes == shape].sort_values()
+        examples += alike.iloc[np.linspace(0, len(alike) - 1, 4).astype(int)].tolist()
+    return [word.removesuffix(" UTC") for word in dict.fromkeys(examples)]
+
+
+def _formats(examples: list[str], days: tuple[str, ...]) -> tuple[str, ...]:
     found: dict[str, None] = {}
-    for word in (word.removesuffix(" UTC") for group in examples for word in group):
+    for word in examples:
         if any(_fits(word, spelling) for spelling in found):
             continue
-        day = re.sub(r"(?:,? |T)\d\d?:\d\d.*", "", word)
+        day = re.sub(_TIME, "", word)
         times = ("",) if day == word else _TIMES
         spellings = [days[0]] + [d + t for d in days if _fits(day, d) for t in times]
         if fitting := next((spelling for spelling in spellings if _fits(word, spelling)), None):

@@ -1,8 +1,10 @@
 """Deciding what each column holds: numbers, booleans, dates, categories or free text."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -16,11 +18,13 @@ from testonce.data.table import Table
 from testonce.runtime import columns
 from testonce.runtime.columns import Column, Kind, parse, read_number, spellings, to_text
 
-_SAMPLE = 200
+_SAMPLE = 40
 _MOSTLY = 0.9
 _FEW_LEVELS = 20
+_MANY_LEVELS = 100
 _LETTERED_CODE = r"[A-Za-z]+[-_/. ]*[0-9][-\w./]*|[0-9]+[A-Z]{1,2}|[0-9]+(?:-[0-9]+)+"
-_UNSPACED_SCRIPT = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+_DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:datum|fecha|_at$|_on$)")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
 
 
 def as_written(table: Table, name: str) -> pd.Series:
@@ -41,13 +45,9 @@ def infer_column(
     `kind` forces the kind. Only the rows at `judge` decide between category and text.
     """
     inference = _Inference(table, name, settings, forced=kind is not None)
-    attempts = {"boolean": inference.boolean, "date": inference.date, "number": inference.number}
-    if kind is None and (column := inference.plain_number()):
-        return column
-    for candidate, attempt in attempts.items():
-        if kind in (None, candidate) and (column := attempt()):
-            return column
-    return inference.words(kind, judge)
+    column = inference.column(kind, judge)
+    table.note_column(name, inference.remarks)
+    return column
 
 
 @dataclass
@@ -58,32 +58,35 @@ class _Inference:
     name: str
     settings: ReadSettings
     forced: bool
+    remarks: list[str] = field(default_factory=list)
 
     @cached_property
     def cells(self) -> pd.Series:
         return self.table.frame[self.name]
 
     @cached_property
-    def spelt(self) -> tuple[Ints, pd.Series]:
+    def spelt(self) -> tuple[Ints, list[str]]:
         return spellings(self.cells)
 
     @cached_property
-    def markers(self) -> Bools:
-        return columns.is_marker(self.spelt[1], self._column("number"))
-
-    @cached_property
-    def distinct(self) -> pd.Series:
+    def distinct(self) -> list[str]:
         """The different words that stand for a value."""
-        return self.spelt[1][~self.markers].dropna()
+        blank = columns.markers(self._column("number"))
+        return [word for word in self.spelt[1] if word.lower() not in blank]
 
     @cached_property
     def sample(self) -> list[str]:
-        """Enough of `distinct` to rule a kind out, chosen whatever the order of the rows."""
-        if len(self.distinct) <= _SAMPLE:
-            return sorted(set(self.distinct.tolist()))
-        order = self.distinct.array.argsort()
-        chosen = order[np.linspace(0, len(order) - 1, _SAMPLE).astype(int)]
-        return self.distinct.iloc[chosen].tolist()
+        """Enough of `distinct` to rule a kind out."""
+        return self.distinct[:: len(self.distinct) // _SAMPLE + 1]
+
+    def column(self, kind: Kind | None, judge: Ints | None) -> Column:
+        if kind is None and (column := self.plain_number()):
+            return column
+        attempts = {"boolean": self.boolean, "date": self.date, "number": self.number}
+        for candidate, attempt in attempts.items():
+            if kind in (None, candidate) and (column := attempt()):
+                return column
+        return self.words(kind, judge)
 
     def plain_number(self) -> Column | None:
         """The short way for the commonest case, which matters with thousands of columns."""
@@ -97,7 +100,7 @@ class _Inference:
             gaps = np.isnan(values).sum()
             if numbers.leaves_mark_open(cells) or (gaps and gaps > cells.isna().sum()):
                 return None
-        self._note_infinities(values)
+        self._note_values(values)
         return column
 
     def boolean(self) -> Column | None:
@@ -112,7 +115,8 @@ class _Inference:
                 or words == {*spelt_out[1], *letters[0]}
             ):
                 return None
-        return self._accept(column, parse(self.cells, column)[1])
+        _, unreadable = parse(self.cells, column)
+        return self._accept(column, unreadable) if self.forced or not unreadable.any() else None
 
     def date(self) -> Column | None:
         column = self._column("date")
@@ -126,7 +130,8 @@ class _Inference:
         column = replace(column, date_formats=formats)
         values, unreadable = parse(self.cells, column)
         share = _share_read(~np.isnat(values), unreadable)
-        if not self.forced and share < _MOSTLY and not (all(alike) and share > 0.5):
+        unmistakable = all(alike) and all(re.search(r"\d{4}", word) for word in self.sample)
+        if not self.forced and share < _MOSTLY and not (unmistakable and share):
             self._note("some values look like dates, but too few can be read, so none is")
             return None
         if rivals:
@@ -153,7 +158,9 @@ class _Inference:
         }
         if not self.forced and max(counts.values()) < len(self.sample) / 2:
             return None
-        column, values, unreadable = self._with_decimal_mark(column)
+        column, values, unreadable = self._with_decimal_mark(column, counts)
+        if unreadable.any():
+            self._refuse_both_marks(column, unreadable)
         if not self.forced:
             if numbers.holds_codes(self.distinct, values):
                 self._note("leading zeros or 16 digits or more mark codes, not numbers")
@@ -164,7 +171,7 @@ class _Inference:
                     self._note(f"not read as numbers, because of values such as {example!r}")
                 return None
         self._accept(column, unreadable)
-        self._note_infinities(values)
+        self._note_values(values)
         if column.decimal == "," and self.settings.decimal is None:
             self._note("numbers are read with a decimal comma")
         if column.unit:
@@ -175,21 +182,25 @@ class _Inference:
         codes, words = self.spelt
         judged = codes if judge is None else codes[judge]
         judged = judged[judged >= 0]
-        seen = words[np.bincount(judged, minlength=len(words)) > 0].dropna()
+        seen = set(compress(words, np.bincount(judged, minlength=len(words)).tolist())) - {""}
         if kind == "text" or (kind is None and _is_prose(seen, len(judged))):
             return self._column("text")
-        if blanked := sorted(set(words[words.isin(columns.BLANKED_BY_PANDAS)])):
-            self._note(f"{listing(blanked)} is read as missing")
-        digits = self.distinct
-        padded = numbers.any_match(digits, "^0[0-9]+$") and digits.str.isdigit().all()
-        width = len(digits.iloc[0]) if padded and digits.str.len().nunique() == 1 else 0
-        return replace(self._column("category"), width=width)
+        self._note_missing(columns.BLANKED_BY_PANDAS.intersection(words))
+        if len(seen) <= _MANY_LEVELS and len(set(map(str.lower, seen))) < len(seen):
+            self._note("values that differ only in case are different categories")
+        return replace(self._column("category"), width=_padded_width(self.distinct))
 
-    def _with_decimal_mark(self, column: Column) -> tuple[Column, Floats, Bools]:
-        values, unreadable = parse(self.cells, column)
-        if types.is_numeric_dtype(self.cells.dtype):
-            return column, values, unreadable
+    def _with_decimal_mark(
+        self, column: Column, counts: dict[str, int]
+    ) -> tuple[Column, Floats, Bools]:
+        """The reading that leaves fewer cells unread. `counts` are those read of the sample."""
         comma = replace(column, decimal=",")
+        if abs(counts[","] - counts["."]) > len(self.sample) / 2:
+            column = comma if counts[","] > counts["."] else column
+            return column, *parse(self.cells, column)
+        values, unreadable = parse(self.cells, column)
+        if types.is_numeric_dtype(self.cells.dtype) or not numbers.any_match(self.distinct, "[.,]"):
+            return column, values, unreadable
         others, others_unreadable = parse(self.cells, comma)
         if unreadable.sum() != others_unreadable.sum():
             use_comma = others_unreadable.sum() < unreadable.sum()
@@ -205,13 +216,25 @@ class _Inference:
         marks = self.table.decimal_marks
         if len(marks) == 1:
             return next(iter(marks))
-        semicolons = any(origin.separator == ";" for origin in self.table.origins)
-        if "." in self._cell(position) and not semicolons:
+        separators = {origin.separator for origin in self.table.origins}
+        point = "." in self._cell(position)
+        if point and ";" not in separators:
             return "."
+        if separators == {","} or numbers.groups_thousands(self.distinct):
+            self._note(f"the {'point' if point else 'comma'} is read as grouping thousands")
+            return "," if point else "."
         raise InputError(
             f"{self._holds(position)}, and nothing shows whether that mark groups thousands. "
             "Name the decimal mark: data.decimal=point or data.decimal=comma."
         )
+
+    def _refuse_both_marks(self, column: Column, unreadable: Bools) -> None:
+        other = replace(column, decimal="," if column.decimal == "." else ".")
+        if not parse(self.cells[unreadable], other)[1].any():
+            raise InputError(
+                f"{self._holds(int(unreadable.argmax()))}, so it uses both decimal marks. "
+                "Write all its numbers with one, or name the column in data.categorical."
+            )
 
     def _are_strays(self, values: Floats, unreadable: Bools) -> bool:
         """Whether the words are slips among measurements, not levels such as `3+` or `V57`."""
@@ -236,11 +259,8 @@ class _Inference:
                 f"{self._holds(int(unreadable.argmax()))}, which is not a {column.kind}"
                 f"{f' (nor are {more} more of its cells)' if more else ''}. {ways}."
             )
-        if not types.is_numeric_dtype(self.cells.dtype):
-            found = sorted(set(self.spelt[1][self.markers]))
-            if inferred := [word for word in found if word.lower() not in column.missing]:
-                verb = "is" if len(inferred) == 1 else "are"
-                self._note(f"{listing(inferred)} {verb} read as missing")
+        if len(self.distinct) < len(self.spelt[1]):
+            self._note_missing(w for w in self.spelt[1] if w.lower() in columns.MISSING_MARKERS)
         return column
 
     def _column(self, kind: Kind) -> Column:
@@ -255,23 +275,42 @@ class _Inference:
         return f"{self.table.where(position)}: column {self.name!r} holds {self._cell(position)!r}"
 
     def _note(self, remark: str) -> None:
-        self.table.note_column(self.name, remark)
+        self.remarks.append(remark)
 
-    def _note_infinities(self, values: Floats) -> None:
+    def _note_missing(self, words: Iterable[str]) -> None:
+        stated = self._column("category").missing
+        if found := sorted({word for word in words if word.lower() not in stated}):
+            self._note(f"{listing(found)} {'are' if found[1:] else 'is'} read as missing")
+
+    def _note_values(self, values: Floats) -> None:
         if np.isinf(values).any():
             self._note("infinite numbers are read as missing")
+        if _DATE_NAME.search(self.name) and _are_serial_dates(values):
+            self._note("read as numbers, though they may be a spreadsheet's serial dates")
 
 
 def _share_read(read: Bools, unreadable: Bools) -> float:
     return float(read.sum() / max(read.sum() + unreadable.sum(), 1))
 
 
-def _is_prose(distinct: pd.Series, rows: int) -> bool:
+def _are_serial_dates(values: Floats) -> bool:
+    """Whether all values count the days from 1900 to a date between 1954 and 2064."""
+    values = values[~np.isnan(values)]
+    return bool(len(values) and values.min() > 20_000 and values.max() < 60_000)
+
+
+def _padded_width(words: list[str]) -> int:
+    """The length of codes that are all digits and filled up with zeros, or else 0."""
+    fixed = all(word.isdigit() and len(word) == len(words[0]) > 1 for word in words)
+    return len(words[0]) if fixed and any(word.startswith("0") for word in words) else 0
+
+
+def _is_prose(distinct: set[str], rows: int) -> bool:
     """Free text has several words a cell, and seldom repeats."""
-    distinct = distinct.drop_duplicates()
-    if distinct.empty or len(distinct) <= min(rows / 2, 100):
+    if len(distinct) <= min(rows / 2, _MANY_LEVELS):
         return False
-    words = distinct.str.count(r"\s+").mean() + 1
-    if words < 3 and numbers.any_match(distinct, _UNSPACED_SCRIPT):
-        words += distinct.str.count(_UNSPACED_SCRIPT).mean() / 3
-    return bool(words >= 3)
+    text = "\n".join(distinct)
+    words = text.count(" ") + text.count("\n") + 1
+    if not text.isascii():
+        words += sum(map(len, _UNSPACED_SCRIPT.findall(text))) // 3
+    return words >= 3 * len(distinct)

@@ -1,6 +1,7 @@
 """Telling how the numbers of a column are written."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from testonce.core.arrays import Floats
 from testonce.runtime.columns import read_number
 
+Words = pd.Series | Sequence[str]
 LONG_ID = 10**15
 """Whole numbers from here on lose digits in a float or a spreadsheet, so they are names."""
 
@@ -22,17 +24,18 @@ _AFTER = re.compile(
 )
 
 
-def any_match(words: pd.Series, pattern: str) -> bool:
+def any_match(words: Words, pattern: str) -> bool:
     """`words.str.contains(pattern).any()`, without the overhead that wide tables would feel."""
-    return bool(pc.any(pc.match_substring_regex(pa.array(words.array), pattern)).as_py())
+    cells = pa.array(words.array if isinstance(words, pd.Series) else words, pa.large_string())
+    parts = (cells[:1000], cells[1000:]) if len(cells) > 1000 else (cells,)
+    return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in parts)
 
 
-def holds_codes(cells: pd.Series, values: Floats) -> bool:
+def holds_codes(cells: Words, values: Floats) -> bool:
     """Whether digits that could be read as these values are postcodes, long ids or the like."""
-    if isinstance(cells.dtype, pd.StringDtype):
-        whole = not (np.floor(values) < values).any()
-        return whole and any_match(cells, _CODE)
-    return pd.api.types.is_integer_dtype(cells.dtype) and bool((values >= LONG_ID).any())
+    if isinstance(cells, pd.Series) and not isinstance(cells.dtype, pd.StringDtype):
+        return pd.api.types.is_integer_dtype(cells.dtype) and bool((values >= LONG_ID).any())
+    return not (np.floor(values) < values).any() and any_match(cells, _CODE)
 
 
 def shared_unit(words: list[str]) -> str:
@@ -43,16 +46,17 @@ def shared_unit(words: list[str]) -> str:
         return ""
     unit = units.pop()
     # Bare numbers among prices are prices; among percentages they could be fractions.
-    beside_most = sum(map(bool, matches)) > len(words) / 2
-    bare = any(not np.isnan(read_number(word)) and read_number(word) != 0 for word in words)
-    return unit if re.fullmatch(_MONEY, unit) or (beside_most and not bare) else ""
+    bare = any(abs(read_number(word)) > 0 for word in words)
+    return unit if re.fullmatch(_MONEY, unit) or not bare else ""
 
 
 def decimal_marks(frame: pd.DataFrame) -> set[str]:
     """The marks that can only be decimal marks, in columns that mostly hold numbers."""
     marks = set()
     for _, cells in frame.items():
-        if not isinstance(cells.dtype, pd.StringDtype):
+        if cells.dtype == object:
+            cells = pd.Series([cell for cell in cells if isinstance(cell, str)], dtype="str")
+        elif not isinstance(cells.dtype, pd.StringDtype):
             continue
         for mark, other in (".,", ",."):
             if mark not in marks and any_match(cells, _surely_decimal(mark, other)):
@@ -65,6 +69,11 @@ def decimal_marks(frame: pd.DataFrame) -> set[str]:
 def leaves_mark_open(cells: pd.Series) -> bool:
     """Whether the points in plain numbers could all be grouping thousands."""
     return any_match(cells, r"\.") and not any_match(cells, _surely_decimal(".", ",") + "|[eE]")
+
+
+def groups_thousands(words: Words) -> bool:
+    """Whether 12,500 stands beside 45. Decimals would be 12,5 and 45, or 12,500 and 45,000."""
+    return any_match(words, r"[.,][0-9]{2}0\D*$") and any_match(words, r"^[^.,]*[1-9][^.,]*$")
 
 
 def _surely_decimal(mark: str, other: str) -> str:

@@ -1,7 +1,7 @@
 """A table as it was read, before any column has a type or a role."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,6 +26,7 @@ class Origin:
     """Each row's number in its source, from 1."""
     unit: str = "row"
     separator: str | None = None
+    """Of a delimited file."""
 
 
 @dataclass
@@ -37,9 +38,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     """What was inferred and is worth a user's notice."""
     origins: Sequence[Origin] = ()
-    _noted: dict[str, tuple[int, dict[str, None]]] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _remarks: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def find(self, name: str, key: str) -> str:
         """The column that config `key` means by `name`, whatever its case and padding."""
@@ -51,11 +50,11 @@ class Table:
         if matches:
             raise InputError(f"{key}: {name!r} could be {listing(matches)}. Give the exact name.")
         advice = did_you_mean(name, self.frame.columns)
-        if len(self.frame.columns) == 1:
+        is_text = any(origin.separator for origin in self.origins)
+        if is_text and len(self.frame.columns) == 1:
             advice += " If the fields were not told apart, set data.separator."
-        elif advice.startswith("Choose") or self.frame.columns[0] == "column_1":
-            if any(origin.unit == "line" for origin in self.origins):
-                advice += " A file without a header takes its names from data.columns."
+        elif is_text and (advice.startswith("Choose") or self.frame.columns[0] == "column_1"):
+            advice += " A file without a header takes its names from data.columns."
         raise InputError(f"{key}: {self.source} has no column {name!r}. {advice}")
 
     def where(self, position: int) -> str:
@@ -67,15 +66,17 @@ class Table:
             offset -= len(origin.numbers)
         return f"{self.source}, row {position + 1}"
 
-    def note_column(self, name: str, remark: str) -> None:
-        """Note something of a column. Columns with the same remark share one note."""
-        if remark not in self._noted:
-            self._noted[remark] = len(self.notes), {}
-            self.notes.append("")
-        place, names = self._noted[remark]
-        names[name] = None
-        shown = listing(list(names)[:4]) + (f" and {len(names) - 4} more" * (len(names) > 4))
-        self.notes[place] = f"Column{'s' * (len(names) > 1)} {shown}: {remark}."
+    def note_column(self, name: str, remarks: Collection[str]) -> None:
+        """Replace what is noted of a column. Columns with the same remark share one note."""
+        for remark in dict.fromkeys([*self._remarks, *remarks]):
+            names = self._remarks.setdefault(remark, [])
+            if (name in names) == (remark in remarks):
+                continue
+            if names:
+                self.notes.remove(_sentence(names, remark))
+            (names.append if remark in remarks else names.remove)(name)
+            if names:
+                self.notes.append(_sentence(names, remark))
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -88,3 +89,7 @@ class Table:
         for name in self.frame.columns:
             names.setdefault(folded(name), []).append(name)
         return names
+
+
+def _sentence(names: list[str], remark: str) -> str:
+    return f"Column{'s' * (len(names) > 1)} {listing(names, most=4)}: {remark}."

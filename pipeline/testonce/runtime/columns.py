@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from functools import cache
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -34,10 +35,16 @@ MISSING_MARKERS = frozenset(
 )
 """What stands for no value among numbers, booleans and dates, in lower case."""
 TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"))
-ISO_DATE = r"\d{4}-\d\d?-\d\d?(?:[T ]\d.*)?"
+ISO_DATE = r"\d{4}-\d\d?-\d\d?(?:[T ]\d[\d:.]* ?(?:Z|UTC|[+-][\d:]+)?)?"
 
 _TRUTH = {word: float(value) for pair in TRUTH_WORDS for value, word in enumerate(pair)}
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\ufeff\u200b"
+_AS_PANDAS_READS = dict.fromkeys(BLANKED_BY_PANDAS, "") | {
+    spelling: word for word in ("True", "False") for spelling in (word.lower(), word.upper())
+}
+_PLAIN_NUMBER = {mark: re.compile(f"-?[0-9]+(?:[{mark}][0-9]+)?") for mark in ".,"}
+_WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
+_TEXT = pd.StringDtype(na_value=np.nan)
 _Parsed = tuple[NDArray[Any], NDArray[np.bool_]]
 
 
@@ -87,35 +94,38 @@ def parse(cells: pd.Series, column: Column) -> _Parsed:
     return _by_spelling(cells, column, _spelt_dates)
 
 
-def to_text(cells: pd.Series, decimal: str = ".") -> pd.Series:
+def to_text(cells: pd.Series) -> pd.Series:
     """Stripped text or missing, the same whichever type a file format gave the cell."""
-    codes, words = spellings(cells, decimal)
-    return _spread(words, codes, cells)
+    return _spread(*spellings(cells), like=cells)
 
 
-def spellings(cells: pd.Series, decimal: str = ".") -> tuple[NDArray[np.intp], pd.Series]:
-    """Each cell's position among the tidied distinct cells, or -1; and those, as text."""
-    if cells.dtype == object and types.infer_dtype(cells) != "string":
+def spellings(cells: pd.Series, decimal: str = ".") -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's position among the distinct cells, or -1; and those, as tidied text.
+
+    Plain lists, because each pandas call costs more than a whole column of a wide table.
+    """
+    if cells.dtype == object:
         # Factorising first would merge True with 1, and fail on lists.
         cells = pd.Series([_spell(cell, decimal) for cell in cells.tolist()], dtype="str")
-    codes, distinct = pd.factorize(cells)
-    if isinstance(distinct.dtype, pd.StringDtype):
-        words = pd.Series(distinct, dtype="str")
-    elif types.is_integer_dtype(distinct.dtype):
-        words = pd.Series(distinct).astype("str")
+    codes, distinct = cells.array.factorize()
+    if isinstance(cells.dtype, pd.StringDtype):
+        words = distinct.to_numpy(dtype=object).tolist()
     else:
-        narrow = types.is_float_dtype(distinct.dtype)
-        values = _floats(pd.Series(distinct)).tolist() if narrow else distinct.tolist()
-        words = pd.Series([_spell(value, decimal) for value in values], dtype="str")
-    words = words.str.strip(_PADDING)
-    if (untidy := words.str.contains(r"[^ -~]|\.0$").to_numpy(dtype=bool)).any():
-        words[untidy] = [_tidy(word) for word in words[untidy].tolist()]
-    return codes, words.where(words != "")
+        values = pd.Series(distinct)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = values.astype(values.cat.categories.dtype)
+        listed = (_floats(values) if types.is_float_dtype(values.dtype) else values).tolist()
+        words = [_spell(value, decimal) for value in listed]
+    words = [word.strip(_PADDING) for word in words]
+    return codes, [
+        word if word.isascii() and "\r" not in word and word[-2:] != ".0" else _tidy(word)
+        for word in words
+    ]
 
 
-def is_marker(words: pd.Series, column: Column) -> NDArray[np.bool_]:
-    """Which words stand for a missing number, boolean or date."""
-    return words.str.lower().isin([*MISSING_MARKERS, *column.missing]).to_numpy(dtype=bool)
+def markers(column: Column) -> frozenset[str]:
+    """The lower-case words that stand for a missing number, boolean or date."""
+    return MISSING_MARKERS | {"", *column.missing}
 
 
 def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
@@ -123,15 +133,18 @@ def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
     if types.is_numeric_dtype(cells.dtype) and not types.is_complex_dtype(cells.dtype):
         return _floats(cells)
     if isinstance(cells.dtype, pd.StringDtype):
+        target = "float64[pyarrow]" if cells.dtype.storage == "pyarrow" else "Float64"
         with contextlib.suppress(ValueError):
             if len(cells) > 1000:  # a cast is slow to fail
-                _cast(cells.iloc[:100])
-            return _cast(cells)
+                cells.array[:100].astype(target)
+            return np.asarray(cells.array.astype(target).to_numpy(np.float64, na_value=np.nan))
     return None
 
 
 def read_number(word: str, decimal: str = ".", unit: str = "") -> float:
     """The number as people write it, such as `1 234,5`, `(12)` or `−3`; otherwise NaN."""
+    if _PLAIN_NUMBER[decimal].fullmatch(word):
+        return float(word.replace(",", "."))
     word = word.replace(unit, "", 1).strip() if unit else word
     if not word.isascii():
         word = re.sub("[！-～]", lambda wide: chr(ord(wide[0]) - 0xFEE0), word)
@@ -158,6 +171,8 @@ def _written_number(decimal: str) -> re.Pattern[str]:
 def _numbers(cells: pd.Series, column: Column) -> _Parsed:
     as_text = isinstance(cells.dtype, pd.StringDtype)
     values = None if as_text and column.decimal == "," else plain_numbers(cells)
+    if values is None and as_text and len(cells) > 1000:
+        values = plain_numbers(_made_plain(cells, column))
     if values is None:
         values, unreadable = _by_spelling(cells, column, _spelt_numbers)
     else:
@@ -168,10 +183,14 @@ def _numbers(cells: pd.Series, column: Column) -> _Parsed:
     return values, unreadable
 
 
-def _cast(words: pd.Series) -> NDArray[np.float64]:
-    in_arrow = getattr(words.dtype, "storage", None) == "pyarrow"
-    cast = words.array.astype("float64[pyarrow]" if in_arrow else "Float64")
-    return np.asarray(cast.to_numpy(dtype=np.float64, na_value=np.nan))
+def _made_plain(cells: pd.Series, column: Column) -> pd.Series:
+    """Undo the commonest habits in one sweep, which spares a long column the slow way."""
+    cells = cells.str.strip()
+    cells = cells.mask(cells.isin([*BLANKED_BY_PANDAS, *markers(column)]))
+    if column.decimal == ",":
+        # A point that groups thousands must fail the cast, not pass for a decimal mark.
+        cells = cells.str.replace(".", "'", regex=False).str.replace(",", ".", regex=False)
+    return cells
 
 
 def _floats(cells: pd.Series) -> NDArray[np.float64]:
@@ -191,40 +210,38 @@ def _floats(cells: pd.Series) -> NDArray[np.float64]:
 
 
 def _by_spelling(
-    cells: pd.Series, column: Column, read: Callable[[pd.Series, Column], NDArray[Any]]
+    cells: pd.Series, column: Column, read: Callable[[list[str], Column], NDArray[Any]]
 ) -> _Parsed:
     codes, words = spellings(cells, column.decimal)
-    filled = words.notna().to_numpy() & ~is_marker(words, column)
-    found = read(words[filled], column)
+    blank = markers(column)
     # One more slot at the end takes the code -1 of empty cells.
-    values = np.full(len(words) + 1, None, dtype=found.dtype)
-    values[:-1][filled] = found
-    unreadable = np.append(filled, False) & pd.isna(values)
-    return values[codes], unreadable[codes]
+    filled = [*(word.lower() not in blank for word in words), False]
+    found = read(list(compress(words, filled)), column)
+    values = np.full(len(filled), None, dtype=found.dtype)
+    values[np.array(filled)] = found
+    return values[codes], (np.isnan(values) & filled)[codes]
 
 
-def _spelt_numbers(words: pd.Series, column: Column) -> NDArray[np.float64]:
-    pattern = rf"-?[0-9]+(?:[{column.decimal}][0-9]+)?(?:[eE][+-]?[0-9]+)?"
-    plain = words.str.fullmatch(pattern).to_numpy(dtype=bool)
-    values = np.empty(len(words))
-    values[plain] = _cast(words[plain].str.replace(",", ".", regex=False))
-    values[~plain] = [read_number(w, column.decimal, column.unit) for w in words[~plain].tolist()]
-    return values
+def _spelt_numbers(words: list[str], column: Column) -> NDArray[np.float64]:
+    return np.array([read_number(word, column.decimal, column.unit) for word in words], dtype=float)
 
 
-def _spelt_booleans(words: pd.Series, column: Column) -> NDArray[np.float64]:
-    return np.array([_TRUTH.get(word.lower(), np.nan) for word in words.tolist()], dtype=float)
+def _spelt_booleans(words: list[str], column: Column) -> NDArray[np.float64]:
+    return np.array([_TRUTH.get(word.lower(), np.nan) for word in words], dtype=float)
 
 
-def _spelt_dates(words: pd.Series, column: Column) -> NDArray[np.datetime64]:
-    # Nanoseconds would narrow the range of years, and pandas takes "now" for a date.
-    words = words.str.replace(r"(\.\d{6})\d+", r"\1", regex=True).str.removesuffix(" UTC")
+def _spelt_dates(words: list[str], column: Column) -> NDArray[np.datetime64]:
+    text = pd.Series(words, dtype="str").str.removesuffix(" UTC")
+    # Nanoseconds would narrow the range of years.
+    text = text.str.replace(r"(\.\d{6})\d+", r"\1", regex=True)
     values = np.full(len(words), None, dtype="datetime64[us]")
     for spelling in (*column.date_formats, "ISO8601"):
-        shape = ISO_DATE if spelling == "ISO8601" else r".*\d.*"
-        left = np.isnat(values) & words.str.fullmatch(shape).to_numpy(dtype=bool)
+        shape = ISO_DATE if spelling == "ISO8601" else r".*\d.*"  # pandas takes "now" for a date
+        left = np.isnat(values) & text.str.fullmatch(shape).to_numpy(dtype=bool)
         if left.any():
-            instants = pd.to_datetime(words[left], format=spelling, utc=True, errors="coerce")
+            instants = pd.to_datetime(
+                text[left], format=spelling, utc=True, errors="coerce", cache=False
+            )
             values[left] = instants.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
     return values
 
@@ -232,23 +249,23 @@ def _spelt_dates(words: pd.Series, column: Column) -> NDArray[np.datetime64]:
 def _words(cells: pd.Series, column: Column) -> pd.Series:
     codes, words = spellings(cells)
     if column.missing:
-        words = words.mask(words.str.lower().isin(column.missing))
+        words = ["" if word.lower() in column.missing else word for word in words]
     if column.kind == "category":
-        words = words.mask(words.isin(BLANKED_BY_PANDAS))
-        if (truth := words.str.fullmatch("(?i)true|false")).any():
-            words = words.mask(truth, words.str.capitalize())
+        words = [_AS_PANDAS_READS.get(word, word) for word in words]
         if column.width:
-            words = words.mask(words.str.fullmatch("[0-9]+"), words.str.rjust(column.width, "0"))
-    return _spread(words, codes, cells)
+            words = [word.zfill(column.width) if word.isdigit() else word for word in words]
+    return _spread(codes, words, like=cells)
 
 
-def _spread(words: pd.Series, codes: NDArray[np.intp], like: pd.Series) -> pd.Series:
-    return pd.Series(words.array.take(codes, allow_fill=True), index=like.index, name=like.name)
+def _spread(codes: NDArray[np.intp], words: list[str], like: pd.Series) -> pd.Series:
+    levels = pd.array([*(word or None for word in words), None], dtype=_TEXT)
+    cells = levels.take(np.where(codes < 0, len(words), codes))
+    return pd.Series(cells, index=like.index, name=like.name, copy=False)
 
 
 def _tidy(word: str) -> str:
     # pandas writes the whole numbers of a column with gaps as 1.0.
-    if re.fullmatch(r"-?(?:0|[1-9][0-9]*)\.0", word):
+    if _WHOLE_AS_FLOAT.fullmatch(word):
         return word[:-2]
     word = word.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", word.replace("\xa0", " ").replace("\u202f", " "))
@@ -262,7 +279,7 @@ def _spell(cell: Any, decimal: str) -> str | None:
     if pd.isna(cell):
         return None
     if isinstance(cell, float | np.floating | Decimal):
-        whole = abs(cell) < 1e16 or isinstance(cell, Decimal) and cell.is_finite()
+        whole = -1e16 < float(cell) < 1e16 or (isinstance(cell, Decimal) and cell.is_finite())
         if whole and cell == int(cell):
             return str(int(cell))
         return str(float(cell) if isinstance(cell, Decimal) else cell).replace(".", decimal)

@@ -123,7 +123,7 @@ def _with_quoting(text: str, separator: str) -> _Dialect:
     if separator == "\t":
         if _is_well_quoted(text, separator, r'[^"\n]|""', bare_marks=False):
             return standard if _was_quoted_by_a_writer(text) else literal
-        if _is_even(text, literal):
+        if _unpaired_only_in_whole_rows(text):
             return literal
     if _is_well_quoted(text, separator, r'[^"]|""', bare_marks=separator != "\t"):
         return standard
@@ -140,6 +140,11 @@ def _is_well_quoted(text: str, separator: str, inside: str, *, bare_marks: bool)
     ends = rf"\x{{{ord(separator):x}}}\n"
     bare = rf'[^" {ends}][^{ends}]*' if bare_marks else rf'[^"{ends}]*'
     pattern = rf'(?s)\A(?: *(?:"(?:{inside})*" *|{bare})?[{ends}])*\z'
+    return _contains(text, pattern)
+
+
+def _contains(text: str, pattern: str) -> bool:
+    """Arrow's regular expressions take linear time, which a whole file calls for."""
     return bool(pc.match_substring_regex(pa.scalar(text, pa.large_string()), pattern).as_py())
 
 
@@ -147,6 +152,13 @@ def _was_quoted_by_a_writer(text: str) -> bool:
     """Writers quote all text or the fields that need it; people quote the odd sentence."""
     needed = re.search(r'(?:^|[\t\n])"(?:[^"\n]*[,\t]|[^"\n]*"")', text) is not None
     return needed or text.count('"') >= 2 * (text.count("\n") - 1) or '"' in text.split("\n", 1)[0]
+
+
+def _unpaired_only_in_whole_rows(text: str) -> bool:
+    """A field that really spans lines leaves those lines short of tabs."""
+    usual = usual_width(line.split("\t") for line in islice(_lines(text), HEAD_ROWS)) - 1
+    unpaired = [line.count("\t") for line in _lines(text) if line.count('"') % 2]
+    return usual > 0 and set(unpaired) == {usual}
 
 
 def _is_even(text: str, dialect: _Dialect) -> bool:
@@ -161,18 +173,18 @@ def _read_regular(
     text: str, dialect: _Dialect, layout: Layout, start: int
 ) -> tuple[pa.Table, Ints] | None:
     """Arrow reads a file of one row a line many times faster. None for any other file."""
-    padded_quotes = dialect.quoted and f'{dialect.separator} "' in text
     special = dialect.strict or dialect.backslashes or dialect.separator == " "
-    if special or padded_quotes or not dialect.separator.isascii():
+    if special or not dialect.separator.isascii():
         return None
     body = text.split("\n", start - 1)[-1].encode()
-    if dialect.quoted and re.search(rb'[\n%b] +"' % re.escape(dialect.separator.encode()), body):
+    padded_quote = rf'[\n\x{{{ord(dialect.separator):x}}}] +"'
+    if dialect.quoted and _contains(text, padded_quote):
         return None
     names = [str(i) for i in range(len(layout.header))]
     try:
         cells = pyarrow.csv.read_csv(
             io.BytesIO(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 26),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char='"' if dialect.quoted else False,

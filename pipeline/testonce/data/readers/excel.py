@@ -43,7 +43,7 @@ def read_excel(content: bytes, name: str, settings: ReadSettings) -> Table:
 def _read_sheet(
     content: bytes, name: str, wanted: str | None, *, formulas: bool
 ) -> tuple[str, list[str], _Rows]:
-    """The chosen sheet's title, the titles of the visible sheets after it, and its rows."""
+    """The chosen sheet's title, the titles of the other visible sheets, and its rows."""
     try:
         import openpyxl
     except ImportError:
@@ -57,9 +57,7 @@ def _read_sheet(
             )
             with closing(book):
                 sheets = _candidates(book.worksheets, wanted, name)
-                for i, sheet in enumerate(sheets):
-                    if rows := _rows(sheet):
-                        return sheet.title, [other.title for other in sheets[i + 1 :]], rows
+                sheet, rows = _first_table(sheets)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever its parsers raise
@@ -67,7 +65,19 @@ def _read_sheet(
             f"{name} is not a readable Excel workbook ({type(error).__name__}). "
             "Save it again as .xlsx."
         ) from error
-    return "", [], {}
+    titles = [candidate.title for candidate in sheets]
+    return sheet, [title for title in titles if title != sheet], rows
+
+
+def _first_table(sheets: list[Any]) -> tuple[str, _Rows]:
+    """The first sheet that is more than a cover page; failing that, the longest."""
+    seen: dict[str, _Rows] = {"": {}}
+    for sheet in sheets:
+        rows = seen[sheet.title] = _rows(sheet)
+        wide = sum(len(row) - row.count(None) > 1 for row in rows.values())
+        if wide > max(1, len(rows) / 2):
+            return sheet.title, rows
+    return max(seen.items(), key=lambda item: len(item[1]))
 
 
 def _candidates(sheets: list[Any], wanted: str | None, name: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import pkgutil
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,7 +45,7 @@ def typed(cells: Sequence[object] | pd.Series) -> pd.Series:
     series = pd.Series(cells, dtype=object)
     if dtype := _NARROWER.get(types.infer_dtype(series)):
         with contextlib.suppress(OverflowError, TypeError, ValueError):
-            return series.astype(pd.api.types.pandas_dtype(dtype))
+            return series.astype(types.pandas_dtype(dtype))
     return series
 
 
@@ -59,7 +60,7 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     frame = frame.set_axis(column_names(frame.columns, source, notes), axis=1)
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.SparseDtype):
-            frame[name] = frame[name].sparse.to_dense()
+            frame[name] = frame[name].to_numpy()
         elif types.is_object_dtype(dtype):
             frame[name] = typed(frame[name])
     return Table(frame, source, notes, [Origin(source, np.arange(1, len(frame) + 1))])
@@ -80,15 +81,12 @@ def read_parquet(content: bytes, name: str) -> Table:
 
 def from_loader(loader: dict[str, Any], path: str | None) -> Table:
     """Call the user's function, with the path first if there is one."""
-    from hydra.utils import get_object
-
     arguments = dict(loader)
     target = arguments.pop("_target_")
     try:
-        function = get_object(target)
+        function = pkgutil.resolve_name(target)
     except Exception as error:
-        cause = _one_line(error.__cause__ or error)
-        raise InputError(f"data.loader: cannot import {target} ({cause}).") from error
+        raise InputError(f"data.loader: cannot import {target} ({_one_line(error)}).") from error
     try:
         frame = function(**arguments) if path is None else function(path, **arguments)
     except Exception as error:

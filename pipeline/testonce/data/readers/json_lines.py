@@ -28,6 +28,11 @@ def read_json(text: str, name: str) -> Table:
                     raise InputError(f"{name}, line {line}: two keys give the column {key!r}.")
                 cells += [None] * (row - len(cells))
             cells.append(value)
+    if len(lines) == 1 and all("." in k or isinstance(v[0], list) for k, v in columns.items()):
+        raise InputError(
+            f"{name} is one JSON object, not a record for each row. Save it as JSON Lines, "
+            "or name a function that reads it in data.loader."
+        )
     for cells in columns.values():
         cells += [None] * (len(lines) - len(cells))
     columns = _merged(columns)

@@ -59,8 +59,7 @@ def find_layout(head: list[Record], name: str, unit: str, settings: ReadSettings
     else:
         has_header = settings.header is None and not _is_data(rows[top], rows[top + 1 :])
     if not has_header:
-        sparse = (i for i in range(top) if len(rows[i]) == width and _filled(rows[i]) > 1)
-        top = next(sparse, top)
+        top = next((i for i in range(top) if _is_sparse_data(rows[i], width)), top)
 
     notes = []
     if titles := [row for row in rows[:top] if not row[0].lower().startswith("sep=")]:
@@ -139,6 +138,10 @@ def _below_titles(lines: list[int], rows: list[list[str]], width: int) -> int:
     return widest
 
 
+def _is_sparse_data(row: list[str], width: int) -> bool:
+    return len(row) == width and (_filled(row) > 1 or any(map(_is_value, row)))
+
+
 def _is_value(cell: str) -> bool:
     """Whether a cell is a number or a date."""
     number = any(not np.isnan(read_number(cell, mark)) for mark in ".,")
@@ -178,9 +181,8 @@ def _is_data(first: list[str], rows: list[list[str]]) -> bool:
     over_values = [cell for cell in _over_values(first, rows) if not _is_missing(cell)]
     if not all(map(_is_value, over_values)):
         return False
-    counted = [int(cell) for cell in over_values if cell.isascii() and cell.isdigit()]
-    if len(counted) > 2 and all(b - a == 1 for a, b in pairwise(counted)):
-        return False  # years, or the numbers that pandas gives to columns
+    if _count_columns(_columns(first, rows)):
+        return False
     words = [(cell, below) for cell, below in _columns(first, rows) if cell and not _is_value(cell)]
     repeated = [cell in below for cell, below in words]
     name_like = [len(cell) <= 30 and len(cell.split()) <= 3 for cell, _ in words]
@@ -190,6 +192,16 @@ def _is_data(first: list[str], rows: list[list[str]]) -> bool:
         return any(repeated) or not all(name_like) or not (named or _ascends(over_values))
     # A header may well be "text,spam" over labels that are spam or ham.
     return any(repeated) and (all(repeated) or not all(name_like))
+
+
+def _count_columns(columns: list[tuple[str, list[str]]]) -> bool:
+    """Whether the first cells are years, or the numbers that pandas gives to columns."""
+    whole = [(cell, below) for cell, below in columns if cell.isdecimal()][: _COLUMNS_ASKED // 2]
+    counted = [int(cell) for cell, _ in whole]
+    if len(counted) < 2 or any(b - a != 1 for a, b in pairwise(counted)):
+        return False
+    usual_start = counted[0] == 0 or 1900 <= counted[0] <= 2100
+    return len(counted) > 3 or (usual_start and not all(cell in below for cell, below in whole))
 
 
 def _ascends(cells: list[str]) -> bool:
@@ -205,7 +217,7 @@ def _is_units(rows: list[list[str]]) -> bool:
     filled = [cell for cell, _ in _columns(rows[0], []) if not _is_missing(cell)]
     units = [cell for cell in _over_values(rows[0], rows[1:]) if not _is_missing(cell)]
     bracketed = all(re.fullmatch(r"[\[(].*[\])]", cell) for cell in filled)
-    return bool(units) and (bracketed or len(units) == len(filled) or len(units) > 2)
+    return bool(units) and (bracketed or len(units) == len(filled) or len(set(units)) > 2)
 
 
 def _all_blank(cells: pd.Series) -> bool:
@@ -229,7 +241,7 @@ def _rows_equal_to(body: pd.DataFrame, wanted: dict[str, str]) -> Bools:
 
 
 def _ends_in_totals(body: pd.DataFrame) -> bool:
-    """Whether the last row calls itself a total, and sums some column or has no other word."""
+    """Whether the last row calls itself a total, and sums a column or is the emptiest."""
     if len(body) < 3:
         return False
     last = [str(cell).strip() for cell in body.iloc[-1].dropna().tolist()]
@@ -241,4 +253,4 @@ def _ends_in_totals(body: pd.DataFrame) -> bool:
             values, _ = parse(cells, Column(str(name), "number", decimal=mark))
             if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
                 return True
-    return sum(map(bool, last)) < body.iloc[:-1].notna().sum(axis=1).min()
+    return _filled(last) < int(body.iloc[:-1].notna().sum(axis=1).min())

@@ -40,6 +40,8 @@ def read_lines(path: str) -> list[str]:
         content = folders.read_bytes(Path(path).expanduser())
     name = addresses.without_credentials(path)
     text, _ = decode(formats.unpack(content, name)[0], name, None, remedy="Save it as UTF-8")
+    if "\n" not in text.rstrip() and "\r" in text.rstrip():
+        raise InputError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
     lines = text.replace("\r\n", "\n").split("\n")
     return lines if lines[-1] else lines[:-1]
 
@@ -133,9 +135,21 @@ def _stack(tables: list[Table], source: str) -> Table:
     return Table(
         pd.concat(frames, ignore_index=True),
         source,
-        [note for table in tables for note in table.notes],
+        _shared_notes(tables),
         [origin for table in tables for origin in table.origins],
     )
+
+
+def _shared_notes(tables: list[Table]) -> list[str]:
+    """The tables' notes, with those that differ only in the file's name given once."""
+    alike: dict[str, list[str]] = {}
+    for table in tables:
+        for note in table.notes:
+            alike.setdefault(note.removeprefix(table.source), []).append(note)
+    return [
+        notes[0] + (f" So too for {len(notes) - 1} more of the files." if notes[1:] else "")
+        for notes in alike.values()
+    ]
 
 
 def _aligned(table: Table, first: Table) -> pd.DataFrame:
@@ -150,6 +164,7 @@ def _aligned(table: Table, first: Table) -> pd.DataFrame:
         if len(absent):
             raise InputError(
                 f"{lacks.source} lacks {listing(absent)}, which {has.source} has. "
-                "Files that are read together need the same columns."
+                "Files that are read together need the same columns; "
+                "if they have no header, name the columns in data.columns."
             )
     return frame[names]
