@@ -214,3 +214,7 @@ def test_as_written_agrees_between_text_and_native_cells():
     cells = [1, 1.0, "1.0", True, " NA ", "007", "1.10", 2.5, None, " "]
     found = as_written(table_of(cells), "x").fillna("")
     assert found.tolist() == ["1", "1", "1", "True", "NA", "007", "1.10", "2.5", "", ""]
+
+
+def test_september_has_three_spellings():
+    assert set(infer(["3 Sept 2024", "3 Sep 2024", "3 September 2024"])[1].dt.month) == {9}

@@ -92,7 +92,7 @@ def _examples(words: pd.Series) -> list[str]:
     for shape in shapes.value_counts().sort_index().nlargest(_MOST_SHAPES).index:
         alike = words[shapes == shape].sort_values()
         examples += alike.iloc[np.linspace(0, len(alike) - 1, 4).astype(int)].tolist()
-    return [word.removesuffix(" UTC") for word in dict.fromkeys(examples)]
+    return [re.sub(r" UTC$|(?<=Sep)t\b", "", word) for word in dict.fromkeys(examples)]
 
 
 def _formats(examples: list[str], days: tuple[str, ...]) -> tuple[str, ...]:

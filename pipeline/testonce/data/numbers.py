@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from testonce.core.arrays import Floats
-from testonce.runtime.columns import read_number
+from testonce.runtime.columns import read_number, to_text
 
 Words = pd.Series | Sequence[str]
 LONG_ID = 10**15
@@ -55,7 +55,7 @@ def decimal_marks(frame: pd.DataFrame) -> set[str]:
     marks = set()
     for _, cells in frame.items():
         if cells.dtype == object:
-            cells = pd.Series([cell for cell in cells if isinstance(cell, str)], dtype="str")
+            cells = to_text(cells[[isinstance(cell, str) for cell in cells]])
         elif not isinstance(cells.dtype, pd.StringDtype):
             continue
         for mark, other in (".,", ",."):

@@ -232,6 +232,7 @@ def _spelt_booleans(words: list[str], column: Column) -> NDArray[np.float64]:
 
 def _spelt_dates(words: list[str], column: Column) -> NDArray[np.datetime64]:
     text = pd.Series(words, dtype="str").str.removesuffix(" UTC")
+    text = text.str.replace(r"Sept\b", "Sep", regex=True)
     # Nanoseconds would narrow the range of years.
     text = text.str.replace(r"(\.\d{6})\d+", r"\1", regex=True)
     values = np.full(len(words), None, dtype="datetime64[us]")
@@ -272,10 +273,10 @@ def _tidy(word: str) -> str:
 
 
 def _spell(cell: Any, decimal: str) -> str | None:
-    if isinstance(cell, str):
-        return cell
+    if isinstance(cell, str):  # JSON can hold half an emoji, which is not valid text
+        return cell if cell.isascii() else cell.encode(errors="replace").decode()
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return json.dumps(cell, ensure_ascii=False, default=_plain)
+        return _spell(json.dumps(cell, ensure_ascii=False, default=_plain), decimal)
     if pd.isna(cell):
         return None
     if isinstance(cell, float | np.floating | Decimal):

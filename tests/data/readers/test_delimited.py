@@ -213,3 +213,8 @@ def test_runs_of_spaces_separate_on_request(tmp_path):
 def test_a_very_long_field(tmp_path):
     table = read(write(tmp_path, f'text,n\n"{"word " * 50_000}\nend",1\n'))
     assert len(table.frame["text"][0]) == 250_004
+
+
+def test_a_remark_beside_the_table_does_not_become_its_header(tmp_path):
+    table = read(write(tmp_path, "a,b,,,\n1,2,,,\n3,4,,check,this\n5,6,,,\n"))
+    assert table.frame["a"].tolist() == ["1", "3", "5"]

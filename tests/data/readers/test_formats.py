@@ -221,3 +221,8 @@ def test_a_bad_loader_is_named(target, message, caplog):
     with pytest.raises(InputError, match=f"data.loader: .*{message}"):
         read_table(ReadSettings(loader=target))
     assert not caplog.records
+
+
+def test_half_an_emoji_in_json_is_replaced(tmp_path):
+    content = '{"a": "cut \\ud83d", "b": "1,234"}\n{"a": "whole", "b": "2.5"}\n'
+    assert converted(read(write(tmp_path, content, "t.jsonl")))["a"].tolist() == ["cut ?", "whole"]

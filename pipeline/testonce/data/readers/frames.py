@@ -44,6 +44,7 @@ def typed(cells: Sequence[object] | pd.Series) -> pd.Series:
     """Python objects in the dtype that they share, if any. Whole numbers keep every digit."""
     series = pd.Series(cells, dtype=object)
     if dtype := _NARROWER.get(types.infer_dtype(series)):
+        # What does not fit, such as a huge integer or half an emoji, stays an object.
         with contextlib.suppress(OverflowError, TypeError, ValueError):
             return series.astype(types.pandas_dtype(dtype))
     return series

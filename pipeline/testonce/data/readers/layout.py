@@ -126,11 +126,15 @@ def _below_titles(lines: list[int], rows: list[list[str]], width: int) -> int:
     """The first row that is not a title: those are sparse, or set off by an empty line."""
     full = max(_filled(row) for row in rows if len(row) <= width)
     widest = next(i for i, row in enumerate(rows) if _filled(row) >= full)
+    # A remark beside the table can make a data row fuller than the header.
+    widest_is_data = any(map(_is_value, rows[widest]))
     for i, row in enumerate(rows[:widest]):
+        if widest_is_data and _filled(row) > 1 and _names_values(rows[i : i + 2]):
+            return i
         over_row_numbers = not row[0] and _filled(row) == full - 1
         sparse = _filled(row) <= full / 2 or row[0].startswith("# ")
         set_off = any(b - a > 1 for a, b in pairwise(lines[i : widest + 1]))
-        heading = set_off and not any(map(_is_value, rows[widest]))
+        heading = set_off and not widest_is_data
         # Names of groups stand over a full row of names, which values follow.
         grouping = i + 1 == widest and len(row) == width and _names_values(rows[widest:])
         if not grouping and (over_row_numbers or not (sparse or heading)):
