@@ -111,8 +111,8 @@ def _verdict(
     looks = len(bands) + 1
     failed = [claim for claim in bands if claim.fails(looks)]
     on_average = (
-        f"On average the model gives {event} {percent(whole.stated)}, and it comes true in "
-        f"{with_interval(whole.observed, percent)} of rows."
+        f"Over all rows the mean probability of {event} is {percent(whole.stated)}, against an "
+        f"observed {with_interval(whole.observed, percent)}."
     )
     if not failed and not whole.fails(looks):
         ends = [abs(end - claim.stated) for claim in bands for end in claim.observed.ci or (0, 1)]

@@ -88,6 +88,7 @@ def _expected(deployed: Classified, counts: dict[str, Estimate]) -> str:
 
 
 def _by_class(context: Context[Classified]) -> Table:
+    context, sampled = thinned(context, CURVE_ROWS)
     deployed = context.outputs.seeds[0]
     wrong, size = _outcomes(deployed)["Errors"], len(deployed.classes)
     involved = np.bincount(deployed.target[wrong], minlength=size)
@@ -105,7 +106,10 @@ def _by_class(context: Context[Classified]) -> Table:
         title="Expected errors per 1,000 cases, by class",
         columns=["Class", "False positives", "False negatives"],
         rows=rows,
-        note=f"The {len(rows)} of {size} classes with most errors." if len(rows) < size else None,
+        note=note(
+            f"The {len(rows)} of {size} classes with most errors." if len(rows) < size else None,
+            sampled,
+        ),
     )
 
 
@@ -192,6 +196,8 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
             risk = float(np.average(deployed.prediction != deployed.target, weights=kept))
             coverage = float(kept.sum() / weights.sum())
             lines.append(Line(label="Decision rule", x=[coverage], y=[risk], style="points"))
+    # The first few cases have a band of nearly 0 to 1, which would flatten the curve.
+    top = max(y for x, y in zip(line.x, line.high or line.y, strict=True) if x >= 0.1)
     return [
         LineChart(
             name="risk_coverage",
@@ -199,6 +205,7 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
             x_label="Share of cases that the model decides, the surest first",
             y_label="Error rate on those cases",
             lines=lines,
+            y_range=(0, min(1.2 * top, 1)),
             note=note("It shows what sending the least sure cases to a person would buy.", sampled),
         )
     ]

@@ -23,7 +23,7 @@ _EXAMPLES = 10
 _SUSPECTS = 20
 _PAIRS = 10
 _MANY_SUSPECTS = 0.025
-"""A share of all rows. Clean but hard data gives fewer."""
+"""The share of all rows from which the suspects are worth a line on the first screen."""
 
 
 def errors(context: Context[Classified]) -> Section:

@@ -50,7 +50,7 @@ class _Audit:
         plain = points(rates.max() - rates.min()) == points(apart.value or 0.0)
         unit = "points" if plain else "points, averaged over seeds"
         return (
-            f"By {self.column}, the {_RATES[name]} for '{self.label}' runs from "
+            f"the {_RATES[name]} for '{self.label}' runs from "
             f"{percent(rates.min())} ({rates.idxmin()}) to {percent(rates.max())} "
             f"({rates.idxmax()}): a gap of {with_interval(apart, points, unit)}."
         )
@@ -180,17 +180,18 @@ def _conclusion(audits: list[_Audit]) -> tuple[list[str], list[Highlight]]:
             base = selecting.rates["base"]
             sentences += [
                 selecting.described("selection_rate"),
-                f"The base rate runs from {percent(base.min())} to {percent(base.max())}.",
+                f"the base rate runs from {percent(base.min())} to {percent(base.max())}.",
             ]
-        unclear = (
-            f"By {column}, no gap is clear of zero. The intervals show how large one could be."
-        )
-        text.append(" ".join(sentences) or unclear)
+        first, *rest = sentences or [
+            "no gap is clear of zero; the intervals show what room is left."
+        ]
+        text.append(" ".join([f"By {column}, {first}", *(s[0].upper() + s[1:] for s in rest)]))
 
     # A gap in selection may only mirror the base rates, so a warning needs a gap in errors.
     worst, name = _clearest(audits, "recall", "fpr")
     serious = worst.clear_gap(name) >= _MATTERS
-    return [*text, _IMPOSSIBLE], [Highlight(text=worst.described(name))] if serious else []
+    highlights = [Highlight(text=f"By {worst.column}, {worst.described(name)}")] if serious else []
+    return [*text, _IMPOSSIBLE], highlights
 
 
 def _clearest(audits: list[_Audit], *names: str) -> tuple[_Audit, str]:

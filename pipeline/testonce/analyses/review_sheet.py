@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.cases import Cases, Columns, as_rows
-from testonce.analyses.phrases import counted
 from testonce.core.arrays import Ints
 from testonce.core.section import Section, Table
 from testonce.data.table import folded
@@ -47,9 +46,8 @@ def review_sheet(cases: Cases) -> Section:
         title="Error review sheet",
         columns=list(columns),
         rows=as_rows(columns),
-        note=f"It holds {counted(len(positions), 'error')}. Fill in category, cause and remedy in "
-        "a copy for each person, then run the same command with "
-        "analyses.errors.reviewed=[a.csv,b.csv] to count the categories: "
+        note="Fill in category, cause and remedy, in a copy for each person. To read the copies "
+        "back, run the same command with analyses.errors.reviewed=[a.csv,b.csv]. Categories: "
         f"{', '.join(settings.categories)}.",
         quotes_rows=True,
         sheet=True,

@@ -93,8 +93,8 @@ class _Search:
     def _surprise(self, rows: Ints, meets: Bools) -> tuple[Floats, Bools]:
         """For each column of `meets`, the log likelihood ratio of its rate to the expected one."""
         weights = self._weights[rows]
-        factors = [weights, self._wrong[rows], self._expected[rows]]
-        terms = np.stack([np.ones(len(rows)), weights, *(weights * factor for factor in factors)])
+        terms = np.stack([weights, self._wrong[rows], self._expected[rows]]) * weights
+        terms = np.vstack([np.ones(len(rows)), weights, terms])
         count, weight, squared, errors, expected_errors = terms @ meets
         usable = (count >= self._min_rows) & (weight > 0)
         weight, squared = np.where(usable, weight, 1), np.where(usable, squared, 1)

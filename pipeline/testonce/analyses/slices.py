@@ -199,4 +199,4 @@ def _chart(context: Context[Classified], measured: list[_Slice]) -> list[Chart]:
         reference=float(np.average(_wrong(context), weights=_weights(context))),
         note="The reference line is the error rate on all of these rows.",
     )
-    return [chart] if drawn else []
+    return [chart] if len(drawn) > 1 else []

@@ -173,7 +173,13 @@ def _conclusion(
     worst_by_column: dict[str, _Group] = {}
     for group in behind:
         worst_by_column.setdefault(group.column, group)
-    text = [" ".join([summary, *map(described, islice(worst_by_column.values(), _MOST_NAMED))])]
+    others = [
+        f"{number(group.primary.value)} where {group.condition}"
+        for group in islice(worst_by_column.values(), 1, _MOST_NAMED)
+        if group.primary.value is not None
+    ]
+    also = f" It is {', and '.join(others)}." if others else ""
+    text = [f"{summary} {described(behind[0])}{also}"]
     serious = behind[0].shortfall >= _MATTERS * abs(overall)
     return text, [Highlight(text=described(behind[0]))] if serious else []
 

@@ -9,7 +9,7 @@ from testonce.core.arrays import Ints
 from testonce.core.outputs import P
 
 CURVE_ROWS = 50_000
-"""The budget of curves and their bands, which more rows would not visibly change."""
+"""The budget of curves and the tables beside them, which more rows would hardly change."""
 
 
 def narrowed(context: Context[P], positions: Ints) -> Context[P]:
