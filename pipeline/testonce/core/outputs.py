@@ -1,8 +1,8 @@
 """What systems predicted for some rows: the input of every metric, analysis and comparison."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, Protocol, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +24,17 @@ class Payload(Protocol):
 
 
 P = TypeVar("P", bound=Payload)
+
+
+def stack(parts: Sequence[P]) -> P:
+    """Join payloads end to end. A payload is a dataclass whose arrays run along its rows."""
+    first: Any = parts[0]
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in (field.name for field in fields(first))
+        if isinstance(getattr(first, name), np.ndarray)
+    }
+    return cast(P, replace(first, **arrays))
 
 
 @dataclass(frozen=True)

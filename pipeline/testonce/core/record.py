@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.finding import Finding
 from testonce.core.section import Section
@@ -20,6 +22,8 @@ class Evidence(Value):
     """What was measured on one partition."""
 
     n: int
+    unit: Literal["row", "group", "block"] = "row"
+    """What the intervals resample."""
     metrics: dict[str, Estimate]
     """Names with a slash, such as recall/LABEL, are per class."""
     subgroups: dict[str, dict[str, dict[str, Estimate]]] = {}
@@ -91,6 +95,8 @@ class Record(Value):
     """The last stage that finished."""
     stopped: str | None = None
     """Why the run went no further: a failed check, or a spent test set."""
+    problem: dict[str, JsonValue] = {}
+    """What the task needs to measure these predictions again, such as the classes."""
     primary: str | None = None
     primary_reason: str | None = None
     context: dict[str, str] = {}

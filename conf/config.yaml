@@ -1,0 +1,5 @@
+# Every key and its default is listed in docs/config.md. The files beside this one hold the choices.
+defaults:
+  - split: auto
+  - validation: auto
+  - _self_

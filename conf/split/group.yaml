@@ -1,0 +1,2 @@
+# Each value of data.group stays on one side.
+kind: group

@@ -1,0 +1,2 @@
+# By time, and later partitions hold unseen groups only.
+kind: group_time

@@ -1,0 +1,2 @@
+# At random, whatever the labels. Duplicates stay on one side.
+kind: random

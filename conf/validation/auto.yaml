@@ -1,0 +1,2 @@
+# A holdout, or repeated k-fold on small data.
+kind: auto

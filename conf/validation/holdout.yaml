@@ -1,0 +1,2 @@
+# Fit on train, choose on validation.
+kind: holdout

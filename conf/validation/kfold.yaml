@@ -1,0 +1,2 @@
+# k-fold over the development rows, by the split's own rules.
+kind: kfold

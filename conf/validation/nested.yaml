@@ -1,0 +1,2 @@
+# k-fold, with the whole search repeated inside each outer fold.
+kind: nested

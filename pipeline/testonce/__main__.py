@@ -1,0 +1,5 @@
+import sys
+
+from testonce.cli.main import main
+
+sys.exit(main())

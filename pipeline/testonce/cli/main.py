@@ -1,0 +1,57 @@
+"""The entry point: choose the subcommand, and turn errors into exit codes."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from testonce.cli.usage import COMMANDS, OVERVIEW
+from testonce.core.errors import InputError, TestonceError, did_you_mean
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    name = words.pop(0) if words and words[0] in COMMANDS else None
+    if {"-h", "--help"} & {*words} or (name is None and not words):
+        print(OVERVIEW if name is None else COMMANDS[name], end="")
+        return 0
+    try:
+        return _dispatch(name, words)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:  # whoever read the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if os.environ.get("TESTONCE_DEBUG"):
+            raise
+        return _report(error)
+
+
+def _dispatch(name: str | None, words: list[str]) -> int:
+    from testonce.cli import commands
+
+    if words == ["--version"]:
+        return commands.version()
+    if words == ["--keys"]:
+        return commands.keys()
+    if name is None and words[0].isalpha():
+        raise InputError(f"There is no command {words[0]!r}. {did_you_mean(words[0], COMMANDS)}")
+    # As `python -m testonce` does, so that `_target_` finds modules in the working directory.
+    if os.getcwd() not in sys.path:  # noqa: PTH109
+        sys.path.insert(0, os.getcwd())  # noqa: PTH109
+    exit_code: int = getattr(commands, name or "run")(words)
+    return exit_code
+
+
+def _report(error: Exception) -> int:
+    from testonce.cli.terminal import one_line
+
+    if isinstance(error, TestonceError):
+        print(f"error: {one_line(str(error))}", file=sys.stderr)
+        return error.exit_code
+    cause = one_line(f"{type(error).__name__}: {error}")[:500]
+    print(f"error: {cause} (TESTONCE_DEBUG=1 shows the traceback)", file=sys.stderr)
+    return 1

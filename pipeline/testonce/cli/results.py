@@ -1,0 +1,105 @@
+"""What the terminal shows as a command ends."""
+
+import shlex
+from collections.abc import Sequence
+
+from testonce.cli.terminal import say, table
+from testonce.core.estimate import Estimate
+from testonce.core.record import Evidence, Record
+from testonce.data.readers import without_credentials
+from testonce.operations.comparison import Compared
+from testonce.operations.status import DatasetStatus
+from testonce.report import verdict
+from testonce.report.numbers import estimate_text, interval_text, number
+from testonce.stages.journal import SPLITS, Journal
+
+_USUAL = (
+    "roc_auc",
+    "average_precision",
+    "accuracy",
+    "f1",
+    "f1_macro",
+    "precision",
+    "recall",
+    "brier",
+)
+_MOST_FINDINGS = 6
+
+
+def show_run(journal: Journal, stated_uri: str | None) -> None:
+    record = journal.record
+    say()
+    if record.partition is not None:
+        _show_metrics(record, record.partition)
+    for claim in verdict.gains(record):
+        say(claim.headline, "result")
+    findings = verdict.findings(record)
+    for finding in findings[:_MOST_FINDINGS]:
+        say(finding.text, finding.level, "bold yellow" if finding.level == "warning" else "bold")
+    if len(findings) > _MOST_FINDINGS:
+        say(f"The report has {len(findings) - _MOST_FINDINGS} more findings.", "note")
+    store = (
+        ""
+        if stated_uri is None
+        else " " + shlex.quote(f"tracking.uri={without_credentials(stated_uri)}")
+    )
+    say()
+    say(str(journal.folder / "report.html"), "report")
+    say(f"run {record.run_id}; browse with: testonce ui{store}", "mlflow")
+    if record.stage == "split":
+        say(str(journal.folder / SPLITS), "splits")
+    if command := verdict.next_command(record):
+        say(f"When this is the system to keep, test it once: {command}{store}", "next")
+
+
+def show_comparison(compared: Compared) -> None:
+    primary, evidence = compared.summary["primary"], compared.evidence
+    table(
+        f"On {evidence.n:,} {compared.summary['partition']} rows",
+        ["run", f"{primary} (95% interval)", "sd over seeds"],
+        [
+            [
+                name,
+                estimate_text(evidence.systems[run][primary]),
+                _sd(evidence.systems[run][primary]),
+            ]
+            for run, name in compared.names.items()
+        ],
+    )
+    for sentence in compared.verdicts:
+        say(sentence, "result")
+    say(str(compared.folder / "report.html"), "report")
+
+
+def show_status(datasets: Sequence[DatasetStatus]) -> None:
+    if not datasets:
+        say("The ledger of this store knows no dataset yet.")
+    for dataset in datasets:
+        latest, count = dataset.latest, len(dataset.looks)
+        looks = "test set sealed" if not count else f"{count} look{'s' * (count > 1)}"
+        name = latest.name or latest.source
+        say(
+            f"{name} ({latest.dataset}): target {latest.target}, {latest.rows:,} rows, {looks}",
+            "dataset",
+        )
+        for look in dataset.looks:
+            reason = f", reason: {look.reason}" if look.reason else ""
+            say(f"{look.when} by {look.who}, run {look.run_id}{reason}", "  look", style="")
+
+
+def _show_metrics(record: Record, partition: str) -> None:
+    evidence: Evidence = record.evidence[partition]
+    usual = [name for name in _USUAL if name in evidence.metrics] or list(evidence.metrics)
+    rows = [
+        [name, number(e.value), interval_text(e.ci) if e.ci else "", _sd(e)]
+        for name in dict.fromkeys([record.primary or usual[0], *usual])
+        if (e := evidence.metrics[name]).value is not None or name == record.primary
+    ]
+    title = f"{partition.capitalize()}: {evidence.n:,} rows"
+    if partition == "validation":
+        title += ", used for selection"
+    table(title, ["metric", "value", "95% interval", "sd over seeds"], rows)
+
+
+def _sd(estimate: Estimate) -> str:
+    return "" if estimate.sd is None else f"{estimate.sd:.2g}"

@@ -1,0 +1,67 @@
+"""Printing. Nothing is read as markup, and control characters from the data are dropped."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.status import Status
+from rich.table import Table
+from rich.text import Text
+
+from testonce.core.progress import Progress
+
+_MARGIN = 9
+
+
+def one_line(text: str) -> str:
+    spaced = " ".join(text.splitlines())
+    return "".join(c if unicodedata.category(c) != "Cc" else " " for c in spaced)
+
+
+def say(text: str = "", label: str = "", style: str = "bold") -> None:
+    """Print a line, never wrapped, so that commands and paths can be copied."""
+    head = Text(label.ljust(_MARGIN) if label else "", style=style)
+    Console(soft_wrap=True).print(Text.assemble(head, one_line(text)))
+
+
+def table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    console = Console()
+    shown = Table(
+        title=Text(one_line(title), style="bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for name in columns:
+        shown.add_column(Text(one_line(name)), overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(one_line(cell)) for cell in row))
+    (console if console.is_terminal else Console(width=200)).print(shown)
+
+
+class TerminalProgress(Progress):
+    """A line for each stage, and on a terminal a spinner that counts the fits."""
+
+    def __init__(self) -> None:
+        self._console = Console(soft_wrap=True)
+        self._spinner = Status("", console=self._console)
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._spinner.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spinner.stop()
+
+    def stage(self, name: str, text: str) -> None:
+        self._spinner.update("")
+        self._console.print(Text.assemble((name.ljust(_MARGIN), "bold cyan"), one_line(text)))
+
+    def note(self, text: str) -> None:
+        self._console.print(Text(" " * _MARGIN + one_line(text), style="dim"))
+
+    def advance(self, done: int, total: int) -> None:
+        self._spinner.update(f"{done} of {total} in this batch" if done < total else "")

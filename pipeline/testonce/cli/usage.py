@@ -1,0 +1,70 @@
+"""The help texts."""
+
+OVERVIEW = """\
+testonce: split without leaks, tune on validation, freeze, and test once.
+
+  testonce [run] [FILE.yaml] [key=value ...]      develop and freeze a model
+  testonce test RUN_ID [key=value ...]            test a frozen run, once
+  testonce score [FILE.yaml] [key=value ...]      measure predictions made elsewhere
+  testonce compare RUN_ID RUN_ID ... [key=value]  paired comparison of logged runs
+  testonce status                                 datasets and their looks
+  testonce ui [--port 5000]                       MLflow's UI on this store, on loopback
+
+Start with:
+  testonce data.path=churn.csv data.target=Churn
+
+testonce COMMAND --help says more; testonce --keys lists every key.
+Exit codes: 0 done, 1 unexpected fault, 2 bad input, 3 blocked by a leakage check, 4 test set spent.
+"""
+
+COMMANDS = {
+    "run": """\
+testonce [run] [FILE.yaml] [key=value ...]
+
+Split, check, fit, tune and freeze a model, and report on validation rows. The test set stays
+sealed unless stop_after=test.
+
+  testonce data.path=churn.csv data.target=Churn
+  testonce data.path=visits.csv data.target=readmitted data.group=patient data.time=date
+  testonce churn.yaml model=forest preset=quick
+""",
+    "test": """\
+testonce test RUN_ID [key=value ...]
+
+Open the test set for a frozen run. This cannot be undone: the ledger then refuses other systems
+on these rows, unless a reason is given.
+
+  testonce test 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f
+  testonce test 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f test.reopen="labels were corrected"
+""",
+    "score": """\
+testonce score [FILE.yaml] [key=value ...]
+
+Measure predictions from any framework. With data.partition the split is checked, a threshold is
+fitted on the validation rows, and the test rows stay sealed until they are tested.
+
+  testonce score data.path=predictions.csv data.target=label data.score=probability
+  testonce score data.path=predictions.csv data.target=label data.prediction=[old,new]
+""",
+    "compare": """\
+testonce compare RUN_ID RUN_ID ... [key=value ...]
+
+Paired tests between runs on the same rows: on test rows if all were tested, else on validation.
+
+  testonce compare 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f 0a1b2c3d4e5f60718293a4b5c6d7e8f9 metric=f1
+""",
+    "status": """\
+testonce status [tracking.uri=URI]
+
+List the datasets that the ledger knows, and who looked at their test sets, when and why.
+
+  testonce status tracking.uri=sqlite:///outputs/demo/mlflow.db
+""",
+    "ui": """\
+testonce ui [--port 5000] [tracking.uri=URI]
+
+Serve MLflow's UI for this store on 127.0.0.1, until Ctrl-C.
+
+  testonce ui --port 5001
+""",
+}

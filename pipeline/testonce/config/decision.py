@@ -1,0 +1,75 @@
+"""The keys that turn scores into decisions."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from testonce.config.base import Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class CostSettings(Settings):
+    false_positive: NonNegativeFloat | None = None
+    """The cost of flagging a negative row; 1 if only the other cost is given."""
+    false_negative: NonNegativeFloat | None = None
+    """The cost of missing a positive row; 1 if only the other cost is given."""
+    matrix: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]] | None = None
+    """For each true label, the cost of any error, or of each predicted label. Others cost 1."""
+
+    @property
+    def stated(self) -> bool:
+        return self != CostSettings()
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.matrix is not None and (self.false_positive, self.false_negative) != (None, None):
+            raise ValueError("give either the matrix or the two error costs, not both")
+        return self
+
+
+class DecisionSettings(Settings):
+    metric: str | None = None
+    """The metric that a binary threshold optimises. Default: costs, the primary metric, or F1."""
+    threshold: float | dict[str, Share] | None = None
+    """A fixed threshold; for many classes, one for each label that needs it."""
+    min_recall: Share | dict[str, Share] | None = None
+    """The recall to reach on validation; for many classes, by label."""
+    min_precision: Share | None = None
+    """The precision to reach on validation."""
+    capacity: int | None = Field(None, gt=0)
+    """The most cases that can be flagged out of `decision.volume`, such as 500 calls a week."""
+    volume: int | None = Field(None, gt=0)
+    """The cases that arrive in the period of `decision.capacity`."""
+    review: float | None = Field(None, gt=0, lt=1)
+    """The share of least confident cases to send to human review."""
+
+    @property
+    def constrained(self) -> bool:
+        return (self.min_recall, self.min_precision, self.capacity) != (None, None, None)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.capacity is None) != (self.volume is None):
+            raise ValueError("capacity and volume go together")
+        if isinstance(self.threshold, float) and (self.constrained or self.metric is not None):
+            raise ValueError(
+                "a fixed threshold leaves nothing for a metric or constraint to choose"
+            )
+        return self
+
+
+class CalibrationSettings(Settings):
+    method: Literal["auto", "none", "sigmoid", "isotonic", "temperature"] = "auto"
+    """`auto` calibrates only where that clearly lowers the cross-fitted log loss."""
+
+
+class ObjectiveSettings(Settings):
+    goal: str | None = None
+    """What the model is for, in your words."""
+    kpi: str | None = None
+    """The business figure that it should move."""
+    role: Literal["decide", "screen", "rank", "estimate"] | None = None
+    """Whether it acts alone, filters cases for people, orders a queue, or gives probabilities."""
+    costs: CostSettings = CostSettings()
+    """The error costs, as under `costs`."""

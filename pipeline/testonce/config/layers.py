@@ -1,0 +1,155 @@
+"""Settings from the command line, a YAML file or Python, each as one nested dict."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+
+from testonce.config.keys import takes_text
+from testonce.core.errors import InputError
+
+Layer = dict[str, Any]
+KeyPath = tuple[str, ...]
+
+GROUPS = ("model", "split", "validation")
+"""A plain value under one of these selects a file in `conf/`, and becomes the section's `kind`."""
+
+_PLAIN_VALUE_KEY = dict.fromkeys(GROUPS, "kind") | {"calibration": "method"}
+
+
+def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:
+    merged = dict(under)
+    for key, value in over.items():
+        both_nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both_nested and value else value
+    return merged
+
+
+def from_arguments(arguments: Iterable[str]) -> Layer:
+    """Read `key=value` words, in Hydra's grammar."""
+    layer: Layer = {}
+    for argument in arguments:
+        key, equals, text = argument.lstrip("+").partition("=")
+        if not key or not equals:
+            raise InputError(f"Expected key=value, but got {argument!r}. See testonce --help.")
+        path = tuple(key.split("."))
+        layer = merge(layer, _nest(path, _typed(path, text)))
+    return layer
+
+
+def from_python(settings: Mapping[str, Any]) -> Layer:
+    """Take nested dicts, dotted keys or both."""
+    layer: Layer = {}
+    for key, value in settings.items():
+        path = tuple(key.split("."))
+        layer = merge(layer, _nest(path, _plain(path, value)))
+    return layer
+
+
+def from_file(path: Path) -> Layer:
+    try:
+        root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
+        values = {} if root is None else _from_node((), root)
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} refers to itself, or is nested too deeply.") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold keys and values, such as `data: {{path: a.csv}}`.")
+    choices = _hydra_defaults(values.pop("defaults", []), path)
+    return merge(from_python(choices), from_python(values))
+
+
+def _hydra_defaults(entries: object, path: Path) -> Layer:
+    choices = {}
+    for entry in entries if isinstance(entries, list) else [entries]:
+        if isinstance(entry, dict):
+            choices |= {key.split()[-1].lstrip("/"): value for key, value in entry.items()}
+        elif entry not in ("_self_", "config"):
+            raise InputError(
+                f"{path}: `defaults` takes entries such as `- override model: forest`."
+            )
+    return choices
+
+
+def _nest(path: KeyPath, value: Any) -> Layer:
+    if len(path) == 1 and path[0] in _PLAIN_VALUE_KEY and isinstance(value, str):
+        value = {_PLAIN_VALUE_KEY[path[0]]: value}
+    for key in reversed(path):
+        value = {key: value}
+    return dict(value)
+
+
+def _plain(path: KeyPath, value: Any) -> Any:
+    if OmegaConf.is_config(value):
+        value = OmegaConf.to_container(value, resolve=True)
+    if isinstance(value, Mapping):
+        return {str(key): _plain((*path, str(key)), inner) for key, inner in value.items()}
+    if hasattr(value, "tolist"):  # NumPy's and pandas' scalars and arrays
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [_plain(path, item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, int | float) and takes_text(path) else value
+
+
+def _from_node(path: KeyPath, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_from_node(path, item) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        yaml.SafeLoader("").flatten_mapping(node)
+        pairs = [(str(key.value), inner) for key, inner in node.value]
+        return {
+            key: _from_node((*path, key) if path else tuple(key.split(".")), inner)
+            for key, inner in pairs
+        }
+    quoted = isinstance(node, yaml.ScalarNode) and node.style is not None
+    if node.tag.endswith(":null"):
+        return None
+    if quoted or takes_text(path) or node.tag.endswith(":timestamp"):
+        return node.value
+    if node.tag.endswith(":str"):
+        return _number_or_text(node.value)
+    return yaml.SafeLoader("").construct_object(node)
+
+
+def _number_or_text(text: str) -> float | str:
+    # PyYAML reads 1e-3 as text; Hydra, and everyone who types it, as a number.
+    try:
+        return float(text) if text[:1].isdigit() else text
+    except ValueError:
+        return text
+
+
+def _typed(path: KeyPath, text: str) -> Any:
+    is_container = text[:1] + text[-1:] in ("[]", "{}")
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    if takes_text(path) and not is_container:
+        return None if text == "null" else text[1:-1] if is_quoted else text
+    if not takes_text(path):
+        try:
+            override = OverridesParser.create().parse_override(f"key={text}")
+        except HydraException:
+            pass  # Hydra's grammar has no letters beyond ASCII, but YAML's has
+        else:
+            if override.is_sweep_override():
+                raise InputError(
+                    f"{'.'.join(path)} takes one value, but got {text!r}. Write a list as [a,b]."
+                )
+            return _plain(path, override.value())
+    if not is_container:
+        return text
+    try:
+        return _from_node(path, yaml.compose(text, Loader=yaml.SafeLoader))
+    except yaml.YAMLError as error:
+        raise InputError(
+            f"Cannot read {'.'.join(path)}={text}. Quote each name: \"['a b','c']\"."
+        ) from error

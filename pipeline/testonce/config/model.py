@@ -1,0 +1,91 @@
+"""The keys that shape the fit: the model, its preprocessing, the search and the baselines."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from testonce.config.base import Names, Settings
+
+Scalar = bool | int | float | str | None
+
+
+class Range(Settings):
+    """A span to search. Whole-number bounds give whole numbers."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_span(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+class ModelSettings(Settings):
+    kind: str = "auto"
+    """`model=KIND` sets it: `auto`, `linear`, `svm`, `boosting` or `forest`."""
+    target: str | None = Field(None, alias="_target_")
+    """The import path of your own estimator or Pipeline. It replaces the whole choice."""
+    params: dict[str, Any] = {}
+    """The estimator's arguments. One that you set is not searched."""
+    search: dict[str, Range | list[Any]] = {}
+    """For each parameter to tune, a list of values or `{low, high, log}`."""
+    class_weight: Literal["balanced"] | dict[str, float] | None = None
+    """`balanced`, or a weight for some labels."""
+    uri: str | None = None
+    """An MLflow model that is already fitted. Loading it runs its code."""
+    function: str | None = None
+    """The import path of a function from a DataFrame to predictions."""
+
+    def over(self, base: Self) -> Self:
+        """These settings, laid over those of a built-in model."""
+        searched = {name: span for name, span in base.search.items() if name not in self.params}
+        return base.model_copy(
+            update={
+                "params": base.params | self.params,
+                "search": searched | self.search,
+                "class_weight": self.class_weight,
+            }
+        )
+
+
+class PreprocessSettings(Settings):
+    enabled: bool | None = None
+    """Built-in imputing, scaling, encoding and TF-IDF. Default: on, except for your own Pipeline."""
+    steps: list[dict[str, Any]] = []
+    """Your own transformers, by `_target_`. They get a DataFrame, before the built-in steps."""
+    select: int | dict[str, Any] | None = None
+    """After encoding, keep this many features by their F statistic, or use a `_target_`."""
+    word_ngrams: int = Field(2, ge=1)
+    """The longest run of words that TF-IDF counts."""
+    char_ngrams: int = Field(5, ge=0)
+    """The longest run of characters that TF-IDF counts; 0 for none."""
+
+
+class TuneSettings(Settings):
+    trials: int = Field(8, ge=0)
+    """The most candidates to try. 0 keeps the given hyperparameters."""
+    timeout: float | None = Field(None, gt=0)
+    """Seconds after which no more candidates start. The result then depends on the machine."""
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    """How candidates are chosen. Lists that fit within the trials are always searched whole."""
+
+
+class BaselineSettings(Settings):
+    small_model: bool = True
+    """Whether to fit a depth-3 tree, or naive Bayes on words where there is text."""
+    keywords: bool | dict[str, Names] = True
+    """Keyword rules for text: learnt from train, switched off, or your own words for each label."""
+
+
+class DiagnosticSettings(Settings):
+    learning_curve: bool = True
+    """Whether to fit on growing shares of the training rows."""
+    validation_curve: str | None = None
+    """A parameter of `model.search` to vary while the others stay as tuned."""
+    bias_variance: bool = False
+    """Whether to fit on ten resamples of the training rows, to tell bias from variance."""
+    price_of_leakage: bool = True
+    """Whether to score a naive random split too, where groups, time or duplicates shape ours."""

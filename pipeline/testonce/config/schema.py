@@ -1,0 +1,97 @@
+"""The whole config."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
+
+from testonce.config.analyses import AnalysesSettings
+from testonce.config.base import Settings
+from testonce.config.data import DataSettings
+from testonce.config.decision import (
+    CalibrationSettings,
+    CostSettings,
+    DecisionSettings,
+    ObjectiveSettings,
+)
+from testonce.config.leakage import LeakageSettings
+from testonce.config.metrics import MetricSettings
+from testonce.config.model import (
+    BaselineSettings,
+    DiagnosticSettings,
+    ModelSettings,
+    PreprocessSettings,
+    TuneSettings,
+)
+from testonce.config.report import CardSettings, ReportSettings
+from testonce.config.split import SplitSettings, ValidationSettings
+
+
+class LookSettings(Settings):
+    reopen: str | None = Field(None, pattern=r"\S")
+    """The reason for another look at a spent test set. The card shows it."""
+    unpickle: bool = False
+    """Whether to load a frozen system that could only be stored as a pickle."""
+
+
+class TrackingSettings(Settings):
+    uri: str | None = None
+    """The MLflow store. Default: `MLFLOW_TRACKING_URI`, or else `outputs/mlflow.db`."""
+    experiment: str = Field("testonce", min_length=1)
+    """The MLflow experiment that holds the runs."""
+
+
+class ComputeSettings(Settings):
+    jobs: int | None = Field(None, ge=1)
+    """The most fits to run at once. Default: one a core."""
+
+
+def _counted(seeds: object) -> object:
+    return list(range(seeds)) if type(seeds) is int else seeds
+
+
+class Config(Settings):
+    task: str = "classification"
+    """`classification`; for `score`, also `regression` and `generation`."""
+    experiment: str | None = None
+    """A ready example from `conf/experiment`."""
+    preset: str | None = None
+    """`quick`: one seed, no search and only the cheap analyses."""
+    metric: str | None = None
+    """The primary metric. Default: one that suits the objective and the class balance."""
+    seeds: Annotated[list[NonNegativeInt], BeforeValidator(_counted)] = Field(
+        [0, 1, 2, 3, 4], min_length=1
+    )
+    """A count or a list. The first seed's model is the one to deploy."""
+    resample: bool = False
+    """Whether each seed but the first also resamples the training rows."""
+    stop_after: Literal["split", "freeze", "test"] = "freeze"
+    """The last stage. `test` opens the test set."""
+    out: str | None = None
+    """The run's folder. Default: a new one under `outputs/`."""
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    validation: ValidationSettings = ValidationSettings()
+    leakage: LeakageSettings = LeakageSettings()
+    preprocess: PreprocessSettings = PreprocessSettings()
+    model: ModelSettings = ModelSettings()
+    tune: TuneSettings = TuneSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    costs: CostSettings = CostSettings()
+    decision: DecisionSettings = DecisionSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
+    baselines: BaselineSettings = BaselineSettings()
+    diagnostics: DiagnosticSettings = DiagnosticSettings()
+    metrics: MetricSettings = MetricSettings()
+    analyses: AnalysesSettings = AnalysesSettings()
+    report: ReportSettings = ReportSettings()
+    card: CardSettings = CardSettings()
+    test: LookSettings = LookSettings()
+    tracking: TrackingSettings = TrackingSettings()
+    compute: ComputeSettings = ComputeSettings()
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds) or max(seeds) >= 2**31:
+            raise ValueError("seeds must differ from each other, and be below 2**31")
+        return seeds

@@ -1,0 +1,34 @@
+"""Building the user's own objects from `_target_` entries."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from testonce.core.errors import InputError
+
+
+def instantiate(spec: Mapping[str, Any], key: str) -> Any:
+    """Call `spec["_target_"]` with the other entries. `key` is where the config states it."""
+    from hydra.errors import HydraException
+    from hydra.utils import instantiate as call
+    from omegaconf import OmegaConf
+
+    if "_target_" not in spec:
+        raise InputError(f"{key} needs a _target_: the import path of a class or function.")
+    try:
+        return call(OmegaConf.create(dict(spec)), _convert_="all")
+    except HydraException as error:
+        raise InputError(f"{key}: cannot build {spec['_target_']}: {_cause(error)}") from error
+
+
+def locate(path: str, key: str) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{key}: cannot import {path}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

@@ -1,0 +1,135 @@
+"""From a table to labelled, typed rows in an order that does not depend on the file's."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from testonce.config.data import DataSettings
+from testonce.core.arrays import Array, Bools, Ints
+from testonce.core.errors import InputError, did_you_mean, listing
+from testonce.core.outputs import MISSING
+from testonce.data.hashing import hash_cells, hash_rows, mix
+from testonce.data.identity import Identity
+from testonce.data.kinds import as_written
+from testonce.data.labels import Target
+from testonce.data.roles import assign_roles
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+
+TargetReader = Callable[[Table, str, DataSettings, Ints], Target]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    rows: Rows
+    identity: Identity
+    set_aside: dict[str, Ints]
+    """Positions of the rows that cannot be used, by reason."""
+    notes: list[str]
+    warnings: list[str]
+
+
+def find_target(table: Table, settings: DataSettings) -> str:
+    if settings.target is None:
+        raise InputError(
+            f"Set data.target to the label column. {did_you_mean('label', table.frame.columns)}"
+        )
+    return table.find(settings.target, "data.target")
+
+
+def build_dataset(
+    table: Table,
+    given: Array | None,
+    settings: DataSettings,
+    read_target: TargetReader,
+    *,
+    outputs: Collection[str] = (),
+    repeats: Bools | None = None,
+    in_row_order: bool = False,
+) -> Dataset:
+    """`outputs` are columns of predictions, and `repeats` the rows that only list further seeds.
+
+    With `in_row_order`, the file's order stands in for a time column.
+    """
+    name = find_target(table, settings)
+    counted = np.ones(len(table.frame), dtype=bool) if repeats is None else ~repeats
+    judge = np.flatnonzero(counted if given is None else counted & (given != "test"))
+    if not judge.size and given is not None:
+        raise InputError(f"Every row of {table.source} is a test row. Check data.partition.")
+    target = read_target(table, name, settings, judge)
+    typed = assign_roles(table, settings, name, judge, outputs)
+    roles, warnings = typed.roles, list(target.warnings)
+
+    cells = typed.cells | {name: target.values}
+    unusable = {"no_label": target.values.isna().to_numpy()} | target.set_aside
+    if roles.time is not None:
+        unusable["no_time"] = _checked_times(cells[roles.time], roles.time).isna().to_numpy()
+    set_aside, usable = _set_aside(unusable, counted)
+    for reason, column in (("no_label", name), ("no_time", roles.time)):
+        if reason in set_aside:
+            warnings.append(
+                f"Set aside {len(set_aside[reason]):,} rows with no {column!r}, the first at "
+                f"{table.where(set_aside[reason][0])}."
+            )
+    if not usable.size:
+        raise InputError(f"No row of {table.source} is left to use. {' '.join(warnings)}")
+    if roles.id is not None:
+        cells[roles.id] = as_written(table, roles.id)
+        _require(table, cells[roles.id].notna(), usable, f"the id {roles.id!r} is empty")
+    if roles.weight is not None:
+        weights = pd.to_numeric(cells[roles.weight], errors="coerce")
+        _require(table, weights > 0, usable, f"the weight {roles.weight!r} is no positive number")
+    if roles.group is not None:
+        groups = as_written(table, roles.group)
+        if lacking := groups.iloc[usable].isna().sum():
+            warnings.append(f"{lacking:,} rows have no {roles.group!r}, and count as one group.")
+        cells[roles.group] = groups.fillna(MISSING)
+
+    frame = pd.DataFrame(cells).iloc[usable]
+    natural = pd.DataFrame(typed.natural, index=table.frame.index).iloc[usable]
+    identity = Identity.of(natural, frame, roles)
+    times = _times(frame, roles.time, in_row_order)
+    keys = [identity.rows, *([] if times is None else [times])]
+    order = np.lexsort(keys if roles.id is None else [hash_cells(frame[roles.id]), *keys])
+    # With no columns to compare, no row is a duplicate of another.
+    content = hash_rows(natural, roles.content) if roles.content else mix(usable.astype(np.uint64))
+    rows = Rows(frame, roles, content, times, None if given is None else given[usable])
+    notes = list(table.notes)
+    if roles.identifiers:
+        notes.append(
+            f"Left out as identifiers: {listing(roles.identifiers)}. data.keep makes one a feature."
+        )
+    return Dataset(table, rows.take(order), identity.take(order), set_aside, notes, warnings)
+
+
+def _set_aside(unusable: dict[str, Bools], counted: Bools) -> tuple[dict[str, Ints], Ints]:
+    set_aside, left = {}, counted
+    for reason, mask in unusable.items():
+        if (mask & left).any():
+            set_aside[reason] = np.flatnonzero(mask & left)
+            left = left & ~mask
+    return set_aside, np.flatnonzero(left)
+
+
+def _require(table: Table, holds: pd.Series, usable: Ints, fault: str) -> None:
+    if (broken := usable[~holds.to_numpy()[usable]]).size:
+        raise InputError(f"{table.where(broken[0])}: {fault}. Fill it in, or remove the row.")
+
+
+def _checked_times(cells: pd.Series, name: str) -> pd.Series:
+    if not (types.is_datetime64_any_dtype(cells) or types.is_numeric_dtype(cells)):
+        raise InputError(
+            f"data.time={name} holds {listing(cells.dropna().unique(), most=3)}, which are neither "
+            "dates nor numbers. Set data.date_format, or use split=time alone for the file's order."
+        )
+    return cells
+
+
+def _times(frame: pd.DataFrame, name: str | None, in_row_order: bool) -> Array | None:
+    if name is not None:
+        return frame[name].to_numpy()
+    return frame.index.to_numpy(dtype=np.float64) if in_row_order else None

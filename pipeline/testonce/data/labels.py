@@ -1,0 +1,121 @@
+"""Class labels: their spellings, rare classes, and which one is positive."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.data import DataSettings
+from testonce.core.arrays import Array, Bools, Ints
+from testonce.core.errors import InputError, listing
+from testonce.data.kinds import as_written
+from testonce.data.table import Table
+
+RARE = "(rare)"
+
+_NEGATIVES = {
+    "1": {"0", "-1"},
+    "+1": {"0", "-1"},
+    "true": {"false"},
+    "t": {"f"},
+    "yes": {"no"},
+    "y": {"n"},
+    "positive": {"negative"},
+    "pos": {"neg"},
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target column, as its task reads it."""
+
+    values: pd.Series
+    set_aside: dict[str, Bools] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def folded(label: str) -> str:
+    """What the spellings of one label share."""
+    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", label).casefold()
+
+
+def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
+    """Read classes as written. Only the rows in `judge` decide spellings and rarity."""
+    labels = as_written(table, name)
+    warnings = []
+    if settings.merge_labels and (respelt := _commonest_spellings(labels, judge)):
+        labels = labels.replace(respelt)
+        pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(respelt.items())[:5])
+        warnings.append(f"Read the labels {pairs}. data.merge_labels=false keeps them apart.")
+    counts = labels.iloc[judge].value_counts().reindex(labels.dropna().unique(), fill_value=0)
+    rare = sorted(counts.index[counts < settings.min_class_rows])
+    if settings.rare == "keep" or not rare:
+        return Target(labels, warnings=warnings)
+    is_rare = labels.isin(rare).to_numpy()
+    what = f"{is_rare.sum():,} rows of the rare classes {listing(rare)}"
+    if settings.rare == "drop":
+        return Target(labels, {"rare_class": is_rare}, [*warnings, f"Set aside {what}."])
+    return Target(labels.mask(is_rare, RARE), {}, [*warnings, f"Merged {what} into {RARE!r}."])
+
+
+def require_classes(labels: Array, column: str) -> None:
+    counts = pd.Series(labels).value_counts()
+    if len(counts) < 2:
+        raise InputError(
+            f"Column {column!r} has one class only, {listing(counts.index)}. Classification needs "
+            "two: check data.target."
+        )
+    numeric = pd.to_numeric(counts.index, errors="coerce").notna().all()
+    if numeric and len(counts) > 20 and counts.median() < 5:
+        raise InputError(
+            f"Column {column!r} has {len(counts):,} different numbers, so it is a quantity, not a "
+            "class. Cut it into classes, or measure predictions with testonce score task=regression."
+        )
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """In reading order: 2 before 10."""
+    return sorted(set(labels), key=lambda label: (_natural_key(label), label))
+
+
+def find_label(label: str, classes: Sequence[str], key: str) -> int:
+    """The position of a label that the config names. It must match as written."""
+    wanted = label.strip()
+    if wanted in classes:
+        return classes.index(wanted)
+    # Booleans and whole numbers have no one spelling that survives YAML, Python and Parquet.
+    if re.fullmatch(r"true|false|[+-]?\d+", folded(wanted)):
+        for position, known in enumerate(classes):
+            if folded(known) == folded(wanted):
+                return position
+    raise InputError(f"{key} names {label!r}, but the labels are {listing(classes, most=12)}.")
+
+
+def positive_label(classes: Sequence[str], labels: Array, stated: str | None) -> tuple[str, str]:
+    """The positive one of two classes, and why."""
+    if stated is not None:
+        return classes[find_label(stated, classes, "data.positive")], "set by data.positive"
+    for positive, negative in (classes, classes[::-1]):
+        yes, no = folded(positive), folded(negative)
+        if no in _NEGATIVES.get(yes, ()) or re.fullmatch(rf"(not?|non)[ _-]?{re.escape(yes)}", no):
+            return positive, "as the labels say"
+    first, second = (np.sum(labels == label) for label in classes)
+    if first == second:
+        return classes[1], "the later of two equally common labels"
+    return classes[0 if first < second else 1], "the rarer label"
+
+
+def _commonest_spellings(labels: pd.Series, judge: Ints) -> dict[str, str]:
+    counts = labels.iloc[judge].value_counts()
+    spellings = sorted(labels.dropna().unique(), key=lambda label: (-counts.get(label, 0), label))
+    chosen: dict[str, str] = {}
+    for label in spellings:
+        chosen.setdefault(folded(label), label)
+    return {label: chosen[folded(label)] for label in spellings if chosen[folded(label)] != label}
+
+
+def _natural_key(label: str) -> list[tuple[int, str]]:
+    parts = re.split(r"([0-9]+)", label.casefold())
+    return [(len(part) if i % 2 else 0, part) for i, part in enumerate(parts)]

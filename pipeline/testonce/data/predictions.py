@@ -1,0 +1,133 @@
+"""Finding, in a table, the predictions that were made elsewhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.data import DataSettings
+from testonce.core.arrays import Bools, Floats, Ints
+from testonce.core.errors import InputError
+from testonce.data.kinds import as_written, infer_column
+from testonce.data.table import Table
+from testonce.runtime.columns import convert, to_text
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One system's columns."""
+
+    name: str
+    prediction: str | None = None
+    score: str | None = None
+    scores: dict[str, str] | None = None
+    """By label, where `data.score` is a prefix."""
+
+    @property
+    def columns(self) -> list[str]:
+        named = [self.prediction, self.score, *(self.scores or {}).values()]
+        return [name for name in named if name is not None]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    table: Table
+    settings: DataSettings
+    systems: list[Submission]
+    seeds: dict[int, Ints]
+    """For each seed and each row of the first seed, the position of that row's repeat."""
+    repeats: Bools
+    """The rows of all seeds but the first."""
+    columns: list[str]
+
+    @classmethod
+    def find(cls, table: Table, settings: DataSettings, target: str) -> "Predictions":
+        systems = _submissions(table, settings, target)
+        columns = [name for system in systems for name in system.columns]
+        count = len(table.frame)
+        if settings.seed is None:
+            return cls(
+                table, settings, systems, {0: np.arange(count)}, np.zeros(count, bool), columns
+            )
+        name = table.find(settings.seed, "data.seed")
+        seeds, first = _pair_seeds(table, settings, name, target)
+        return cls(table, settings, systems, seeds, ~first, [*columns, name])
+
+    def cells(self, positions: Ints) -> pd.DataFrame:
+        """The systems' cells as text, whatever the file's format."""
+        return pd.DataFrame(
+            {name: to_text(self.table.frame[name].iloc[positions]) for name in self.columns}
+        )
+
+    def numbers(self, column: str, positions: Ints) -> Floats:
+        spec = infer_column(self.table, column, self.settings, kind="number")
+        values = convert(self.table.frame[column].iloc[positions], spec).to_numpy()
+        self.require(np.isfinite(values), positions, f"{column!r} is empty, NaN or infinite")
+        return values
+
+    def require(self, holds: Bools, positions: Ints, fault: str) -> None:
+        if (broken := positions[~holds]).size:
+            others = f", as in {len(broken) - 1:,} more rows" if len(broken) > 1 else ""
+            raise InputError(
+                f"{self.table.where(broken.min())}: {fault}{others}. Correct it, or remove the row."
+            )
+
+
+def _submissions(table: Table, settings: DataSettings, target: str) -> list[Submission]:
+    predictions = [table.find(name, "data.prediction") for name in settings.prediction]
+    count = max(len(predictions), len(settings.score))
+    if not count:
+        raise InputError("Name the column to measure, in data.prediction or data.score.")
+    if predictions and settings.score and len(predictions) != len(settings.score):
+        raise InputError("data.prediction and data.score must list the same systems, in order.")
+    systems = []
+    for i in range(count):
+        prediction = predictions[i] if predictions else None
+        score, scores = None, None
+        if settings.score:
+            prefix = settings.score[i]
+            others = [n for n in table.frame.columns if n != target and n not in predictions]
+            by_label = {n[len(prefix) :].strip(): n for n in others if n.startswith(prefix)}
+            if prefix not in table.frame.columns and len(by_label) > 1:
+                scores = by_label
+            else:
+                score = table.find(prefix, "data.score")
+        systems.append(
+            Submission(prediction or score or settings.score[i], prediction, score, scores)
+        )
+    if len({system.name for system in systems}) < count or any(
+        target in s.columns for s in systems
+    ):
+        raise InputError("Each system needs columns of its own, other than data.target.")
+    return systems
+
+
+def _pair_seeds(
+    table: Table, settings: DataSettings, name: str, target: str
+) -> tuple[dict[int, Ints], Bools]:
+    written = as_written(table, name)
+    if (odd := np.flatnonzero(~written.fillna("").str.fullmatch(r"[0-9]{1,18}"))).size:
+        raise InputError(f"{table.where(odd[0])}: the seed in {name!r} must be a whole number.")
+    numbers = written.astype("int64").to_numpy()
+    by_seed = {int(seed): np.flatnonzero(numbers == seed) for seed in np.unique(numbers)}
+    truth = as_written(table, target).fillna("").to_numpy()
+    ids = (
+        truth
+        if settings.id is None
+        else as_written(table, table.find(settings.id, "data.id")).fillna("").to_numpy()
+    )
+    if settings.id is not None:
+        by_seed = {
+            s: rows[pd.Series(ids[rows]).argsort(kind="stable")] for s, rows in by_seed.items()
+        }
+    first, base = next(iter(by_seed.items()))
+    seeds = {}
+    for seed, rows in by_seed.items():
+        if not (np.array_equal(ids[rows], ids[base]) and np.array_equal(truth[rows], truth[base])):
+            raise InputError(
+                f"Seed {seed} has other rows or labels than seed {first} ({len(rows):,} rows against "
+                f"{len(base):,}). List the same rows for each seed, in one order or with data.id."
+            )
+        seeds[seed] = np.zeros(len(numbers), dtype=np.intp)
+        seeds[seed][base] = rows
+    return seeds, numbers == first

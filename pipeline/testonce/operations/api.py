@@ -1,0 +1,124 @@
+"""The Python interface."""
+
+import html
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from testonce import protocol
+from testonce.config.compose import compose
+from testonce.config.layers import Layer, from_arguments, from_file, from_python, merge
+from testonce.core.errors import InputError
+from testonce.core.progress import Progress
+from testonce.operations.comparison import compare_runs
+from testonce.operations.testing import test_run
+from testonce.report.summary import summarise
+from testonce.stages.journal import Journal
+from testonce.stages.request import Request
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_PARTITION = "(partition)"
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a call produced. A notebook shows its report."""
+
+    summary: dict[str, Any] = field(repr=False)
+    """The content of summary.json."""
+    folder: Path
+    run_id: str | None = None
+    _open: Callable[[str | None], "Result"] | None = field(default=None, repr=False)
+
+    def open_test(self, reopen: str | None = None) -> "Result":
+        """Test the frozen system. This is the look, and cannot be undone.
+
+        `reopen` is the reason for looking again where another system was tested already.
+        """
+        if self._open is None:
+            raise InputError("A comparison has no test set to open. Open that of one of its runs.")
+        return self._open(reopen)
+
+    def _repr_html_(self) -> str:
+        page = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))
+        frame = 'sandbox="allow-scripts" style="width:100%;height:720px;border:0"'
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
+
+
+def run(*sources: Source, **settings: Any) -> Result:
+    """Split, check, fit, tune and freeze, and report on validation rows.
+
+    Each source is a YAML file, a `key=value` or a dict of nested or dotted keys; later ones and
+    keyword arguments win. `data.path` may be a DataFrame, and `model` an estimator or a function.
+    """
+    return _carry_out("run", sources, settings)
+
+
+def score(*sources: Source, **settings: Any) -> Result:
+    """Measure predictions that were made elsewhere. It takes settings as `run` does."""
+    return _carry_out("score", sources, settings)
+
+
+def compare(*runs: "str | Result", **settings: Any) -> Result:
+    """Compare runs on the same rows by paired tests: on test rows if all were tested."""
+    ids = [str(each.run_id) if isinstance(each, Result) else each for each in runs]
+    compared = compare_runs(ids, from_python(settings))
+    return Result(compared.summary, compared.folder.resolve())
+
+
+def _carry_out(
+    command: Literal["run", "score"], sources: Sequence[Source], settings: Mapping[str, Any]
+) -> Result:
+    objects: dict[str, Any] = {}
+    layers = [_layer(source, objects) for source in (*sources, settings)]
+    frame = objects.get("path")
+    if "test_path" in objects:
+        if frame is None:
+            raise InputError("data.test_path can be a DataFrame only if data.path is one too.")
+        parts = {"train": frame, "test": objects["test_path"]}
+        frame = pd.concat(part.assign(**{_PARTITION: name}) for name, part in parts.items())
+        layers.append({"data": {"partition": _PARTITION}})
+    # A copy, so that changing the DataFrame later cannot change what is tested.
+    frame = None if frame is None else frame.copy(deep=False)
+    journal = protocol.run(Request(command, compose(layers), frame, objects.get("model")))
+    return _result(journal, frame)
+
+
+def _result(journal: Journal, frame: pd.DataFrame | None) -> Result:
+    run_id, uri = journal.run.id, journal.run.store.uri
+
+    def open_test(reopen: str | None) -> Result:
+        # This process stored the system, so a pickle is its own.
+        changes = {"tracking": {"uri": uri}, "test": {"reopen": reopen, "unpickle": True}}
+        return _result(test_run(run_id, changes, Progress(), frame), frame)
+
+    return Result(summarise(journal.record), journal.folder.resolve(), run_id, open_test)
+
+
+def _layer(source: Source, objects: dict[str, Any]) -> Layer:
+    """Read one source, moving DataFrames and estimators into `objects`."""
+    if isinstance(source, str) and "=" in source:
+        return from_arguments([source])
+    if isinstance(source, str | os.PathLike):
+        return from_file(Path(source))
+    if not isinstance(source, Mapping):
+        raise InputError('Give settings by name, as in data={"path": frame, "target": "label"}.')
+    layer: Layer = {}
+    for key, value in source.items():
+        if key == "data" and isinstance(value, Mapping):
+            layer = merge(layer, _layer({f"data.{k}": v for k, v in value.items()}, objects))
+        elif key in ("data", "data.path", "data.test_path") and isinstance(value, pd.DataFrame):
+            objects[key.partition(".")[2] or "path"] = value
+        elif key == "model" and not isinstance(value, str | Mapping):
+            if isinstance(value, type):
+                raise InputError(f"model must be an instance: write {value.__name__}().")
+            objects["model"] = value
+            layer = merge(layer, {"model": {"kind": "custom"}})
+        else:
+            layer = merge(layer, from_python({key: value}))
+    return layer

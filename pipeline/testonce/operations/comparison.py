@@ -1,0 +1,200 @@
+"""Logged runs side by side, with paired tests on the rows that they share."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.compose import amend, compose
+from testonce.config.layers import Layer
+from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
+from testonce.core.outputs import Outputs, Sample
+from testonce.core.record import Evidence, Record
+from testonce.core.section import IntervalChart, Section, Table
+from testonce.data.hashing import hash_rows
+from testonce.report.html import render_comparison
+from testonce.report.summary import FORMAT
+from testonce.stages.evaluating import measure
+from testonce.stages.journal import PREDICTIONS, SUMMARY, make_room
+from testonce.stages.stored_config import CONFIG, from_yaml
+from testonce.stats.paired import in_words
+from testonce.tasks.registry import task_named
+from testonce.tasks.task import Task
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+_KEYS = ("metric", "metrics", "costs", "out", "tracking")
+
+
+@dataclass(frozen=True)
+class Compared:
+    folder: Path
+    summary: dict[str, Any]
+    names: dict[str, str]
+    """Each run's name, by its id."""
+    evidence: Evidence
+    verdicts: list[str]
+
+
+def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
+    own = compose([changes])
+    if other := [key for key in changes if key not in _KEYS]:
+        raise InputError(f"compare has no use for {other[0]}. It takes {', '.join(_KEYS)}.")
+    store = Store.open(own.tracking, create=False)
+    runs = list({run.id: run for run in (Run.find(store, each) for each in run_ids)}.values())
+    if len(runs) < 2:
+        raise InputError("Name two or more different runs: testonce compare RUN_ID RUN_ID.")
+    records = [run.record() for run in runs]
+    partition, first = _shared_partition(records), records[0]
+    config = amend(from_yaml(runs[0].read(CONFIG)), {"metric": first.primary} | changes)
+    task = task_named(first.task)(config, first.problem)
+
+    tables = [_own_predictions(run, partition) for run in runs]
+    base = tables[0][0]
+    systems = {
+        record.run_id: {
+            int(table["seed"].iloc[0]): task.restore(
+                _aligned(table, record, base, first, partition)
+            )
+            for table in seeds
+        }
+        for record, seeds in zip(records, tables, strict=True)
+    }
+    sample = Sample(
+        base["row"].to_numpy(),
+        base["unit"].to_numpy(),
+        first.evidence[partition].unit,
+        _optional(base, "weight", np.float64),
+        _optional(base, "fold", np.intp),
+    )
+    evidence = measure(task, Outputs(partition, sample, systems), as_equals=True)
+    names = {record.run_id: f"{record.name} ({record.run_id[:8]})" for record in records}
+    verdicts = [
+        in_words(c.model_copy(update={"a": names[c.a], "b": names[c.b]}), evidence.n)
+        for c in evidence.comparisons
+    ]
+    plain = evidence.model_dump(mode="json")
+    summary = {"format": FORMAT, "run_id": None, "task": first.task, "primary": task.primary[0]}
+    summary |= {
+        "partition": partition,
+        "systems": plain["systems"],
+        "comparisons": plain["comparisons"],
+    }
+    folder = Path(own.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_compare")
+    make_room(folder)
+    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    section = _section(task, evidence, names, verdicts, partition)
+    write_atomically(
+        folder / "report.html", render_comparison("Comparison of runs", {"runs": section})
+    )
+    return Compared(folder, summary, names, evidence, verdicts)
+
+
+def _shared_partition(records: Sequence[Record]) -> str:
+    first = records[0]
+    for record in records:
+        if not record.evidence:
+            raise InputError(f"Run {record.run_id} stopped before it measured anything.")
+        if (record.task, record.problem.get("classes")) != (
+            first.task,
+            first.problem.get("classes"),
+        ):
+            raise InputError(
+                f"Runs {first.run_id} and {record.run_id} differ in their task, classes or "
+                "positive label, so their scores do not compare."
+            )
+    for partition in ("test", "nested", "validation"):
+        if all(partition in record.evidence for record in records):
+            return partition
+    raise InputError(
+        "Some runs were measured on validation rows only and others on test rows only."
+    )
+
+
+def _own_predictions(run: Run, partition: str) -> list[pd.DataFrame]:
+    """The evaluated system's rows, for each seed."""
+    table = pd.read_parquet(io.BytesIO(run.read(PREDICTIONS)))
+    table = table[table["partition"] == partition]
+    own = table[table["system"] == table["system"].iloc[0]]
+    return [rows for _, rows in own.groupby("seed", sort=False)]
+
+
+def _aligned(
+    table: pd.DataFrame, record: Record, base: pd.DataFrame, first: Record, partition: str
+) -> pd.DataFrame:
+    """`table` in the order of `base`, if they hold the same rows."""
+    ours, theirs = record.data.fingerprints, first.data.fingerprints
+    if len(table) == len(base) and ours.get("dataset") == theirs.get("dataset"):
+        key = "id" if "id" in table and "id" in base else "row"
+        order = _keys(table, key).get_indexer(_keys(base, key))
+        same_rows = ours and ours["development"] == theirs["development"]
+        if same_rows and (partition != "test" or _test_set(record) == _test_set(first)):
+            order = np.arange(len(base))  # both are in the order of their hashes
+        if (order >= 0).all():
+            table = table.iloc[order]
+            folds = [_optional(each, "fold", np.intp) for each in (table, base)]
+            if _truth(table) == _truth(base) and np.array_equal(*map(np.asarray, folds)):
+                return table
+    raise InputError(
+        f"Runs {first.run_id} and {record.run_id} were measured on different {partition} rows "
+        f"({first.evidence[partition].n:,} of {first.data.source} and "
+        f"{record.evidence[partition].n:,} of {record.data.source}), so a paired test would mean "
+        "nothing. Run both on one table with the same split and validation settings."
+    )
+
+
+def _keys(table: pd.DataFrame, column: str) -> pd.Index:
+    numbered = table[[column]].assign(repeat=table.groupby(column).cumcount())
+    return pd.Index(hash_rows(numbered, numbered.columns))
+
+
+def _truth(table: pd.DataFrame) -> list[str]:
+    return [str(value) for value in table["target"]]
+
+
+def _test_set(record: Record) -> str | None:
+    return record.test_set.fingerprint if record.test_set else None
+
+
+def _optional(table: pd.DataFrame, column: str, dtype: type) -> Any:
+    return (
+        table[column].to_numpy(dtype) if column in table and table[column].notna().all() else None
+    )
+
+
+def _section(
+    task: Task[Any], evidence: Evidence, names: dict[str, str], verdicts: list[str], partition: str
+) -> Section:
+    primary = task.metrics[task.primary[0]]
+    systems = evidence.systems.values()
+    return Section(
+        title=f"On {evidence.n:,} {partition} rows",
+        text=verdicts,
+        charts=[
+            IntervalChart(
+                name="primary",
+                title=primary.title,
+                x_label=primary.title,
+                labels=list(names.values()),
+                estimates=[system[primary.name] for system in systems],
+            )
+        ],
+        tables=[
+            Table(
+                name="metrics",
+                title="Metrics",
+                columns=["Metric", *names.values()],
+                rows=[
+                    [task.metrics[name].title, *(system[name] for system in systems)]
+                    for name in next(iter(systems))
+                ],
+            )
+        ],
+    )

@@ -1,0 +1,51 @@
+"""Testing a run that was frozen earlier."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from testonce import protocol
+from testonce.config.compose import amend, compose
+from testonce.config.layers import Layer
+from testonce.core.errors import InputError
+from testonce.core.progress import Progress
+from testonce.stages.journal import Journal
+from testonce.stages.request import Request
+from testonce.stages.stored_config import CONFIG, from_yaml
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+_STILL_OPEN = (
+    "test",
+    "tracking",
+    "out",
+    "report",
+    "card",
+    "analyses",
+    "data.path",
+    "data.test_path",
+    "data.loader",
+    "data.subgroups",
+)
+
+
+def test_run(
+    run_id: str, changes: Layer, progress: Progress, frame: pd.DataFrame | None = None
+) -> Journal:
+    store = Store.open(compose([changes]).tracking, create=False)
+    if frozen := [key for key in _keys(changes) if key not in _STILL_OPEN]:
+        raise InputError(
+            f"{frozen[0]} was frozen with the run. Only these can change: {', '.join(_STILL_OPEN)}."
+        )
+    stored = Run.find(store, run_id)
+    record = stored.record()
+    config = amend(from_yaml(stored.read(CONFIG)), changes)
+    if frame is None and config.data.path is None and config.data.loader is None:
+        raise InputError(f"Run {run_id} read a DataFrame. Give the same rows in data.path.")
+    request = Request(record.command, config, frame, progress=progress)
+    return protocol.test(request, stored, record, new_out="out" in changes)
+
+
+def _keys(changes: Layer) -> Iterator[str]:
+    for name, value in changes.items():
+        yield from (f"data.{key}" for key in value) if name == "data" else [name]

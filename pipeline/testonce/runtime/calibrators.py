@@ -1,0 +1,66 @@
+"""Fitted maps from a model's scores to probabilities. Scores have a column a class."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, softmax
+
+Floats = NDArray[np.float64]
+
+_TINY = 1e-7
+
+
+class Calibrator(Protocol):
+    def __call__(self, scores: Floats) -> Floats: ...
+
+
+def class_logits(scores: Floats, are_margins: bool) -> Floats:
+    """Scores on the scale whose softmax is a probability."""
+    return scores if are_margins else np.log(np.clip(scores, _TINY, 1))
+
+
+def one_vs_rest_logits(scores: Floats, are_margins: bool) -> Floats:
+    return scores if are_margins else logit(np.clip(scores, _TINY, 1 - _TINY))
+
+
+@dataclass(frozen=True)
+class Temperature:
+    are_margins: bool
+    temperature: float
+
+    def __call__(self, scores: Floats) -> Floats:
+        return np.asarray(softmax(class_logits(scores, self.are_margins) / self.temperature, 1))
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    """A slope and an intercept for each class; with two classes, for the second only."""
+
+    are_margins: bool
+    slopes: Floats
+    intercepts: Floats
+
+    def __call__(self, scores: Floats) -> Floats:
+        logits = one_vs_rest_logits(scores[:, -len(self.slopes) :], self.are_margins)
+        return _to_distribution(expit(logits * self.slopes + self.intercepts))
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """A rising curve for each class; with two classes, for the second only."""
+
+    knots: list[Floats]
+    levels: list[Floats]
+
+    def __call__(self, scores: Floats) -> Floats:
+        columns = scores[:, -len(self.knots) :].T
+        curves = zip(columns, self.knots, self.levels, strict=True)
+        return _to_distribution(np.column_stack([np.interp(*curve) for curve in curves]))
+
+
+def _to_distribution(shares: Floats) -> Floats:
+    if shares.shape[1] == 1:
+        return np.column_stack([1 - shares, shares])
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -1,0 +1,68 @@
+"""From a classifier's scores to its decisions."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from testonce.runtime.calibrators import Calibrator, Floats
+
+ScoreKind = Literal["probabilities", "margins", "labels"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Picks the likeliest or the cheapest class, unless a class reaches its own threshold."""
+
+    thresholds: dict[int, float] = field(default_factory=dict)
+    """By class. With two classes, the second's threshold decides alone."""
+    costs: Floats | None = None
+    """By true and predicted class."""
+    review_below: float | None = None
+    """Rows with less confidence than this go to human review."""
+
+    def decide(self, scores: Floats) -> NDArray[np.intp]:
+        if scores.shape[1] == 2 and self.thresholds:
+            return (scores[:, 1] >= self.thresholds[1]).astype(np.intp)
+        choice = scores.argmax(1) if self.costs is None else (scores @ self.costs).argmin(1)
+        # Where several classes reach their thresholds, the one listed first wins.
+        for code, threshold in reversed(self.thresholds.items()):
+            choice = np.where(scores[:, code] >= threshold, code, choice)
+        return np.asarray(choice, dtype=np.intp)
+
+    def confidence(self, scores: Floats) -> Floats:
+        """The distance from a binary threshold, or else the highest score."""
+        if scores.shape[1] == 2 and self.thresholds:
+            return np.asarray(np.abs(scores[:, 1] - self.thresholds[1]))
+        return np.asarray(scores.max(axis=1))
+
+    def refer(self, scores: Floats) -> NDArray[np.bool_] | None:
+        return None if self.review_below is None else self.confidence(scores) < self.review_below
+
+
+@dataclass(frozen=True)
+class ClassHead:
+    """Calibration and the decision rule. With two classes, the second is positive."""
+
+    classes: tuple[str, ...]
+    kind: ScoreKind
+    calibrator: Calibrator | None = None
+    rule: Rule = field(default_factory=Rule)
+
+    def scores(self, response: Floats) -> Floats:
+        return response if self.calibrator is None else self.calibrator(response)
+
+    def __call__(self, response: Floats) -> pd.DataFrame:
+        scores = self.scores(response)
+        columns: dict[str, Any] = {
+            "prediction": np.array(self.classes, dtype=object)[self.rule.decide(scores)]
+        }
+        if self.kind != "labels" and len(self.classes) == 2:
+            columns["score"] = scores[:, 1]
+        elif self.kind != "labels":
+            columns |= {f"score_{name}": scores[:, i] for i, name in enumerate(self.classes)}
+        if (referred := self.rule.refer(scores)) is not None:
+            columns["referred"] = referred
+        return pd.DataFrame(columns)

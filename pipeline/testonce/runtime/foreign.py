@@ -1,0 +1,98 @@
+"""A classifier that was fitted elsewhere."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.columns import to_text
+from testonce.runtime.decisions import ScoreKind
+from testonce.runtime.logged import LoggedModel
+from testonce.runtime.system import with_both_classes
+
+
+@dataclass(frozen=True)
+class Foreign:
+    predictor: Any
+    """A function of a DataFrame, a fitted estimator or a LoggedModel."""
+    features: list[str]
+    """In the file's order."""
+    as_written: dict[str, list[tuple[Any, Any]]]
+    """By column, typed values beside the file's own, which are what the model was fitted on."""
+    whole_numbers: list[str]
+    classes: tuple[str, ...]
+    kind: ScoreKind = "probabilities"
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        answer, kind = self.ask(rows)
+        if kind == "labels":
+            return np.eye(len(self.classes))[self._codes(answer)]
+        return with_both_classes(answer, self.kind)
+
+    def ask(self, rows: pd.DataFrame) -> tuple[Any, ScoreKind]:
+        """Labels, or scores in the order of `classes`."""
+        inputs, predictor = self._as_in_the_file(rows), self.predictor
+        if isinstance(predictor, LoggedModel):
+            inputs, predictor = predictor.typed(inputs), predictor.predictor
+        if hasattr(predictor, "feature_names_in_"):
+            inputs = inputs[list(predictor.feature_names_in_)]
+        for method in ("predict_proba", "decision_function"):
+            if hasattr(predictor, method):
+                scores = np.asarray(getattr(predictor, method)(inputs), dtype=np.float64)
+                kind: ScoreKind = "probabilities" if method == "predict_proba" else "margins"
+                ordered = np.full(
+                    (len(rows), len(self.classes)), 0.0 if kind != "margins" else -100
+                )
+                ordered[:, self._codes(predictor.classes_)] = with_both_classes(scores, kind)
+                return ordered, kind
+        return self._interpret(getattr(predictor, "predict", predictor)(inputs), len(rows))
+
+    def _as_in_the_file(self, rows: pd.DataFrame) -> pd.DataFrame:
+        inputs = rows[self.features].reset_index(drop=True)
+        for name, pairs in self.as_written.items():
+            written = dict(pairs)
+            inputs[name] = pd.Series([written.get(cell, cell) for cell in inputs[name].tolist()])
+        for name in self.whole_numbers:
+            if (inputs[name] % 1 == 0).all():
+                inputs[name] = inputs[name].astype(np.int64)
+        return inputs
+
+    def _interpret(self, answer: Any, count: int) -> tuple[Any, ScoreKind]:
+        if isinstance(answer, pd.DataFrame):
+            answer = answer.rename(columns=lambda name: str(name).strip())
+            choices = (
+                self.classes,
+                [f"score_{c}" for c in self.classes],
+                ["score"],
+                ["prediction"],
+            )
+            answer = next((answer[list(c)] for c in choices if {*c} <= {*answer.columns}), answer)
+        values = np.asarray(answer)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if values.shape == (count,) and values.dtype.kind != "f":
+            return values, "labels"
+        if values.shape != (count, len(self.classes)) and (values.shape, 2) != (
+            (count,),
+            len(self.classes),
+        ):
+            raise ValueError(
+                f"it returned shape {values.shape} for {count} rows of {len(self.classes)} classes"
+            )
+        scores = values.astype(np.float64)
+        if not np.isfinite(scores).all():
+            raise ValueError("some of its scores are NaN or infinite")
+        sums_to_one = scores.ndim == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+        in_range = scores.min() >= 0 and scores.max() <= 1
+        return scores, "probabilities" if in_range and sums_to_one else "margins"
+
+    def _codes(self, labels: Any) -> list[int]:
+        known = {name.casefold(): code for code, name in enumerate(self.classes)}
+        known |= {name: code for code, name in enumerate(self.classes)}
+        codes = []
+        for label in to_text(pd.Series(labels)).astype(object).map(str):
+            if (code := known.get(label, known.get(label.casefold()))) is None:
+                raise ValueError(f"its label {label!r} is not among {list(self.classes)[:12]}")
+            codes.append(code)
+        return codes

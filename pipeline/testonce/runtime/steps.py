@@ -1,0 +1,42 @@
+"""Small steps of the built-in preprocessing."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from testonce.runtime.calibrators import Floats
+
+
+def as_texts(frame: pd.DataFrame) -> list[str]:
+    """One text a row, from all of the frame's columns."""
+    columns = [frame[name].fillna("").astype(str).tolist() for name in frame.columns]
+    return [" ".join(parts) for parts in zip(*columns, strict=True)]
+
+
+def as_categories(frame: pd.DataFrame) -> Any:
+    """Text in every cell. An empty one is a category of its own."""
+    return frame.astype("str").fillna("").to_numpy(dtype=object)
+
+
+def as_numbers(frame: pd.DataFrame) -> Floats:
+    numbers = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def calendar_parts(frame: pd.DataFrame) -> Floats:
+    parts = []
+    for name in frame.columns:
+        dates = frame[name].dt
+        days = (frame[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        parts += [days, dates.month, dates.day, dates.dayofweek, dates.hour]
+    return as_numbers(pd.concat(parts, axis=1))
+
+
+def as_dense(matrix: Any) -> Any:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def as_frame(matrix: Any) -> pd.DataFrame:
+    return pd.DataFrame(as_dense(matrix)).infer_objects().add_prefix("x")

@@ -1,0 +1,126 @@
+"""Saving and loading frozen systems.
+
+skops stores them without pickle. It cannot store pandas objects, and is slow on vocabularies, so
+both are swapped for plain stand-ins. What it still cannot store is pickled, under another suffix.
+"""
+
+import io
+import json
+import pickle
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import skops.io
+
+SKOPS, PICKLE = ".skops", ".pkl"
+_LONG_VOCABULARY = 500
+
+
+@dataclass
+class StandIn:
+    kind: str
+    parts: list[Any]
+
+
+def save(system: object, path: Path) -> None:
+    if path.suffix == PICKLE:
+        import cloudpickle
+
+        path.write_bytes(cloudpickle.dumps(system))
+    else:
+        plain = _copy_with(system, _to_stand_in)
+        skops.io.dump(plain, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def load(path: Path) -> Any:
+    """Load a system that the caller trusts: it names the classes to import."""
+    if path.suffix == PICKLE:
+        return pickle.loads(path.read_bytes())
+    plain = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    return _copy_with(plain, _from_stand_in)
+
+
+def modules_of(system: object) -> set[str]:
+    """The modules that define the classes and functions in a system."""
+    import cloudpickle
+
+    modules = set()
+
+    class Walker(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, part: Any) -> int | None:
+            if isinstance(part, type | FunctionType):
+                modules.add(part.__module__)
+            return 0 if type(part) is np.ndarray and part.dtype != object else None
+
+    Walker(io.BytesIO()).dump(system)
+    return modules - {None}
+
+
+def _copy_with(root: object, swap: Callable[[Any], Any]) -> Any:
+    """Deep-copy `root`, with each part replaced by what `swap` returns for it, unless None.
+
+    Pickle only walks the objects in memory here; its bytes are never stored or read from a file.
+    """
+    swapped: list[Any] = []
+
+    class Walker(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            is_plain_array = type(part) is np.ndarray and part.dtype != object
+            if (replacement := part if is_plain_array else swap(part)) is None:
+                return None
+            swapped.append(replacement)
+            return len(swapped) - 1
+
+    class Builder(pickle.Unpickler):
+        def persistent_load(self, position: Any) -> Any:
+            return swapped[position]
+
+    buffer = io.BytesIO()
+    Walker(buffer).dump(root)
+    buffer.seek(0)
+    return Builder(buffer).load()
+
+
+def _to_stand_in(part: Any) -> StandIn | None:
+    if isinstance(part, pd.DataFrame):
+        columns = [_to_stand_in(part.iloc[:, i]) for i in range(part.shape[1])]
+        return StandIn("frame", [columns, _to_stand_in(part.columns)])
+    if isinstance(part, pd.Series):
+        return StandIn("series", [_to_stand_in(pd.Index(part)), _to_stand_in(part.index)])
+    if isinstance(part, pd.Index):
+        return StandIn("index", [np.array(part), str(part.dtype), part.name])
+    if isinstance(part, pd.CategoricalDtype):
+        return StandIn("categories", [_to_stand_in(part.categories), part.ordered])
+    if isinstance(part, pd.Timestamp):
+        return StandIn("timestamp", [part.isoformat()])
+    if (
+        type(part) is dict
+        and len(part) > _LONG_VOCABULARY
+        and all(isinstance(k, str) and isinstance(v, int | np.integer) for k, v in part.items())
+    ):
+        return StandIn("vocabulary", [json.dumps(list(part)), np.array(list(part.values()))])
+    return None
+
+
+def _from_stand_in(part: Any) -> Any:
+    match part:
+        case StandIn("frame", [columns, names]):
+            frame = pd.concat([_from_stand_in(column) for column in columns], axis=1)
+            return frame.set_axis(_from_stand_in(names), axis=1)
+        case StandIn("series", [values, index]):
+            return pd.Series(_from_stand_in(values), index=_from_stand_in(index))
+        case StandIn("index", [values, dtype, name]):
+            return pd.Index(values, dtype=dtype, name=name)
+        case StandIn("categories", [categories, ordered]):
+            return pd.CategoricalDtype(_from_stand_in(categories), ordered)
+        case StandIn("timestamp", [text]):
+            return pd.Timestamp(text)
+        case StandIn("vocabulary", [words, positions]):
+            return dict(zip(json.loads(words), positions.tolist(), strict=True))
+    return None

@@ -1,0 +1,117 @@
+"""A frozen system: raw columns in, decisions out."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.columns import Column, convert
+from testonce.runtime.decisions import ScoreKind
+
+
+class Model(Protocol):
+    """Everything up to the raw scores."""
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        """Score typed rows, ignoring columns that are no features."""
+
+
+class Fitted(Model, Protocol):
+    """A model around a fitted Pipeline."""
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        """Score rows that have been through every step but the last."""
+
+
+class Head(Protocol):
+    """Everything after the raw scores."""
+
+    def __call__(self, response: Floats) -> pd.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class System:
+    columns: tuple[Column, ...]
+    model: Model
+    head: Head
+
+    def predict(self, raw: pd.DataFrame) -> pd.DataFrame:
+        names = {str(name).strip().casefold(): name for name in raw.columns}
+        typed = {}
+        for column in self.columns:
+            name = column.name if column.name in raw else names.get(column.name.casefold())
+            if name is None:
+                raise ValueError(f"The model needs the column {column.name!r}.")
+            typed[column.name] = convert(raw[name].reset_index(drop=True), column)
+        return self.head(self.model.respond(pd.DataFrame(typed))).set_axis(raw.index)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A fitted Pipeline, with a column of scores for every class, seen in training or not."""
+
+    pipeline: Any
+    features: list[str]
+    seen: NDArray[np.intp]
+    """The classes that its own columns stand for."""
+    class_count: int
+
+    @property
+    def kind(self) -> ScoreKind:
+        if hasattr(self.pipeline[-1], "predict_proba"):
+            return "probabilities"
+        return "margins" if hasattr(self.pipeline[-1], "decision_function") else "labels"
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        inputs = rows[self.features]
+        # Step by step, since Pipeline refuses steps that do not carry scikit-learn's tags.
+        for _, step in self.pipeline.steps[:-1]:
+            inputs = step.transform(inputs)
+        return self.respond_to_encoded(inputs)
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        estimator, absent = self.pipeline[-1], 0.0
+        if self.kind == "probabilities":
+            own = np.asarray(estimator.predict_proba(inputs), dtype=np.float64)
+            own = own / own.sum(axis=1, keepdims=True)  # single precision misses 1 by a little
+        elif self.kind == "margins":
+            own, absent = np.asarray(estimator.decision_function(inputs), dtype=np.float64), -100.0
+            own = with_both_classes(own, "margins")
+        else:
+            own = np.eye(len(self.seen))[np.asarray(estimator.predict(inputs)).astype(int).ravel()]
+        scores = np.full((len(own), self.class_count), absent)
+        scores[:, self.seen] = own
+        return scores
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Gives every row the same scores."""
+
+    scores: Floats
+    kind: ScoreKind = "probabilities"
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        return np.tile(self.scores, (len(rows), 1))
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    """Stands for a model that runs elsewhere, and reads its scores from columns."""
+
+    names: list[str]
+    """One for each class, or the positive class's alone."""
+    kind: ScoreKind
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        return with_both_classes(rows[self.names].to_numpy(dtype=np.float64), self.kind)
+
+
+def with_both_classes(scores: Floats, kind: ScoreKind) -> Floats:
+    """Where there is only the positive class's column, put the other before it."""
+    if scores.ndim == 2 and scores.shape[1] > 1:
+        return scores
+    return np.column_stack([-scores if kind == "margins" else 1 - scores, scores])

@@ -1,0 +1,67 @@
+"""What the ledger stores, and the storage that it needs."""
+
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from testonce.core.errors import InputError
+from testonce.core.record import Look
+from testonce.core.value import Value
+
+
+class LedgerStorage(Protocol):
+    """An append-only sequence of short texts, beside blobs that they name."""
+
+    def entries(self) -> list[str]: ...
+
+    def claim(self, number: int, entry: str) -> bool:
+        """Write entry `number` unless someone else has, atomically. True if it is ours."""
+
+    def put(self, name: str, data: bytes) -> None: ...
+
+    def get(self, name: str) -> bytes: ...
+
+
+class PinEntry(Value):
+    """One version of a dataset, split one way."""
+
+    format: Literal[1] = 1
+    kind: Literal["pin"] = "pin"
+    dataset: str
+    name: str | None
+    """`data.name`."""
+    source: str
+    target: str
+    labels: str
+    """A digest of how often each label occurs."""
+    rows: int
+    settings: str
+    """A digest of the split settings."""
+    digest: str
+    """Of the snapshot."""
+    profile: str
+    """The blob that holds a `Profile`."""
+    snapshot: str
+    """The blob that holds a `Snapshot`."""
+
+
+class LookEntry(Value):
+    format: Literal[1] = 1
+    kind: Literal["look"] = "look"
+    pin: int
+    """The number of the entry whose test rows were opened."""
+    test_set: str
+    look: Look
+
+
+Entry = PinEntry | LookEntry
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+
+
+def read_entries(storage: LedgerStorage) -> list[Entry]:
+    try:
+        return [_ENTRY.validate_json(text) for text in storage.entries()]
+    except ValidationError as error:
+        raise InputError(
+            "The ledger in this MLflow store was written by a newer testonce. Upgrade to use it."
+        ) from error

@@ -1,0 +1,167 @@
+"""The rules of the ledger: pin a split, and grant or refuse a look.
+
+Every write reads the entries, decides, claims the next number, and starts again on losing it.
+"""
+
+import getpass
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from testonce.core.arrays import Array
+from testonce.core.errors import InputError, SpentTestSetError
+from testonce.core.record import Look
+from testonce.data.identity import Identity
+from testonce.sealing.entries import Entry, LedgerStorage, LookEntry, PinEntry, read_entries
+from testonce.sealing.recognition import Match, Recogniser
+from testonce.sealing.snapshot import Profile, Snapshot
+from testonce.splitting.split import TEST, Split
+
+_LONGEST_TEXT = 500  # MLflow cuts an entry at 6,000 characters
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A split, as the ledger recorded it."""
+
+    number: int
+    dataset: str
+    split: Split
+    inherited: int
+    """How many rows kept the partition that an earlier version of the table gave them."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Who wants to open which test rows, and for what."""
+
+    pin: Pin
+    test_set: str
+    system: str
+    run_id: str
+    reason: str | None = None
+
+
+class Ledger:
+    """The ledger, as it bears on one table."""
+
+    def __init__(self, storage: LedgerStorage, identity: Identity, name: str | None) -> None:
+        self._storage = storage
+        self._recogniser = Recogniser(identity, name, storage.get)
+
+    def pin(self, draw: Callable[[Array | None], Split], settings: str, source: str) -> Pin:
+        """Draw the split, keeping what was pinned under the same `settings`, and record it."""
+        identity = self._recogniser.identity
+        while True:
+            entries = read_entries(self._storage)
+            related = list(self._related(entries))
+            pinned = np.full(len(identity), "", dtype=object)
+            for _, entry, match in related:
+                if entry.settings == settings:
+                    pinned = np.where(pinned == "", match.pinned(len(identity)), pinned)
+            split = draw(pinned if (pinned != "").any() else None)
+            inherited = int(np.sum(pinned == split.partition))
+            snapshot = Snapshot.of(identity, split.partition)
+            digest = snapshot.digest()
+            for number, entry, _ in related:
+                if (entry.digest, entry.settings) == (digest, settings):
+                    return Pin(number, entry.dataset, split, inherited)
+            # A folder of its own, so that no blob is ever read while another writer replaces it.
+            folder = uuid.uuid4().hex
+            entry = PinEntry(
+                dataset=related[0][1].dataset if related else digest[:12],
+                name=self._recogniser.name,
+                source=source[-_LONGEST_TEXT:],
+                target=identity.target,
+                labels=self._recogniser.labels,
+                rows=len(identity),
+                settings=settings,
+                digest=digest,
+                profile=f"{folder}/profile.json",
+                snapshot=f"{folder}/snapshot.npz",
+            )
+            self._storage.put(entry.profile, Profile.of(identity).model_dump_json().encode())
+            self._storage.put(entry.snapshot, snapshot.to_bytes())
+            if self._storage.claim(len(entries), entry.model_dump_json()):
+                return Pin(len(entries), entry.dataset, split, inherited)
+
+    def looks(self, pin: Pin) -> list[Look]:
+        """Every look at this dataset."""
+        return [entry.look for entry, _ in self._earlier(read_entries(self._storage), pin)]
+
+    def refusal(self, request: Request) -> str | None:
+        """Why this request would be refused, as the ledger stands."""
+        return _refusal(self._earlier(read_entries(self._storage), request.pin), request)
+
+    def admit(self, request: Request) -> None:
+        """Record the look, unless it is one that was already taken. Raise if it is refused."""
+        if len(request.reason or "") > _LONGEST_TEXT:
+            raise InputError(f"Shorten test.reopen to {_LONGEST_TEXT} characters.")
+        while True:
+            entries = read_entries(self._storage)
+            earlier = self._earlier(entries, request.pin)
+            taken = {(entry.look.system, entry.test_set) for entry, _ in earlier}
+            if (request.system, request.test_set) in taken:
+                return
+            if refusal := _refusal(earlier, request):
+                raise SpentTestSetError(refusal)
+            look = Look(
+                run_id=request.run_id,
+                system=request.system,
+                who=_user(),
+                when=datetime.now(UTC).isoformat(timespec="seconds"),
+                reason=request.reason,
+            )
+            entry = LookEntry(pin=request.pin.number, test_set=request.test_set, look=look)
+            if self._storage.claim(len(entries), entry.model_dump_json()):
+                return
+
+    def _related(self, entries: list[Entry]) -> Iterator[tuple[int, PinEntry, Match]]:
+        for number, entry in enumerate(entries):
+            if isinstance(entry, PinEntry) and (match := self._recogniser.match(entry)):
+                yield number, entry, match
+
+    def _earlier(self, entries: list[Entry], pin: Pin) -> list[tuple[LookEntry, Match | None]]:
+        """The looks at this dataset, each with how its rows correspond to ours."""
+        earlier = []
+        for entry in entries:
+            if isinstance(entry, LookEntry):
+                version = entries[entry.pin]
+                assert isinstance(version, PinEntry)
+                match = self._recogniser.match(version)
+                if match or version.dataset == pin.dataset:
+                    earlier.append((entry, match))
+        return earlier
+
+
+def _refusal(earlier: list[tuple[LookEntry, Match | None]], request: Request) -> str | None:
+    if request.reason is not None or any(e.look.system == request.system for e, _ in earlier):
+        return None
+    test_rows = np.flatnonzero(request.pin.split.partition == TEST)
+    for entry, match in earlier:
+        if match is None or not (stale := match.stale(test_rows)):
+            continue
+        look = entry.look
+        rows = (
+            "this table looks like the same rows in other columns"
+            if match.earlier is None
+            else f"{stale:,} of these {len(test_rows):,} test rows were in its split"
+        )
+        doubt = "" if match.certain else " If this is another dataset, give it a data.name."
+        return (
+            f"The test set is spent: {look.who} tested another system on {look.when[:10]} "
+            f"(run {look.run_id}), and {rows}. Keep that result, compare on validation, test on "
+            f'fresh rows with data.test_path, or record another look with test.reopen="REASON".'
+            f"{doubt}"
+        )
+    return None
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,174 @@
+"""Deciding whether a table is a dataset that the ledger knows, and which of its rows are old."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.arrays import Array, Bools, Hashes, Ints
+from testonce.data.hashing import digest, mix
+from testonce.data.identity import Identity
+from testonce.sealing.entries import PinEntry
+from testonce.sealing.snapshot import SET_ASIDE, Profile, Snapshot, column_digest
+from testonce.splitting.split import PARTITIONS
+
+_CLEAR_OVERLAP = 0.5
+# Above this share of repeats, a table's content cannot tell an old row from a new one.
+_MOST_COINCIDENCE = 0.3
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a table's rows correspond to an earlier version's."""
+
+    earlier: Array | None
+    """Each row's earlier partition code, SET_ASIDE if it had none. None if rows cannot be paired."""
+    certain: bool
+    """False where `data.name` may overrule it."""
+    coincidence: float = 0.0
+    """The share of new rows that would equal an old one by chance."""
+
+    def pinned(self, count: int) -> Array:
+        names = np.array([*PARTITIONS, ""], dtype=object)
+        return names[np.full(count, SET_ASIDE) if self.earlier is None else self.earlier]
+
+    def stale(self, among: Ints) -> int:
+        """How many of these rows were in a partition before; 0 if chance explains them."""
+        if self.earlier is None:
+            return len(among)
+        seen = self.earlier[among] != SET_ASIDE
+        return int(seen.sum()) if _beyond_chance(seen, self.coincidence) else 0
+
+
+class Recogniser:
+    """Compares one table with the ledger's entries."""
+
+    def __init__(self, identity: Identity, name: str | None, get: Callable[[str], bytes]) -> None:
+        self.identity, self.name, self._get = identity, name, get
+        self.labels = digest(identity.labels)
+        self._matches: dict[tuple[str, str | None], Match | None] = {}
+
+    def match(self, entry: PinEntry) -> Match | None:
+        """None if `entry` is of another dataset."""
+        key = (entry.snapshot, entry.name)
+        if key not in self._matches:
+            self._matches[key] = self._settled_by_name(entry)
+        return self._matches[key]
+
+    def _settled_by_name(self, entry: PinEntry) -> Match | None:
+        same_target = entry.target.casefold() == self.identity.target.casefold()
+        same_name = self.name is not None and self.name == entry.name
+        if not (same_target or same_name or entry.labels == self.labels):
+            return None
+        match, related = self._by_rows(entry, same_target)
+        if same_name and (same_target or related):
+            return match
+        return match if related and (match.certain or self.name is None) else None
+
+    def _by_rows(self, entry: PinEntry, same_target: bool) -> tuple[Match, bool]:
+        profile = Profile.model_validate_json(self._get(entry.profile))
+        columns = self._counterparts(profile)
+        by_id = profile.has_ids and self.identity.ids is not None
+        match, related = Match(None, certain=False), False
+        if columns or by_id:
+            snapshot = Snapshot.from_bytes(self._get(entry.snapshot))
+            keys = self.identity.keys_over(columns) if columns else None
+            if by_id and (paired := self._by_id(snapshot, keys, profile)):
+                return paired, True
+            if keys is not None:
+                match, related = self._by_content(snapshot, keys)
+        if related and match.certain:
+            return match, True
+        if self._same_rows_in_other_columns(profile):
+            return Match(None, certain=True), True
+        if columns:
+            return match, related
+        if not profile.columns or not self.identity.columns:
+            return match, entry.labels == self.labels
+        return match, same_target and self._shares_values(profile)
+
+    def _counterparts(self, profile: Profile) -> list[str] | None:
+        """Our names for the entry's columns, if we have them all."""
+        by_name = {name.casefold(): name for name in self.identity.cells}
+        found = [
+            column.name
+            if column.name in self.identity.cells
+            else by_name.get(column.name.casefold()) or self._by_digest.get(column.digest)
+            for column in profile.columns
+        ]
+        names = [name for name in found if name is not None]
+        return names if len(names) == len(found) else None
+
+    def _by_content(self, snapshot: Snapshot, keys: Hashes) -> tuple[Match, bool]:
+        labelled = mix(keys, self.identity.labels)
+        # The share of rows that have a twin estimates how often a new row has one (Good-Turing).
+        repeated = float(pd.Series(snapshot.keys).duplicated(keep=False).mean())
+        coincidence = min(repeated, _MOST_COINCIDENCE)
+        ours, theirs = np.isin(keys, snapshot.keys), np.isin(snapshot.keys, keys)
+        certain = digest(labelled) == digest(snapshot.labelled_keys) or (
+            max(ours.mean(), theirs.mean()) >= _CLEAR_OVERLAP + coincidence
+            and repeated <= _MOST_COINCIDENCE
+        )
+        earlier = _partitions(snapshot, snapshot.keys, snapshot.labelled_keys, keys, labelled)
+        match = Match(earlier, bool(certain), coincidence)
+        return match, match.certain or _beyond_chance(ours, coincidence)
+
+    def _by_id(self, snapshot: Snapshot, keys: Hashes | None, profile: Profile) -> Match | None:
+        """Pair rows by id, unless the same ids turn out to name other rows."""
+        ids, old_ids, old_labelled = self.identity.ids, snapshot.ids, snapshot.labelled_ids
+        assert ids is not None and old_ids is not None and old_labelled is not None
+        labelled = mix(ids, self.identity.labels)
+        shared = np.isin(ids, old_ids)
+        if not shared.any():
+            return None
+        same_content = keys is not None and (
+            np.isin(mix(ids, keys)[shared], mix(old_ids, snapshot.keys)).mean() >= _CLEAR_OVERLAP
+        )
+        if not same_content:
+            chance = (pd.Series(self.identity.labels).value_counts(normalize=True) ** 2).sum()
+            agreement = np.isin(labelled[shared], old_labelled).mean()
+            comparable = profile.columns and self.identity.columns
+            if agreement < (1 + chance) / 2 or (comparable and not self._shares_values(profile, 0)):
+                return None
+        earlier = _partitions(snapshot, old_ids, old_labelled, ids, labelled)
+        return Match(earlier, certain=same_content)
+
+    def _same_rows_in_other_columns(self, profile: Profile) -> bool:
+        """Whether columns were removed or recoded, while every row stayed."""
+        kept = sum(column.digest in self._by_digest for column in profile.columns)
+        return kept > 0 and kept >= min(len(profile.columns), len(self.identity.columns)) / 2
+
+    def _shares_values(self, profile: Profile, least: float = _CLEAR_OVERLAP) -> bool:
+        """Whether more than the `least` share of columns have the same name and the same values."""
+        alike = sum(
+            np.isin(np.array(column.sample, np.uint64), self.identity.cells[column.name]).mean()
+            >= _CLEAR_OVERLAP
+            for column in profile.columns
+            if column.name in self.identity.cells
+        )
+        return bool(alike > least * min(len(profile.columns), len(self.identity.columns)))
+
+    @cached_property
+    def _by_digest(self) -> dict[str, str]:
+        return {column_digest(self.identity, name): name for name in self.identity.columns}
+
+
+def _beyond_chance(seen: Bools, coincidence: float) -> bool:
+    expected = coincidence * len(seen)
+    return bool(seen.sum() > expected + 3 * np.sqrt(expected))
+
+
+def _partitions(
+    snapshot: Snapshot, old_keys: Hashes, old_labelled: Hashes, keys: Hashes, labelled: Hashes
+) -> Array:
+    """Each row's earlier partition: that of its nth twin, or else of any row with its key."""
+    exact = pd.Index(_numbered(old_labelled)).get_indexer(pd.Index(_numbered(labelled)))
+    by_key = pd.Series(snapshot.partition).groupby(old_keys).max()
+    loose = by_key.reindex(keys, fill_value=SET_ASIDE).to_numpy()
+    return np.where(exact >= 0, snapshot.partition[exact], loose)
+
+
+def _numbered(hashes: Hashes) -> Hashes:
+    return mix(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy(dtype=np.uint64))

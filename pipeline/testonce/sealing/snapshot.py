@@ -1,0 +1,88 @@
+"""The hashes that the ledger keeps of one version of a dataset."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from testonce.core.arrays import Array, Hashes
+from testonce.core.value import Value
+from testonce.data.hashing import digest, mix
+from testonce.data.identity import Identity
+from testonce.splitting.split import PARTITIONS
+
+SET_ASIDE = -1
+_SAMPLED_VALUES = 8
+
+
+class ColumnProfile(Value):
+    name: str
+    digest: str
+    """Of its values paired with the labels: the same under any column name and row order."""
+    sample: list[int]
+    """The lowest hashes of its distinct values."""
+
+
+class Profile(Value):
+    """A small description that tells whether the large `Snapshot` is worth loading."""
+
+    format: Literal[1] = 1
+    columns: list[ColumnProfile]
+    has_ids: bool
+
+    @classmethod
+    def of(cls, identity: Identity) -> Self:
+        columns = [
+            ColumnProfile(
+                name=name,
+                digest=column_digest(identity, name),
+                sample=np.unique(identity.cells[name])[:_SAMPLED_VALUES].tolist(),
+            )
+            for name in identity.columns
+        ]
+        return cls(columns=columns, has_ids=identity.ids is not None)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A few hashes a row, and the partition that it was in."""
+
+    keys: Hashes
+    labelled_keys: Hashes
+    partition: Array
+    """A position in PARTITIONS, or SET_ASIDE."""
+    ids: Hashes | None = None
+    labelled_ids: Hashes | None = None
+
+    @classmethod
+    def of(cls, identity: Identity, partition: Array) -> Self:
+        codes = np.full(len(identity), SET_ASIDE, dtype=np.int8)
+        for code, name in enumerate(PARTITIONS):
+            codes[partition == name] = code
+        ids = identity.ids
+        labelled_ids = None if ids is None else mix(ids, identity.labels)
+        return cls(identity.keys, identity.rows, codes, ids, labelled_ids)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            return cls(**{name: arrays[name] for name in arrays.files if name != "format"})
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, format=1, **self._arrays())
+        return buffer.getvalue()
+
+    def digest(self) -> str:
+        rows = np.zeros(len(self.keys), dtype=np.uint64)
+        for array in self._arrays().values():
+            rows = mix(rows, array.astype(np.uint64))
+        return digest(rows)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+
+def column_digest(identity: Identity, name: str) -> str:
+    return digest(mix(identity.cells[name], identity.labels))

@@ -1,0 +1,1 @@
+"""The stages that `protocol` puts in order."""

@@ -1,0 +1,51 @@
+"""What developing yields: systems that are ready to freeze, and their validation predictions."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Probe
+from testonce.core.finding import Finding
+from testonce.core.outputs import Outputs
+from testonce.core.record import SystemFacts
+from testonce.core.section import Section
+from testonce.data.hashing import hash_cells
+from testonce.data.rows import Rows
+from testonce.stages.freezing import Systems
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Outputs, beside the rows that they are for."""
+
+    outputs: Outputs[Any]
+    rows: Rows
+    probe: Probe[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    systems: Systems
+    facts: SystemFacts
+    validation: Predicted | None
+    witness: pd.DataFrame
+    """A few development rows that the systems can score."""
+    nested: Predicted | None = None
+    sections: dict[str, Section] = field(default_factory=dict)
+    checks: dict[str, Finding] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def fingerprint(shape: object, development: str, payloads: list[Any]) -> str:
+    """Of the config that shapes the fit, the development rows, and rounded predictions."""
+    hasher = hashlib.sha256(json.dumps([shape, development], sort_keys=True).encode())
+    for payload in payloads:
+        for name, values in payload.columns().items():
+            if name != "target":
+                rounded = np.round(values, 6) if values.dtype.kind == "f" else values
+                hasher.update(hash_cells(rounded).astype("<u8").tobytes())
+    return hasher.hexdigest()[:16]

@@ -1,0 +1,137 @@
+"""From Outputs to Evidence: measure, compare and analyse."""
+
+import os
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.subgroups import subgroup_estimates, subgroups
+from testonce.config.schema import Config
+from testonce.core.arrays import Ints
+from testonce.core.errors import InputError
+from testonce.core.estimate import Estimate
+from testonce.core.outputs import Outputs
+from testonce.core.record import Evidence
+from testonce.core.section import Highlight, Section, Table
+from testonce.stages.candidate import Predicted
+from testonce.stats.estimates import estimate, sample_warnings
+from testonce.stats.systems import compare_all
+from testonce.tasks.task import Task
+
+
+def measure(task: Task[Any], outputs: Outputs[Any], *, as_equals: bool = False) -> Evidence:
+    """Metrics and paired tests: of the first system with each other, or of all `as_equals`."""
+    settings, sample, primary = task.config.metrics, outputs.sample, task.primary[0]
+    metrics = estimate(task.metrics, outputs.seeds, sample, settings)
+    if metrics[primary].value is None and task.config.metric is not None:
+        undefined = [f"The primary metric is undefined here: {metrics[primary].reason}."]
+    else:
+        undefined = []
+    overall = {n: m for n, m in task.metrics.items() if "/" not in n or n == primary}
+    systems = {outputs.name: {name: metrics[name] for name in overall}} if as_equals else {}
+    for name, seeds in list(outputs.systems.items())[1:]:
+        systems[name] = estimate(overall, list(seeds.values()), sample, settings)
+    return Evidence(
+        n=len(np.unique(sample.rows)),
+        unit=sample.unit_kind,
+        metrics=metrics,
+        systems=systems,
+        comparisons=compare_all(task.metrics[primary], outputs, settings, every_pair=as_equals),
+        warnings=[*undefined, *task.warnings(outputs.seeds[0], sample), *sample_warnings(sample)],
+    )
+
+
+def evaluate(
+    task: Task[Any],
+    config: Config,
+    predicted: Predicted,
+    *,
+    as_equals: bool = False,
+    validation: Evidence | None = None,
+    overlapping: Ints | None = None,
+) -> Evidence:
+    """`validation` is given on test rows. `overlapping` rows have a copy in an earlier partition."""
+    outputs, primary = predicted.outputs, task.primary[0]
+    evidence = measure(task, outputs, as_equals=as_equals)
+    # Repeated k-fold lists each row once a repeat; analyses read the first.
+    once = np.sort(np.unique(outputs.sample.rows, return_index=True)[1])
+
+    def context(key: str) -> Context[Any]:
+        return Context(
+            outputs=outputs if len(once) == len(outputs.sample) else outputs.take(once),
+            rows=predicted.rows.take(once),
+            metrics=task.metrics,
+            primary=primary,
+            probe=predicted.probe,
+            validation=None if validation is None else validation.sections.get(key),
+            settings=config.analyses,
+            measuring=config.metrics,
+            reading=config.data,
+        )
+
+    by_group: dict[str, dict[str, dict[str, Estimate]]] = {}
+
+    def measure_subgroups(context: Context[Any]) -> Section:
+        names = dict.fromkeys([primary, *task.subgroup_metrics])
+        by_group.update(
+            subgroup_estimates(outputs, {n: task.metrics[n] for n in names}, config.metrics)
+        )
+        return subgroups(context, by_group)
+
+    analyses = dict(task.analyses)
+    analyses["subgroups"] = measure_subgroups
+    if overlapping is not None and len(overlapping):
+        analyses["overlap"] = partial(_without_overlap, overlapping, evidence.metrics[primary])
+    sections = {}
+    for key in sorted(analyses, key=_place):
+        switch = getattr(config.analyses, "subgroups" if key == "fairness" else key, None)
+        if switch is None or switch.enabled:
+            sections[key] = guarded(key, partial(analyses[key], context(key)))
+        else:
+            sections[key] = Section(title=_title(key), status="off", text=["It is switched off."])
+    return evidence.model_copy(update={"subgroups": by_group, "sections": sections})
+
+
+def guarded(key: str, analysis: Callable[[], Section]) -> Section:
+    """An analysis that fails is reported as failed, and does not lose the run."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return analysis()
+    except Exception as error:
+        if os.environ.get("TESTONCE_DEBUG"):
+            raise
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return Section(title=_title(key), status="failed", text=[cause.splitlines()[0][:400]])
+
+
+_FIRST = ("performance", "decisions", "calibration", "overlap", "subgroups")
+
+
+def _place(key: str) -> int:
+    return _FIRST.index(key) if key in _FIRST else len(_FIRST)
+
+
+def _title(key: str) -> str:
+    return key.replace("_", " ").capitalize()
+
+
+def _without_overlap(overlapping: Ints, whole: Estimate, context: Context[Any]) -> Section:
+    metric = context.metrics[context.primary]
+    clean = context.outputs.take(np.flatnonzero(~np.isin(context.outputs.sample.rows, overlapping)))
+    rest = estimate({"": metric}, clean.seeds, clean.sample, context.measuring)[""]
+    text = f"{len(overlapping):,} rows have a duplicate or near duplicate in an earlier partition."
+    if whole.value is not None and rest.value is not None:
+        text += f" {metric.title} is {whole.value:.3f} with them and {rest.value:.3f} without."
+    rows: list[list[Any]] = [["all", whole.n, whole], ["without overlap", rest.n, rest]]
+    return Section(
+        title="With and without overlapping rows",
+        text=[text],
+        highlights=[Highlight(text=text, level="note")],
+        tables=[
+            Table(name="scores", title=metric.title, columns=["Rows", "n", metric.title], rows=rows)
+        ],
+    )

@@ -1,0 +1,130 @@
+"""Storing every seed's system before any look, and loading them for it."""
+
+import hashlib
+import sys
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.errors import InputError
+from testonce.core.value import Value
+from testonce.runtime import storage
+from testonce.runtime.system import System
+from testonce.stages.user_code import bundle_code
+from testonce.tracking.models import log_model
+from testonce.tracking.runs import Run
+
+Systems = Mapping[str, Mapping[int, System]]
+"""By name and seed. The very first is the one to deploy."""
+
+FOLDER, MANIFEST = "frozen", "manifest.json"
+WITNESS_ROWS = 30
+
+
+class Stored(Value):
+    name: str
+    seed: int
+    file: str
+    sha256: str
+    witness: list[list[float]]
+    """Its scores for a few development rows, which it must give again when loaded."""
+
+
+class Manifest(Value):
+    format: Literal[1] = 1
+    systems: list[Stored]
+
+    @property
+    def pickled(self) -> bool:
+        return any(stored.file.endswith(storage.PICKLE) for stored in self.systems)
+
+
+def freeze(run: Run, systems: Systems, witness: pd.DataFrame) -> tuple[str, bool]:
+    """Store `systems` and log the first. Return its URI, and whether pickle had to be used."""
+    listed = [(name, seed, s) for name, seeds in systems.items() for seed, s in seeds.items()]
+    deployed = listed[0][2]
+    try:
+        modules = storage.modules_of(deployed)
+    except Exception as error:  # the user's objects may raise anything
+        raise InputError(f"The fitted model cannot be stored: {error}.") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, FOLDER)
+        requirements = bundle_code(modules, folder / "code")
+        # Code from a script or a notebook cannot be imported by name later.
+        portable = "__main__" not in modules and _survives_skops(deployed, witness, folder)
+        stored = []
+        for number, (name, seed, system) in enumerate(listed):
+            path = folder / f"{number}{storage.SKOPS if portable else storage.PICKLE}"
+            if not path.exists():
+                storage.save(system, path)
+            sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
+            scores = system.model.respond(witness).tolist()
+            stored.append(
+                Stored(name=name, seed=seed, file=path.name, sha256=sha256, witness=scores)
+            )
+        (folder / MANIFEST).write_text(Manifest(systems=stored).model_dump_json(), encoding="utf-8")
+        run.upload(Path(scratch), (path for path in folder.rglob("*") if path.is_file()))
+        example = deployed.head(deployed.model.respond(witness))
+        first, code = folder / stored[0].file, folder / "code"
+        return log_model(run, first, code, deployed.columns, example, requirements), not portable
+
+
+def thaw(run: Run, witness: pd.DataFrame, *, unpickle: bool) -> Systems:
+    """Load what was frozen, and make sure that it still behaves as it did."""
+    manifest = Manifest.model_validate_json(run.read(f"{FOLDER}/{MANIFEST}"))
+    if manifest.pickled and not unpickle:
+        raise InputError(
+            f"Run {run.id} is stored as a pickle, which can run any code. If you trust the "
+            "store, add test.unpickle=true."
+        )
+    systems: dict[str, dict[int, System]] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = run.download(FOLDER, Path(scratch))
+        sys.path.insert(0, code := str(folder / "code"))
+        try:
+            for stored in manifest.systems:
+                systems.setdefault(stored.name, {})[stored.seed] = _load(folder, stored, witness)
+        finally:
+            sys.path.remove(code)
+    return systems
+
+
+def _load(folder: Path, stored: Stored, witness: pd.DataFrame) -> System:
+    path, what = folder / stored.file, f"The frozen {stored.name} (seed {stored.seed})"
+    if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != stored.sha256:
+        raise InputError(f"{what} is missing or damaged in the store. Run it again.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            system: System = storage.load(path)
+            scores = system.model.respond(witness)
+    except Exception as error:  # it imports and runs the user's code
+        raise InputError(
+            f"{what} does not load here: {type(error).__name__}: {error}. Install the libraries "
+            "that its report lists."
+        ) from error
+    if not np.allclose(scores, stored.witness, atol=1e-6):
+        raise InputError(
+            f"{what} no longer gives the scores that it was frozen with: its code or libraries "
+            "changed, or it predicts at random. Test it in a new process, or run it again."
+        )
+    return system
+
+
+def _survives_skops(system: System, witness: pd.DataFrame, folder: Path) -> bool:
+    path = folder / f"0{storage.SKOPS}"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            storage.save(system, path)
+            if np.allclose(
+                storage.load(path).model.respond(witness), system.model.respond(witness)
+            ):
+                return True
+    except Exception:  # whatever skops cannot store, pickle may
+        pass
+    path.unlink(missing_ok=True)
+    return False

@@ -1,0 +1,88 @@
+"""The one look: load the frozen system, open the test set, and evaluate."""
+
+from typing import Any
+
+import numpy as np
+
+from testonce.analyses.context import Probe
+from testonce.core.errors import InputError
+from testonce.core.record import Record
+from testonce.splitting.split import TEST, TRAIN, VALIDATION
+from testonce.stages.adopting import adopt, readers, witness_scores
+from testonce.stages.candidate import Predicted
+from testonce.stages.evaluating import evaluate
+from testonce.stages.freezing import WITNESS_ROWS, thaw
+from testonce.stages.journal import Journal
+from testonce.stages.predicting import Predictors, gather, predict, predictor
+from testonce.stages.request import Request
+from testonce.stages.splitting import Prepared
+from testonce.stages.validating import overlap
+
+
+def require_frozen(record: Record) -> None:
+    if record.system is None:
+        raise InputError(f"Run {record.run_id} froze no system, so there is nothing to test.")
+    if record.test_set is None:
+        raise InputError(f"Run {record.run_id} has no test set: its split kept no rows back.")
+
+
+def require_same_data(request: Request, prepared: Prepared, record: Record) -> None:
+    assert record.system is not None and record.test_set is not None
+    same = (
+        prepared.facts.fingerprints["development"] == record.data.fingerprints["development"]
+        and prepared.sealed.fingerprint == record.test_set.fingerprint
+    )
+    if same and prepared.made is not None:
+        same = adopt(request, prepared).facts.fingerprint == record.system.fingerprint
+    if not same:
+        raise InputError(
+            f"{prepared.facts.source} has changed since run {record.run_id} was frozen. Point "
+            "data.path at the data as it was, or run again on the data as it is."
+        )
+
+
+def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
+    """All that can fail for want of code or predictions fails here, before the look."""
+    task, made, system = prepared.task, prepared.made, journal.record.system
+    assert system is not None
+    if made is not None:
+        frozen = (
+            thaw(journal.run, witness_scores(made), unpickle=unpickle) if system.model_uri else {}
+        )
+        return readers(task, made, prepared.sealed.positions, frozen)
+    witness = prepared.development.frame.iloc[:WITNESS_ROWS]
+    learner = task.learner(prepared.table)
+    return {
+        name: {seed: predictor(learner, s.model, s.head) for seed, s in seeds.items()}
+        for name, seeds in thaw(journal.run, witness, unpickle=unpickle).items()
+    }
+
+
+def look(request: Request, prepared: Prepared, predictors: Predictors, journal: Journal) -> None:
+    record, development = journal.record, prepared.development
+    assert record.system is not None
+    try:
+        rows = prepared.sealed.open(
+            record.system.fingerprint, record.run_id, request.config.test.reopen
+        )
+    finally:
+        journal.update(test_set=prepared.seal_facts())
+    request.progress.stage("test", f"{len(rows):,} rows opened")
+    payloads = predict(predictors, rows)
+    outputs = gather(
+        prepared.task, TEST, rows, payloads, reference=development, returning=prepared.returning
+    )
+    probe: Probe[Any] | None = None
+    if prepared.made is None:
+        seeds = list(predictors[outputs.name].items())[: 1 if record.system.deterministic else None]
+        probe = Probe(dict(seeds), development.take(np.flatnonzero(prepared.partition == TRAIN)))
+    evidence = evaluate(
+        prepared.task,
+        request.config,
+        Predicted(outputs, rows, probe),
+        as_equals=prepared.made is not None,
+        validation=record.evidence.get(VALIDATION),
+        overlapping=overlap(prepared, TEST),
+    )
+    journal.add_evidence(outputs, evidence)
+    journal.update(stage="test")

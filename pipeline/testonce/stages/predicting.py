@@ -1,0 +1,67 @@
+"""Gathering systems' predictions for some rows into Outputs."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.grouping import group_names
+from testonce.core.arrays import Ints
+from testonce.core.outputs import Outputs, Sample
+from testonce.data.rows import Rows
+from testonce.runtime.system import Head, Model
+from testonce.stats.units import time_blocks
+from testonce.tasks.task import Predictor, Task
+from testonce.training.learner import Learner
+
+Predictors = Mapping[str, Mapping[int, Predictor[Any]]]
+"""By system and seed."""
+
+GROUP_HISTORY = "(group history)"
+
+
+def predictor(learner: Learner[Any], model: Model, head: Head) -> Predictor[Any]:
+    return partial(_predict, learner, model, head)
+
+
+def predict(predictors: Predictors, rows: Rows) -> dict[str, dict[int, Any]]:
+    return {
+        name: {seed: each(rows.frame) for seed, each in seeds.items()}
+        for name, seeds in predictors.items()
+    }
+
+
+def gather(
+    task: Task[Any],
+    partition: str,
+    rows: Rows,
+    payloads: Mapping[str, Mapping[int, Any]],
+    *,
+    reference: Rows,
+    returning: Ints | None = None,
+    folds: Ints | None = None,
+) -> Outputs[Any]:
+    """`reference` gives the bins of numeric subgroups, so that all partitions share them."""
+    subgroups = {
+        name: group_names(rows.frame[name], reference.frame[name]) for name in rows.roles.subgroups
+    }
+    if returning is not None:
+        is_returning = np.isin(rows.positions, returning)
+        subgroups[GROUP_HISTORY] = np.where(is_returning, "returning", "new").astype(object)
+    return Outputs(partition, _sample(task, rows, folds), payloads, subgroups, rows.ids)
+
+
+def _sample(task: Task[Any], rows: Rows, folds: Ints | None) -> Sample:
+    weights = task.weights(rows)
+    if rows.groups is not None:
+        return Sample(rows.positions, pd.factorize(rows.groups)[0], "group", weights, folds)
+    if rows.times is not None:
+        return Sample(rows.positions, time_blocks(rows.times), "block", weights, folds)
+    # Numbered as they come, so that the file's order cannot change a resample.
+    return Sample(rows.positions, pd.factorize(rows.positions)[0], "row", weights, folds)
+
+
+def _predict(learner: Learner[Any], model: Model, head: Head, rows: pd.DataFrame) -> Any:
+    return learner.payload(head, model.respond(rows), rows)

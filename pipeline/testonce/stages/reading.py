@@ -1,0 +1,72 @@
+"""Reading the data, and saying what was found in it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from testonce.core.errors import InputError, listing
+from testonce.core.record import DataFacts
+from testonce.data.dataset import Dataset, build_dataset, find_target
+from testonce.data.given import read_with_split
+from testonce.data.predictions import Predictions
+from testonce.data.roles import describe_roles
+from testonce.stages.request import Request
+from testonce.tasks.registry import task_named
+from testonce.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Read:
+    task_type: type[Task[Any]]
+    dataset: Dataset
+    made: Predictions | None
+    """For `score`."""
+    facts: DataFacts
+
+
+def read(request: Request) -> Read:
+    config, progress = request.config, request.progress
+    settings, task_type = config.data, task_named(config.task)
+    table, given = read_with_split(settings, request.frame)
+    made = None
+    if request.command == "score":
+        made = Predictions.find(table, settings, find_target(table, settings))
+    elif settings.prediction or settings.score or settings.seed is not None:
+        raise InputError("data.prediction, data.score and data.seed belong to testonce score.")
+    dataset = build_dataset(
+        table,
+        given,
+        settings,
+        task_type.read_target,
+        outputs=made.columns if made else (),
+        repeats=made.repeats if made else None,
+        in_row_order=settings.time is None and config.split.kind in ("time", "group_time"),
+    )
+    roles = dataset.rows.roles
+    if made is None:
+        task_type.check_target(dataset.rows)
+    elif "no_label" in dataset.set_aside:
+        raise InputError(
+            f"{table.where(dataset.set_aside['no_label'][0])}: {roles.target!r} is empty. Every "
+            "prediction needs its truth: fill it in, or remove the row."
+        )
+
+    counts = {"read": len(table.frame)} | {k: len(v) for k, v in dataset.set_aside.items()}
+    if made is not None and made.repeats.any():
+        counts["further_seeds"] = int(made.repeats.sum())
+    facts = DataFacts(
+        source=table.source,
+        target=roles.target,
+        rows=counts,
+        columns=describe_roles(roles),
+        notes=dataset.notes,
+    )
+    progress.stage("read", f"{len(table.frame):,} rows from {table.source}")
+    by_role = defaultdict(list)
+    for name, role in facts.columns.items():
+        by_role[role].append(name)
+    for role, names in by_role.items():
+        progress.note(f"{role}: {listing(names)}")
+    for note in table.notes:
+        progress.note(note)
+    return Read(task_type, dataset, made, facts)

@@ -1,0 +1,34 @@
+"""Measuring predictions that come with no split."""
+
+from testonce.splitting.split import TEST
+from testonce.stages.adopting import readers
+from testonce.stages.candidate import Predicted
+from testonce.stages.evaluating import evaluate
+from testonce.stages.journal import Journal
+from testonce.stages.predicting import gather, predict
+from testonce.stages.reading import Read
+from testonce.stages.request import Request
+from testonce.tracking.store import Store
+
+
+def score_alone(request: Request, found: Read, store: Store) -> Journal:
+    config, rows, made = request.config, found.dataset.rows, found.made
+    assert made is not None
+    task = found.task_type(config, found.task_type.describe(rows, config, made))
+    rule = task.given_rule()
+    payloads = predict(readers(task, made, rows.positions, {}), rows)
+    facts = found.facts.model_copy(update={"rows": found.facts.rows | {TEST: len(rows)}})
+    journal = Journal.start(request, store, task, facts)
+    with journal.recording():
+        request.progress.stage("score", "measuring and analysing")
+        outputs = gather(task, TEST, rows, payloads, reference=rows)
+        journal.add_evidence(
+            outputs, evaluate(task, config, Predicted(outputs, rows), as_equals=True)
+        )
+        journal.warn(*found.dataset.warnings)
+        journal.update(
+            name=f"{journal.record.name} {outputs.name}",
+            stage="test",
+            context=task.context | ({} if rule is None else {"Decisions": rule}),
+        )
+    return journal

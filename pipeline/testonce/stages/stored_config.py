@@ -1,0 +1,43 @@
+"""The config as a run stores it: usable from any folder, and without credentials."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from testonce.config.compose import validate
+from testonce.config.schema import Config
+from testonce.data.readers import without_credentials
+
+CONFIG = "config.yaml"
+_SECRET = re.compile(r"passw|secret|credential|(^|_)(token|api_?key)$", re.IGNORECASE)
+
+
+def storable(config: Config, *, stated_only: bool = False) -> dict[str, Any]:
+    values = config.model_dump(mode="json", by_alias=True, exclude_defaults=stated_only)
+    return dict(_scrubbed("", values))
+
+
+def to_yaml(config: Config, folder: Path) -> str:
+    values = storable(config) | {"out": str(folder.resolve())}
+    for key in ("path", "test_path"):
+        if (path := values["data"][key]) and "://" not in path and config.data.loader is None:
+            values["data"][key] = str(Path(path).expanduser().absolute())
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def from_yaml(text: bytes) -> Config:
+    return validate(yaml.safe_load(text))
+
+
+def _scrubbed(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _scrubbed(name, inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(key, item) for item in value]
+    if isinstance(value, str) and _SECRET.search(key):
+        return "***"
+    if isinstance(value, str) and re.fullmatch(r"[\w+.-]+://\S+", value):
+        return without_credentials(value)
+    return value

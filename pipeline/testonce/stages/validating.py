@@ -1,0 +1,100 @@
+"""Checking the split, and recording a candidate as frozen with its validation evidence."""
+
+import math
+
+import pandas as pd
+
+from testonce.core.arrays import Ints
+from testonce.core.errors import LeakageError
+from testonce.core.record import Evidence
+from testonce.leakage.checks import run_checks
+from testonce.leakage.overlap import overlapping_rows
+from testonce.splitting.split import VALIDATION
+from testonce.stages.candidate import Candidate
+from testonce.stages.evaluating import evaluate, measure
+from testonce.stages.freezing import freeze
+from testonce.stages.journal import SPLITS, Journal
+from testonce.stages.request import Request
+from testonce.stages.splitting import Prepared
+
+
+def check(request: Request, prepared: Prepared, journal: Journal) -> None:
+    journal.tables[SPLITS] = prepared.assignment
+    journal.warn(*prepared.warnings)
+    settings = request.config.leakage
+    findings = run_checks(prepared.subject, settings)
+    journal.update(checks=findings, test_set=prepared.seal_facts())
+    counts = pd.Series([finding.status for finding in findings.values()]).value_counts()
+    request.progress.stage(
+        "check", ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in counts.items())
+    )
+    if failed := {name: f for name, f in findings.items() if f.status == "failed"}:
+        raise LeakageError(
+            " ".join(f"{name}: {f.message} {f.remedy or ''}".strip() for name, f in failed.items())
+        )
+
+
+def store(request: Request, prepared: Prepared, candidate: Candidate, journal: Journal) -> None:
+    facts, uri = candidate.facts, None
+    request.progress.stage("freeze", f"system {facts.fingerprint}")
+    if facts.decision is not None:
+        request.progress.note(f"decision: {facts.decision}")
+    if candidate.systems:
+        uri, pickled = freeze(journal.run, candidate.systems, candidate.witness)
+        if pickled:
+            journal.warn(
+                "The model is stored as a pickle, since it holds a lambda or code from a script or "
+                "notebook. testonce test needs test.unpickle=true to load it."
+            )
+    tried = journal.run.systems_tried(
+        prepared.facts.fingerprints["development"], facts.fingerprint, facts.systems_tried
+    )
+    journal.warn(*candidate.warnings)
+    journal.update(
+        name=f"{journal.record.name} {facts.model.split(',')[0]}",
+        stage="freeze",
+        system=facts.model_copy(update={"model_uri": uri, "systems_tried": tried}),
+        checks=journal.record.checks | candidate.checks,
+        development=candidate.sections,
+    )
+
+
+def validate(request: Request, prepared: Prepared, candidate: Candidate, journal: Journal) -> None:
+    if (predicted := candidate.validation) is None:
+        return
+    task, sample = prepared.task, predicted.outputs.sample
+    request.progress.stage("validate", "measuring and analysing")
+    overlapping = overlap(prepared, VALIDATION) if sample.folds is None else None
+    evidence = evaluate(
+        task,
+        request.config,
+        predicted,
+        as_equals=prepared.made is not None,
+        overlapping=overlapping,
+    )
+    if forecast := _wide_interval(evidence, task.primary[0], prepared):
+        evidence = evidence.model_copy(update={"warnings": [*evidence.warnings, forecast]})
+    journal.add_evidence(predicted.outputs, evidence)
+    if sample.folds is not None:
+        first_repeat = pd.Series(sample.folds, index=sample.rows).groupby(level=0).first()
+        folds = prepared.assignment["row"].map(first_repeat).astype("Int64")
+        journal.tables[SPLITS] = prepared.assignment.assign(fold=folds)
+    if candidate.nested is not None:
+        nested = measure(task, candidate.nested.outputs)
+        journal.add_evidence(candidate.nested.outputs, nested)
+
+
+def overlap(prepared: Prepared, partition: str) -> Ints | None:
+    """The rows to score apart, where a split made elsewhere has duplicates across its cuts."""
+    return overlapping_rows(prepared.subject, partition) if prepared.kind == "given" else None
+
+
+def _wide_interval(validation: Evidence, primary: str, prepared: Prepared) -> str | None:
+    measured, test_rows = validation.metrics[primary], len(prepared.sealed)
+    if measured.ci is None or not test_rows or not prepared.is_small or prepared.made:
+        return None
+    half = (measured.ci[1] - measured.ci[0]) / 2 * math.sqrt(measured.n / test_rows)
+    return (
+        f"With {test_rows:,} test rows, expect a test interval of about ±{half:.2g} in "
+        f"{primary}. split.test=0 uses every row for nested cross-validation instead."
+    )

@@ -1,0 +1,94 @@
+"""How classifiers are trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.arrays import Array, Floats
+from testonce.data.labels import find_label
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.metrics.classified import Classified
+from testonce.metrics.metric import Metric
+from testonce.runtime.decisions import ClassHead, ScoreKind
+from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
+from testonce.tasks.classification.models import baseline_recipes, model_recipe
+from testonce.training.heads import classify
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Ready, Recipe
+
+if TYPE_CHECKING:
+    from testonce.tasks.classification.task import Classification
+
+
+@dataclass(frozen=True)
+class ClassLearner:
+    task: "Classification"
+    table: Table
+
+    @property
+    def primary_metric(self) -> Metric[Classified]:
+        return self.task.finisher.primary
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        config, classes = self.task.config, self.task.classes
+        counts = np.bincount(self.task.codes(train.target), self.weights(train), len(classes))
+        prior = Constant(counts / counts.sum())
+        return {
+            "model": model_recipe(config, train, classes, self.table, given),
+            "majority": Ready("the commonest class", prior, ClassHead(classes, "probabilities")),
+            **baseline_recipes(config, train, classes),
+        }
+
+    def strata(self, rows: Rows) -> Array | None:
+        return rows.target
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return self.task.weights(rows)
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        # Numbered without gaps, as XGBoost insists.
+        seen = np.unique(self.task.codes(train.target))
+        return pd.Index(seen).get_indexer(pd.Index(self.task.codes(rows.target)))
+
+    def fit_weights(self, train: Rows) -> Floats | None:
+        stated, classes = self.task.config.model.class_weight, self.task.classes
+        if stated is None:
+            return train.weights
+        codes, by_class = self.task.codes(train.target), np.ones(len(classes))
+        weights = np.ones(len(train)) if train.weights is None else train.weights
+        if stated == "balanced":
+            totals = np.bincount(codes, weights)
+            return np.asarray(weights / totals[codes] * totals[totals > 0].mean())
+        for label, weight in stated.items():
+            by_class[find_label(label, classes, "model.class_weight")] = weight
+        return np.asarray(weights * by_class[codes])
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        seen = np.unique(self.task.codes(train.target))
+        return partial(Classifier, features=features, seen=seen, class_count=len(self.task.classes))
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Classified]:
+        return self.task.finisher.finish(self.task.fitter(_kind(model), held), like)
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        return self.task.finisher.rate(self.task.fitter(_kind(model), held))
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Classified:
+        assert isinstance(head, ClassHead)
+        return classify(head, response, self.task.truth(rows))
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        one_hot = np.eye(len(self.task.classes))
+        if _kind(model) != "probabilities":
+            response = one_hot[response.argmax(axis=1)]
+        return response, one_hot[self.task.codes(rows.target)]
+
+
+def _kind(model: Any) -> ScoreKind:
+    kind: ScoreKind = model.kind
+    return kind

@@ -1,0 +1,133 @@
+"""Which classifier to fit, and the baselines beside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import f_classif
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+
+from testonce.config.compose import built_in_model
+from testonce.config.schema import Config
+from testonce.core.errors import InputError
+from testonce.core.plugins import locate
+from testonce.data.labels import find_label
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.runtime.columns import plain_numbers
+from testonce.runtime.foreign import Foreign
+from testonce.runtime.keywords import KeywordRules
+from testonce.runtime.logged import LoggedModel
+from testonce.runtime.steps import as_texts
+from testonce.training.encoding import Encoding
+from testonce.training.recipe import Ready, Recipe, build_recipe
+
+_ROWS_FOR_BOOSTING = 500
+_ROWS_TO_TRY = 200
+
+
+def model_recipe(
+    config: Config, train: Rows, classes: Sequence[str], table: Table, given: Any
+) -> Recipe | Ready:
+    if not train.roles.features:
+        raise InputError("No column is left to learn from. Check data.drop and data.keep.")
+    model = config.model
+    if model.function is not None:
+        given = locate(model.function, "model.function")
+    if isinstance(given, FrozenEstimator):
+        return _fitted_elsewhere(given.estimator, train, classes, table)
+    if given is not None and not hasattr(given, "fit"):
+        return _fitted_elsewhere(given, train, classes, table)
+    description = model.kind
+    if given is None and model.kind == "auto":
+        kind, reason = _strong_and_quick(train)
+        model, description = model.over(built_in_model(config.task, kind)), f"{kind}, {reason}"
+    recipe = build_recipe(
+        model,
+        config.preprocess,
+        train.roles.named(),
+        description=description,
+        selection_score=f_classif,
+        estimator=given,
+    )
+    recipe.estimator.set_params(**_weights_by_code(recipe.estimator, classes))
+    if given is None and model.kind != "custom":
+        return recipe
+    return replace(recipe, description=type(recipe.estimator).__name__)
+
+
+def baseline_recipes(config: Config, train: Rows, classes: Sequence[str]) -> dict[str, Recipe]:
+    texts, keywords = train.roles.named("text"), config.baselines.keywords
+    to_texts = FunctionTransformer(as_texts)
+    recipes = {}
+    if config.baselines.small_model and texts:
+        words = CountVectorizer(token_pattern=r"\w+|[^\w\s]")
+        bayes = make_pipeline(to_texts, words, MultinomialNB())
+        recipes["small_model"] = Recipe("naive Bayes on words", bayes, texts)
+    elif config.baselines.small_model:
+        tree, encoding = DecisionTreeClassifier(max_depth=3), Encoding("scaled", 1, 0)
+        recipes["small_model"] = Recipe(
+            "a depth-3 tree", tree, train.roles.named(), encoding=encoding
+        )
+    if isinstance(keywords, dict) and not texts:
+        raise InputError("baselines.keywords needs a text column. Name one in data.text.")
+    if keywords and texts:
+        own = None
+        if isinstance(keywords, dict):
+            own = {find_label(k, classes, "baselines.keywords"): v for k, v in keywords.items()}
+        rules = make_pipeline(to_texts, KeywordRules(own))
+        recipes["keywords"] = Recipe("keyword rules", rules, texts, weighted=False)
+    return recipes
+
+
+def _strong_and_quick(train: Rows) -> tuple[str, str]:
+    if train.roles.named("text"):
+        return "svm", "picked for data with free text"
+    if len(train) < max(_ROWS_FOR_BOOSTING, 2 * len(train.roles.features)):
+        return "linear", "picked for a table with few rows"
+    return "boosting", "picked for a table of this size"
+
+
+def _weights_by_code(estimator: Any, classes: Sequence[str]) -> dict[str, dict[int, float]]:
+    """Estimators see classes by position, so a `class_weight` by label has to follow."""
+    return {
+        name: {find_label(str(k), classes, f"model.params.{name}"): w for k, w in value.items()}
+        for name, value in estimator.get_params().items()
+        if name.split("__")[-1] == "class_weight" and isinstance(value, dict)
+    }
+
+
+def _fitted_elsewhere(predictor: Any, train: Rows, classes: Sequence[str], table: Table) -> Ready:
+    raw, typed = table.frame.iloc[train.positions], train.frame
+    as_written = {}
+    for name in train.roles.named("category", "boolean"):
+        numbers = plain_numbers(raw[name])
+        cells = raw[name] if numbers is None else pd.to_numeric(raw[name])
+        cells = cells.map(lambda c: {"true": True, "false": False}.get(str(c).lower(), c))
+        first = typed[name].notna() & ~typed[name].duplicated()
+        as_written[name] = list(
+            zip(typed[name][first].tolist(), cells[first].tolist(), strict=True)
+        )
+    model = Foreign(
+        predictor,
+        features=[name for name in table.frame.columns if name in set(train.roles.named())],
+        as_written=as_written,
+        whole_numbers=[n for n in train.roles.named("number") if np.all(typed[n] % 1 == 0)],
+        classes=tuple(classes),
+    )
+    name = getattr(predictor, "__name__", type(predictor).__name__)
+    name = "an MLflow model" if isinstance(predictor, LoggedModel) else name
+    try:
+        model = replace(model, kind=model.ask(typed.iloc[:_ROWS_TO_TRY])[1])
+        model.respond(typed.iloc[:_ROWS_TO_TRY])
+    except Exception as error:  # it is the user's code, and may raise anything
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        raise InputError(f"The model ({name}) cannot predict these rows. {cause}") from error
+    return Ready(f"{name}, fitted elsewhere", model)

@@ -1,0 +1,108 @@
+"""Reading a classifier's labels and scores from a table."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.arrays import Floats, Ints
+from testonce.core.errors import InputError, listing
+from testonce.data.kinds import as_written
+from testonce.data.labels import folded
+from testonce.data.predictions import Predictions, Submission
+from testonce.runtime.decisions import ScoreKind
+from testonce.runtime.system import with_both_classes
+
+_ROUNDING = 0.011  # what probabilities written to two decimals can lose
+_SEVERAL = r"[,;|]"
+
+
+def further_classes(
+    made: Predictions, truth: Sequence[str], rows: Ints
+) -> tuple[list[str], list[str]]:
+    """Labels that are predicted or scored but never true, and warnings about them."""
+    table, known = made.table, {folded(label) for label in truth}
+    positions = np.concatenate([repeat[rows] for repeat in made.seeds.values()])
+    warnings = []
+    if joined := [label for label in truth if _joins(label, known)]:
+        true = as_written(table, table.find(made.settings.target or "", "data.target"))
+        raise InputError(_several_labels(table.where(int(np.argmax(true == joined[0]))), joined[0]))
+    extra: dict[str, str] = {}
+    for system in made.systems:
+        extra |= {
+            folded(label): label for label in system.scores or {} if folded(label) not in known
+        }
+        if system.prediction is None:
+            continue
+        predicted = as_written(table, system.prediction).iloc[np.sort(positions)].dropna()
+        firsts = predicted.drop_duplicates()
+        unknown = firsts[[folded(label) not in known for label in firsts]]
+        if unknown.empty:
+            continue
+        where, label = table.where(unknown.index[0]), unknown.iloc[0]
+        if _joins(label, known):
+            raise InputError(_several_labels(where, label))
+        message = f"{where}: {system.prediction!r} predicts {label!r}, which the truth never has"
+        stays_binary = len(truth) == 2 and (system.score or made.settings.positive) is not None
+        if stays_binary or (len(unknown) == len(firsts) and len(truth) > 1):
+            raise InputError(
+                f"{message}: its labels are {listing(truth)}. Use those, or give scores in data.score."
+            )
+        warnings.append(f"{message}. It counts as a class of its own.")
+        extra |= {folded(label): label for label in unknown}
+    return list(extra.values()), warnings
+
+
+def read_decisions(made: Predictions, column: str, classes: Sequence[str], positions: Ints) -> Ints:
+    written = as_written(made.table, column).iloc[positions]
+    made.require(written.notna().to_numpy(), positions, f"{column!r} is empty")
+    codes, labels = pd.factorize(written)
+    known = np.array([_code(label, classes) for label in labels], dtype=np.intp)[codes]
+    made.require(known >= 0, positions, f"{column!r} is none of the labels {listing(classes)}")
+    return known
+
+
+def score_columns(system: Submission, classes: Sequence[str]) -> list[str]:
+    """In the order of `classes`, or the positive class's alone."""
+    if system.scores is None:
+        if system.score is not None and len(classes) > 2:
+            raise InputError(
+                f"There are {len(classes)} classes, so data.score must be the prefix of a column "
+                f"for each, as p_ is of p_{classes[0]}."
+            )
+        return [] if system.score is None else [system.score]
+    by_code = {_code(label, classes): name for label, name in system.scores.items()}
+    if lacking := [label for code, label in enumerate(classes) if code not in by_code]:
+        raise InputError(
+            f"data.score has no column for the labels {listing(lacking)}, only "
+            f"{listing(system.scores.values())}. Add one for each."
+        )
+    return [by_code[code] for code in range(len(classes))]
+
+
+def read_scores(made: Predictions, columns: list[str], positions: Ints) -> tuple[Floats, ScoreKind]:
+    scores = np.column_stack([made.numbers(name, positions) for name in columns])
+    if scores.min() < 0 or scores.max() > 1:
+        return with_both_classes(scores, "margins"), "margins"
+    if len(columns) > 1:
+        sums_to_one = np.abs(scores.sum(axis=1) - 1) <= _ROUNDING * np.sqrt(len(columns) / 2)
+        made.require(sums_to_one, positions, "the probabilities do not sum to 1")
+    return with_both_classes(scores, "probabilities"), "probabilities"
+
+
+def _code(label: str, classes: Sequence[str]) -> int:
+    if label in classes:
+        return classes.index(label)
+    return next((i for i, known in enumerate(classes) if folded(known) == folded(label)), -1)
+
+
+def _joins(label: str, known: set[str]) -> bool:
+    parts = re.split(_SEVERAL, label.strip("[]{}()"))
+    return len(parts) > 1 and all(folded(part.strip(" '\"")) in known for part in parts)
+
+
+def _several_labels(where: str, label: str) -> str:
+    return (
+        f"{where}: {label!r} holds several labels. Score each label as a binary column of its own."
+    )

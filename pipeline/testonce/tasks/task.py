@@ -1,0 +1,136 @@
+"""What every task provides. Shared code asks the task, and never asks which task it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic
+
+import pandas as pd
+
+from testonce.analyses.context import Analysis
+from testonce.config.data import DataSettings
+from testonce.config.schema import Config
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.outputs import P, Sample
+from testonce.data.labels import Target
+from testonce.data.predictions import Predictions, Submission
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.metrics.metric import Metric
+from testonce.metrics.names import canonical
+from testonce.runtime.system import System
+from testonce.training.learner import Finished, Learner
+
+Predictor = Callable[[pd.DataFrame], P]
+"""From typed rows, with their target, to a payload."""
+
+
+@dataclass(frozen=True)
+class Decided(Generic[P]):
+    """Calibration and a decision rule, fitted to scores that were computed elsewhere."""
+
+    system: System
+    finished: Finished[P]
+
+
+class Task(ABC, Generic[P]):
+    """A task, bound to one problem: its classes, its costs and its primary metric."""
+
+    has_classes: ClassVar[bool] = False
+    analyses: Mapping[str, Analysis[P]] = {}
+    """By the key of their section."""
+
+    def __init__(self, config: Config, problem: dict[str, Any]) -> None:
+        self.config, self.problem = config, problem
+
+    @staticmethod
+    @abstractmethod
+    def read_target(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target: ...
+
+    @classmethod
+    def strata(cls, rows: Rows) -> Array | None:
+        """What a split should balance."""
+        return rows.target if cls.has_classes else None
+
+    @classmethod
+    def check_target(cls, rows: Rows) -> None:
+        """Raise if these rows cannot be learnt from."""
+
+    @classmethod
+    def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
+        """The problem, as plain values. `rows` are never sealed ones."""
+        return {"target": rows.roles.target}
+
+    @cached_property
+    @abstractmethod
+    def metrics(self) -> dict[str, Metric[P]]: ...
+
+    @abstractmethod
+    def default_primary(self) -> tuple[str, str]:
+        """A metric's name, and why it suits."""
+
+    @abstractmethod
+    def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[P]:
+        """Check a system's cells at `positions`. The result joins them to those rows' truth."""
+
+    @abstractmethod
+    def restore(self, stored: pd.DataFrame) -> P:
+        """A payload, from its columns in predictions.parquet."""
+
+    @cached_property
+    def primary(self) -> tuple[str, str]:
+        if self.config.metric is None:
+            return self.default_primary()
+        return self.directed_metric(self.config.metric, "metric").name, "It was set by `metric`."
+
+    @property
+    def context(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def subgroup_metrics(self) -> list[str]:
+        return list(self.metrics)
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return rows.weights
+
+    def warnings(self, payload: P, sample: Sample) -> list[str]:
+        return []
+
+    def learner(self, table: Table) -> Learner[P]:
+        raise InputError(
+            f"task={self.config.task} has no models to fit. Measure predictions with testonce score."
+        )
+
+    def decide(
+        self, system: Submission, payload: P, rows: Rows, clusters: Ints, like: Decided[P] | None
+    ) -> Decided[P] | None:
+        """Fit calibration and a decision rule to validation scores, if they leave room for any."""
+        return None
+
+    def redecide(self, system: System, payload: P) -> P:
+        """Apply what `decide` fitted to further scores."""
+        return payload
+
+    def given_rule(self) -> str | None:
+        """Where `decide` fits nothing: how decisions come about, in words."""
+        return None
+
+    def directed_metric(self, name: str, key: str) -> Metric[P]:
+        """The metric that `key` names, which has to be one that can be optimised."""
+        metric = self.metrics.get(canonical(name))
+        if metric is None:
+            hint = did_you_mean(canonical(name), self.metrics)
+            raise InputError(f"{key}={name} is not measured for this problem. {hint}")
+        if metric.higher_is_better is None:
+            raise InputError(f"{key}={name} is neither better high nor low. Choose another.")
+        return metric
+
+
+def only_prediction(system: Submission) -> str:
+    """The column of a task whose systems give no scores."""
+    if system.prediction is None or len(system.columns) > 1:
+        raise InputError("This task reads data.prediction, and no data.score.")
+    return system.prediction

@@ -1,0 +1,106 @@
+"""What a run logs under which MLflow key."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from testonce.core.record import Evidence, Record
+
+_MOST_GROUPS = 20  # longer tables are in summary.json and the report
+_LONGEST_PART = 60
+_ALWAYS_LOGGED = (
+    "task",
+    "data.target",
+    "split.kind",
+    "split.seed",
+    "validation.kind",
+    "tune.trials",
+    "seeds",
+)
+
+
+def safe(text: str) -> str:
+    """One part of a key, made from the user's data. Different texts give different parts."""
+    plain = re.sub(r"[^A-Za-z0-9_ -]", "_", text).strip()[:_LONGEST_PART]
+    if plain == text and text:
+        return text
+    return f"{plain}.{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}".lstrip(".")
+
+
+def parent_metrics(partition: str, evidence: Evidence, primary: str | None) -> dict[str, float]:
+    values: dict[str, float | None] = {}
+    for key, name in _metric_keys(partition, evidence, primary):
+        estimate = evidence.metrics[name]
+        values[key] = estimate.value
+        if "/" not in name or name == primary:
+            low, high = estimate.ci or (None, None)
+            values |= {f"{key}_sd": estimate.sd, f"{key}_ci_low": low, f"{key}_ci_high": high}
+    for column, groups in evidence.subgroups.items():
+        if len(groups) <= _MOST_GROUPS and " × " not in column:
+            values |= {
+                f"{partition}_subgroups/{safe(column)}/{safe(group)}/{_key(name)}": estimate.value
+                for group, estimates in groups.items()
+                for name, estimate in estimates.items()
+            }
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def seed_metrics(partition: str, evidence: Evidence, position: int) -> dict[str, float]:
+    return {
+        key: value
+        for key, name in _metric_keys(partition, evidence, None)
+        if "/" not in name
+        for value in evidence.metrics[name].per_seed[position : position + 1]
+        if value is not None
+    }
+
+
+def config_params(values: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, str]:
+    """The keys that differ from their defaults, and a few that every run should have."""
+    everything, chosen = dict(_flattened(values)), dict(_flattened(stated))
+    hidden = ("card.", "tracking.", "test.", "out", "stop_after", "model.params", "model.search")
+    keys = [*_ALWAYS_LOGGED, *(key for key in chosen if not key.startswith(hidden))]
+    return {".".join(map(safe, key.split("."))): str(everything[key]) for key in keys}
+
+
+def record_params(record: Record) -> dict[str, str]:
+    params = {} if record.primary is None else {"metric": record.primary}
+    if record.system is not None:
+        params["model"] = record.system.model.split(",")[0]
+        params |= {f"model.params.{safe(k)}": str(v) for k, v in record.system.params.items()}
+    return params
+
+
+def record_tags(record: Record) -> dict[str, str]:
+    tags = {"testonce.stage": record.stage, "testonce.command": record.command}
+    tags |= {f"testonce.{name}": value for name, value in record.data.fingerprints.items()}
+    if record.system is not None:
+        tags["testonce.system"] = record.system.fingerprint
+    if record.test_set is not None:
+        tags["testonce.looks"] = str(len(record.test_set.looks))
+    if "git commit" in record.environment:
+        tags["mlflow.source.git.commit"] = record.environment["git commit"].split()[0]
+    return tags
+
+
+def _key(name: str) -> str:
+    metric, slash, label = name.partition("/")
+    return metric + slash + (safe(label) if slash else "")
+
+
+def _metric_keys(
+    partition: str, evidence: Evidence, primary: str | None
+) -> Iterator[tuple[str, str]]:
+    classes = sum(name.startswith("recall/") for name in evidence.metrics)
+    for name in evidence.metrics:
+        if "/" not in name or classes <= _MOST_GROUPS or name == primary:
+            yield f"{partition}/{_key(name)}", name
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

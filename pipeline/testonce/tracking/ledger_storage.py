@@ -1,0 +1,85 @@
+"""The ledger's entries, kept as the parameters of one MLflow run.
+
+A parameter can be written once and never changed, which makes claiming a number atomic on SQLite,
+on PostgreSQL and through a server alike.
+"""
+
+import tempfile
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+from testonce.core.errors import InputError
+from testonce.tracking.store import Store
+
+_HOME = "testonce ledger"
+_POINTER = "testonce ledger pointer"
+_RUN_TAG = "testonce.ledger"
+_NOTE = "Every look at a test set is recorded here. Read it with `testonce status`."
+
+
+class MlflowLedger:
+    def __init__(self, store: Store) -> None:
+        self._store, self._client = store, store.client
+        self._blobs: dict[str, bytes] = {}
+        self._known_run: str | None = None
+
+    def entries(self) -> list[str]:
+        run_id = self._find_run()
+        params = {} if run_id is None else self._params(run_id)
+        return [params[key].split(" ", 1)[1] for key in sorted(params)]
+
+    def claim(self, number: int, entry: str) -> bool:
+        from mlflow.exceptions import MlflowException
+
+        # The token tells our entry from an equal one, and makes a retried request safe.
+        key, value = f"{number:08d}", f"{uuid.uuid4().hex} {entry}"
+        try:
+            self._client.log_param(self._writable_run, key, value)
+        except MlflowException:
+            if key not in self._params(self._writable_run):
+                raise
+        return self._params(self._writable_run)[key] == value
+
+    def put(self, name: str, data: bytes) -> None:
+        self._blobs[name] = data
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / Path(name).name).write_bytes(data)
+            self._client.log_artifacts(self._writable_run, folder, Path(name).parent.as_posix())
+
+    def get(self, name: str) -> bytes:
+        from mlflow.exceptions import MlflowException
+
+        if name not in self._blobs:
+            try:
+                self._blobs[name] = self._store.read_artifact(self._find_run() or "", name)
+            except (MlflowException, OSError) as error:
+                raise InputError(
+                    f"The ledger's file {name} cannot be read, so earlier looks are unknown. "
+                    "Restore the store's artifacts to where they were."
+                ) from error
+        return self._blobs[name]
+
+    def _params(self, run_id: str) -> dict[str, str]:
+        return dict(self._client.get_run(run_id).data.params)
+
+    def _find_run(self) -> str | None:
+        if self._known_run is None and (pointer := self._client.get_experiment_by_name(_POINTER)):
+            self._known_run = pointer.tags[_RUN_TAG]
+        return self._known_run
+
+    @cached_property
+    def _writable_run(self) -> str:
+        home = self._store.experiment(_HOME, {"mlflow.note.content": _NOTE})
+        if self._find_run() is None:
+            # Experiment names are unique, so of several first runs exactly one is published.
+            mine = self._client.create_run(home, run_name="ledger").info.run_id
+            self._client.set_terminated(mine)
+            self._store.experiment(_POINTER, {_RUN_TAG: mine, "mlflow.note.content": _NOTE})
+            if self._find_run() != mine:
+                self._client.delete_run(mine)
+        run_id = self._find_run()
+        assert run_id is not None
+        if self._client.get_run(run_id).info.lifecycle_stage == "deleted":
+            self._client.restore_run(run_id)
+        return run_id

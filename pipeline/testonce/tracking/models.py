@@ -1,0 +1,88 @@
+"""Logging the model to deploy, and fetching someone else's."""
+
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from testonce import runtime
+from testonce.core.errors import InputError
+from testonce.runtime.columns import Column
+from testonce.runtime.logged import LoggedModel
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+
+def log_model(
+    run: Run,
+    system: Path,
+    code: Path,
+    columns: Sequence[Column],
+    example_output: pd.DataFrame,
+    requirements: Sequence[str],
+) -> str:
+    """Log the stored `system` as a pyfunc model, and return its URI."""
+    import mlflow.pyfunc
+    from mlflow.entities import LoggedModelOutput
+    from mlflow.models import ModelSignature, infer_signature
+    from mlflow.types import ColSpec, Schema
+    from mlflow.types.schema import AnyType
+
+    # MLflow would refuse whole numbers in a column of doubles; the system checks its own types.
+    inputs = Schema([ColSpec(AnyType(), column.name) for column in columns])
+    client = run.store.client
+    with tempfile.TemporaryDirectory() as scratch, _without_side_effects():
+        bundle, model = Path(scratch, "system"), Path(scratch, "model")
+        shutil.copytree(code, bundle / "code")
+        shutil.copy(system, bundle / f"system{system.suffix}")
+        package = bundle / "runtime" / "testonce"
+        source = Path(runtime.__file__).parent
+        shutil.copytree(source, package / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
+        (package / "__init__.py").touch()
+        mlflow.pyfunc.save_model(
+            str(model),
+            python_model=str(Path(__file__).with_name("serving.py")),
+            artifacts={"system": str(bundle)},
+            signature=ModelSignature(inputs, infer_signature(example_output).inputs),
+            pip_requirements=list(requirements),
+            metadata={"testonce_format": 1, "columns": {c.name: c.kind for c in columns}},
+        )
+        logged = client.create_logged_model(run.experiment, name="model", source_run_id=run.id)
+        client.log_model_artifacts(logged.model_id, str(model))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
+    return f"models:/{logged.model_id}"
+
+
+def fetch_model(store: Store, uri: str) -> LoggedModel:
+    import mlflow.artifacts
+    from mlflow.exceptions import MlflowException
+
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "model").mkdir()
+        try:
+            folder = mlflow.artifacts.download_artifacts(
+                uri, dst_path=f"{scratch}/model", tracking_uri=store.uri, registry_uri=store.uri
+            )
+        except (MlflowException, OSError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"model.uri: cannot fetch {uri}: {cause}") from error
+        archive = shutil.make_archive(f"{scratch}/archive", "zip", folder)
+        return LoggedModel(np.fromfile(archive, dtype=np.uint8))
+
+
+@contextmanager
+def _without_side_effects() -> Iterator[None]:
+    """Saving runs the entry point, which adds scratch folders to the import path."""
+    path = list(sys.path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        sys.path[:] = path

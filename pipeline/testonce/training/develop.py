@@ -1,0 +1,106 @@
+"""From a recipe to a system for every seed: search once, fit, and finish on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.model import TuneSettings
+from testonce.core.arrays import Floats
+from testonce.core.outputs import P
+from testonce.runtime.system import Model, System
+from testonce.splitting.split import Fold
+from testonce.training.learner import Finished
+from testonce.training.recipe import Ready, Recipe
+from testonce.training.scheme import Scheme
+from testonce.training.trainer import Job, Trainer
+from testonce.training.tuning import Search, trial_count, tune
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe | Ready
+    seeds: Sequence[int]
+    tune: TuneSettings
+    resample: bool = False
+
+    def fit_count(self, folds: int, tuning_folds: int, refit: bool) -> int:
+        if isinstance(self.recipe, Ready):
+            return 0
+        search = trial_count(self.recipe, self.tune) * tuning_folds
+        return search + len(self.seeds) * (folds + refit)
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Scores each row with the model that did not see it, and other rows with the final one."""
+
+    fold_of_row: pd.Series
+    models: list[Model]
+    final: Model
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        folds = self.fold_of_row.reindex(rows.index, fill_value=-1).to_numpy()
+        models = [*self.models, self.final]
+        parts = [models[fold].respond(rows[folds == fold]) for fold in np.unique(folds)]
+        return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
+
+
+@dataclass(frozen=True)
+class Developed(Generic[P]):
+    """Everything is by seed. Payloads follow the scheme's folds, one after another."""
+
+    systems: dict[int, System]
+    finished: dict[int, Finished[P]]
+    unseen_by: dict[int, Model]
+    """A model that has not seen the validation rows."""
+    search: Search
+    deterministic: bool
+    warnings: list[str]
+
+    @property
+    def payloads(self) -> dict[int, P]:
+        return {seed: finished.payload for seed, finished in self.finished.items()}
+
+    @property
+    def first(self) -> Finished[P]:
+        return next(iter(self.finished.values()))
+
+
+def develop(trainer: Trainer[P], plan: Plan, scheme: Scheme) -> Developed[P]:
+    recipe, learner = plan.recipe, trainer.learner
+    search = tune(trainer, recipe, scheme.first_repeat, plan.tune, plan.seeds[0])
+    everything = Fold(np.arange(len(trainer.rows)), np.empty(0, dtype=np.intp))
+    folds = [*scheme.folds, everything] if scheme.refit else scheme.folds
+    jobs = [
+        Job(fold, search.best.params, seed, plan.resample and seed != plan.seeds[0])
+        for seed in plan.seeds
+        for fold in folds
+    ]
+    all_fits = trainer.fit(recipe, jobs)
+
+    positions = trainer.rows.positions
+    fold_of_row = pd.concat(
+        pd.Series(number, positions[fold.held]) for number, fold in enumerate(scheme.first_repeat)
+    )
+    systems, unseen_by, responses = {}, {}, []
+    finished: dict[int, Finished[P]] = {}
+    for i, seed in enumerate(plan.seeds):
+        fits = all_fits[i * len(folds) : (i + 1) * len(folds)]
+        model, held = fits[-1].model, trainer.held(scheme.folds, fits[: len(scheme.folds)])
+        first = finished.get(plan.seeds[0])
+        if isinstance(recipe, Ready) and recipe.head is not None:
+            payload = learner.payload(recipe.head, held.response, held.rows.frame)
+            finished[seed] = Finished(recipe.head, payload)
+        else:
+            finished[seed] = learner.finish(model, held, like=first.head if first else None)
+        systems[seed] = System(trainer.rows.roles.features, model, finished[seed].head)
+        fold_models = [fit.model for fit in fits[: len(scheme.first_repeat)]]
+        unseen_by[seed] = OutOfFold(fold_of_row, fold_models, model) if scheme.refit else model
+        responses.append(held.response)
+
+    deterministic = len(responses) > 1 and all(np.array_equal(r, responses[0]) for r in responses)
+    warnings = list(dict.fromkeys(warning for fit in all_fits for warning in fit.warnings))
+    return Developed(systems, finished, unseen_by, search, deterministic, warnings)

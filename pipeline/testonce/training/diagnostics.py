@@ -1,0 +1,218 @@
+"""Does the model underfit, overfit, or want more data? Curves, and a bias-variance estimate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.model import Range
+from testonce.core.arrays import Ints
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.outputs import P
+from testonce.core.section import Highlight, Line, LineChart, Section, Table
+from testonce.splitting.split import Fold
+from testonce.training.learner import Held
+from testonce.training.recipe import Params, Recipe
+from testonce.training.trainer import Job, Trainer
+from testonce.training.tuning import plain
+
+_SHARES = (1 / 8, 1 / 4, 1 / 2, 1.0)
+_MOST_TRAINING_ROWS_SCORED = 3000
+_RESAMPLES = 10
+_CURVE_POINTS = 6
+
+
+@dataclass(frozen=True)
+class Point:
+    train: float
+    validation: float
+
+
+@dataclass(frozen=True)
+class Diagnostics(Generic[P]):
+    trainer: Trainer[P]
+    recipe: Recipe
+    params: Params
+    folds: Sequence[Fold]
+    seed: int
+    noise: float
+    """Half the width of the validation interval: smaller differences mean little."""
+
+    def learning_curve(self) -> Section:
+        points = {}
+        for share in _SHARES:
+            folds = [Fold(self._share_of(fold.fit, share), fold.held) for fold in self.folds]
+            if point := self._point(folds, self.params):
+                points[float(np.mean([len(fold.fit) for fold in folds]))] = point
+        if len(points) < 2:
+            reason = "The model could not be fitted and scored on fewer rows."
+            return Section(title="Learning curve", status="not_applicable", text=[reason])
+        *_, half, full = points.values()
+        gain, gap = self._lead(full.validation, half.validation), self._gap(full)
+        verdicts = []
+        if self._overfits(full):
+            verdicts.append("Overfitting: the model does clearly better on rows that it has seen.")
+        if gain > self.noise / 2:
+            verdicts.append("More data would help: the validation score is still improving.")
+        elif not verdicts:
+            verdicts.append(
+                "Underfitting, or at the limit of these features: training and validation scores "
+                "have met and levelled off, so more rows would change little."
+            )
+        evidence = (
+            f"Training rows score {full.train:.3f} and validation rows {full.validation:.3f}, a "
+            f"gap of {gap:.3f}. The last doubling of the rows gained {gain:+.3f}."
+        )
+        chart = self._chart("Learning curve", "Training rows", points, log_x=True)
+        return Section(title="Learning curve", text=[" ".join(verdicts), evidence], charts=[chart])
+
+    def validation_curve(self, name: str) -> Section:
+        span = searched_span(self.recipe, name)
+        values = span if isinstance(span, list) else _steps(span)
+        scored = [(v, self._point(self.folds, {**self.params, name: v})) for v in values]
+        points = [(value, point) for value, point in scored if point]
+        best_value, best = max(points, key=lambda pair: self._lead(pair[1].validation, 0))
+        rows, numeric = [], {}
+        for value, point in points:
+            if self._lead(best.validation, point.validation) <= self.noise:
+                verdict = "as good as the best"
+            else:
+                verdict = "overfitting" if self._gap(point) > self._gap(best) else "underfitting"
+            rows.append([plain(value), point.train, point.validation, verdict])
+            if type(value) in (int, float):
+                numeric[float(value)] = point
+        log_x = isinstance(span, Range) and span.log
+        columns = [name, "Training rows", "Validation rows", "Verdict"]
+        return Section(
+            title="Validation curve",
+            text=[f"With the other parameters as tuned, {name}={best_value} does best."],
+            charts=[self._chart("Validation curve", name, numeric, log_x)] if numeric else [],
+            tables=[Table(name="values", title=self._title, columns=columns, rows=rows)],
+        )
+
+    def bias_variance(self) -> Section:
+        fold = self.folds[0]
+        jobs = [Job(fold, self.params, self.seed + i, resampled=True) for i in range(_RESAMPLES)]
+        held, learner = self.trainer.rows.take(fold.held), self.trainer.learner
+        pairs = [
+            learner.losses(fit.model, fit.response, held)
+            for fit in self.trainer.fit(self.recipe, jobs)
+        ]
+        predictions, truth = np.array([pair[0] for pair in pairs]), pairs[0][1]
+        total = float(((predictions - truth) ** 2).sum(axis=2).mean())
+        variance = float(predictions.var(axis=0, ddof=1).sum(axis=1).mean())
+        share = min(variance / total, 1.0) if total else 0.0
+        verdict = (
+            "Overfitting matters here: regularise, average several models, or add rows."
+            if share > 0.25
+            else "The rest is bias and noise: better features or a richer model could lower it."
+        )
+        return Section(
+            title="Bias and variance",
+            text=[
+                f"{share:.0%} of the squared error is variance: it changes with the training rows "
+                f"that were drawn. {verdict}"
+            ],
+            tables=[
+                Table(
+                    name="parts",
+                    title="Squared error on validation rows",
+                    columns=["Total", "Variance", "Squared bias and noise"],
+                    rows=[[total, variance, max(total - variance, 0.0)]],
+                    note=f"From {_RESAMPLES} bootstrap resamples of the training rows.",
+                )
+            ],
+        )
+
+    def price_of_leakage(self, naive: Sequence[Fold], honest: float, ignored: str) -> Section:
+        """`naive` are folds drawn as if every row stood alone; `honest` is our own score."""
+        title = "The price of leakage"
+        blind = self.trainer.blind()
+        fits = blind.fit(self.recipe, [Job(fold, self.params, self.seed) for fold in naive])
+        claimed = blind.learner.rate(fits[0].model, blind.held(naive, fits))
+        if claimed is None:
+            return Section(title=title, status="not_applicable", text=["The metric is undefined."])
+        text = (
+            f"A random split would have claimed {self._title} {claimed:.3f}. With {ignored} "
+            f"respected, the same model scores {honest:.3f} on validation."
+        )
+        flatters = self._lead(claimed, honest) > self.noise
+        table = Table(
+            name="scores",
+            title=f"{self._title}, first seed, on development rows",
+            columns=["Split", self._title],
+            rows=[["random", claimed], ["this run's", honest]],
+        )
+        return Section(
+            title=title,
+            text=[text if flatters else f"{text} The random split does not clearly flatter it."],
+            highlights=[Highlight(text=text, level="note")] if flatters else [],
+            tables=[table],
+        )
+
+    @property
+    def _title(self) -> str:
+        return self.trainer.learner.primary_metric.title
+
+    def _lead(self, a: float, b: float) -> float:
+        return a - b if self.trainer.learner.primary_metric.higher_is_better else b - a
+
+    def _gap(self, point: Point) -> float:
+        return self._lead(point.train, point.validation)
+
+    def _overfits(self, point: Point) -> bool:
+        return self._gap(point) > max(2 * self.noise, 0.03 * abs(point.validation))
+
+    def _share_of(self, positions: Ints, share: float) -> Ints:
+        """The same random rows every time, with every class kept, nested as the share grows."""
+        strata = self.trainer.learner.strata(self.trainer.rows.take(positions))
+        draws = pd.Series(np.random.default_rng(0).random(len(positions)))
+        classes = draws.groupby(np.zeros(len(positions)) if strata is None else strata)
+        return positions[(classes.rank() - 1 < share * classes.transform("size")).to_numpy()]
+
+    def _point(self, folds: Sequence[Fold], params: Params) -> Point | None:
+        trainer = self.trainer
+        results = trainer.try_fit(self.recipe, [Job(fold, params, self.seed) for fold in folds])
+        fits = [result for result in results if not isinstance(result, InputError)]
+        if len(fits) < len(results):
+            return None
+        share = min(1.0, _MOST_TRAINING_ROWS_SCORED / len(folds[0].fit))
+        seen = self._share_of(folds[0].fit, share)
+        rows, model = trainer.rows.take(seen), fits[0].model
+        train = trainer.learner.rate(
+            model, Held(rows, trainer.clusters[seen], model.respond(rows.frame))
+        )
+        validation = trainer.learner.rate(model, trainer.held(folds, fits))
+        return None if train is None or validation is None else Point(train, validation)
+
+    def _chart(
+        self, title: str, x_label: str, points: dict[float, Point], log_x: bool
+    ) -> LineChart:
+        x = sorted(points)
+        lines = [
+            Line(label=label, x=x, y=[getattr(points[at], label) for at in x], style="marked")
+            for label in ("validation", "train")
+        ]
+        return LineChart(
+            name="curve",
+            title=title,
+            x_label=x_label,
+            y_label=self._title,
+            lines=lines,
+            log_x=log_x,
+        )
+
+
+def searched_span(recipe: Recipe, name: str) -> Range | list[object]:
+    if name not in recipe.search:
+        hint = did_you_mean(name, recipe.search) if recipe.search else "Add it there."
+        raise InputError(f"diagnostics.validation_curve: {name!r} is not in model.search. {hint}")
+    return recipe.search[name]
+
+
+def _steps(span: Range) -> list[object]:
+    values = (np.geomspace if span.log else np.linspace)(span.low, span.high, _CURVE_POINTS)
+    whole = isinstance(span.low, int) and isinstance(span.high, int)
+    return list(dict.fromkeys(round(v) if whole else float(f"{v:.3g}") for v in values.tolist()))

@@ -1,0 +1,147 @@
+"""One fit of one pipeline. It may run in another process."""
+
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from testonce.core.arrays import Array, Floats
+from testonce.core.errors import InputError
+from testonce.runtime.steps import as_dense, as_frame
+from testonce.runtime.system import Fitted, Model
+from testonce.training.encoding import category_count
+from testonce.training.recipe import HISTOGRAM_BOOSTING, Params, Recipe, Steps, seeded
+from testonce.training.stopping import stop_on, switch_off_stopping
+
+_MOST_DENSE_CELLS = 300_000_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The rows of one fit, as they stand after `steps`."""
+
+    train: Any
+    target: Array
+    weights: Floats | None
+    held: Any
+    """The rows to score afterwards, or None. No step is fitted on them."""
+    stopping: Any
+    """The rows to stop early on, or None."""
+    stopping_target: Array | None
+    may_stop_blindly: bool
+    texts: list[str]
+    wrap: Callable[[Pipeline], Fitted]
+    steps: Steps = ()
+
+    def through(self, name: str, step: Any) -> "Inputs":
+        if hasattr(step, "fit_transform"):  # a TargetEncoder cross-fits only here
+            train = step.fit_transform(self.train, self.target)
+        else:
+            train = step.fit(self.train, self.target).transform(self.train)
+        return replace(
+            self,
+            train=train,
+            held=None if self.held is None else step.transform(self.held),
+            stopping=None if self.stopping is None else step.transform(self.stopping),
+            steps=[*self.steps, (name, step)],
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    response: Floats
+    """Its raw scores for the held rows."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def encode(recipe: Recipe, inputs: Inputs, seed: int) -> Inputs:
+    """Fit the user's steps and the built-in encoding."""
+    with _fitting(recipe, seed):
+        for name, step in recipe.before:
+            inputs = inputs.through(name, seeded(clone(step), seed))
+        if recipe.encoding is None:
+            return inputs
+        if not isinstance(inputs.train, pd.DataFrame):
+            inputs = inputs.through("frame", FunctionTransformer(as_frame))
+        return inputs.through("encode", recipe.encoding.encoder(inputs.train, inputs.texts))
+
+
+def fit(recipe: Recipe, params: Params, inputs: Inputs, seed: int) -> Fit:
+    """Fit all that follows the encoding."""
+    with _fitting(recipe, seed) as noticed:
+        steps, estimator = recipe.configured(params, seed)
+        for name, step in steps:
+            inputs = _dense_if_needed(inputs, step).through(name, step)
+        inputs = _dense_if_needed(inputs, estimator)
+        if isinstance(estimator, HISTOGRAM_BOOSTING) and recipe.encoding and not steps:
+            categories = list(range(category_count(inputs.steps[-1][1])))
+            estimator.set_params(categorical_features=categories or None)
+
+        arguments = {}
+        if inputs.stopping is not None:
+            arguments = stop_on(estimator, inputs.stopping, inputs.stopping_target)
+        elif not inputs.may_stop_blindly and switch_off_stopping(estimator, len(inputs.target)):
+            noticed.append(
+                "Early stopping is off: this model could not be given rows to stop on that "
+                "follow the split's rules."
+            )
+        if inputs.weights is not None:
+            if not has_fit_parameter(estimator, "sample_weight"):
+                raise InputError(
+                    f"{type(estimator).__name__} takes no weights. Unset data.weight and "
+                    "model.class_weight, or choose another model."
+                )
+            arguments["sample_weight"] = inputs.weights
+        estimator.fit(inputs.train, inputs.target, **arguments)
+
+        model = inputs.wrap(Pipeline([*inputs.steps, ("model", estimator)]))
+        response = np.empty(0) if inputs.held is None else model.respond_to_encoded(inputs.held)
+        if not np.isfinite(response).all():
+            raise ValueError("some of its scores are NaN or infinite")
+    return Fit(model, response, noticed)
+
+
+def _dense_if_needed(inputs: Inputs, step: Any) -> Inputs:
+    if not sparse.issparse(inputs.train) or not hasattr(step, "__sklearn_tags__"):
+        return inputs
+    if get_tags(step).input_tags.sparse or np.prod(inputs.train.shape) > _MOST_DENSE_CELLS:
+        return inputs
+    return inputs.through("dense", FunctionTransformer(as_dense, accept_sparse=True))
+
+
+@contextmanager
+def _fitting(recipe: Recipe, seed: int) -> Iterator[list[str]]:
+    """Seed the global generators, which some estimators use, and keep libraries quiet."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    noticed: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield noticed
+    except (ValueError, TypeError, LookupError) as error:
+        hint = "" if recipe.encoding else " preprocess.enabled=true adds the built-in encoding."
+        cause = str(error).strip().split("\n")[0].rstrip(".")
+        raise InputError(
+            f"{type(recipe.estimator).__name__} could not be fitted. "
+            f"{type(error).__name__}: {cause}.{hint}"
+        ) from error
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+    if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+        noticed.append("The model stopped before it converged. Raise model.params.max_iter.")

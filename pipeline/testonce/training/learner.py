@@ -1,0 +1,69 @@
+"""What training needs from a task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol
+
+import pandas as pd
+
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.outputs import P, Sample
+from testonce.core.section import Section
+from testonce.data.rows import Rows
+from testonce.metrics.metric import Metric
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.training.recipe import Ready, Recipe
+
+
+@dataclass(frozen=True)
+class Held:
+    """Rows that a model did not see, and its raw scores for them."""
+
+    rows: Rows
+    clusters: Ints
+    response: Floats
+
+
+@dataclass(frozen=True)
+class Finished(Generic[P]):
+    """A head fitted on held rows, and predictions for them that it does not flatter."""
+
+    head: Head
+    payload: P
+    calibration: str | None = None
+    decision: str | None = None
+    threshold: float | None = None
+    section: Callable[[Sample], Section] | None = field(default=None, repr=False)
+    """Measures what the head changed."""
+
+
+class Learner(Protocol[P]):
+    @property
+    def primary_metric(self) -> Metric[P]: ...
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        """The model, then its baselines. `given` is an estimator or function from Python."""
+
+    def strata(self, rows: Rows) -> Array | None: ...
+
+    def weights(self, rows: Rows) -> Floats | None:
+        """The weights under which these rows are measured."""
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        """The target as an estimator that is fitted on `train` takes it. -1 for an unseen class."""
+
+    def fit_weights(self, train: Rows) -> Floats | None: ...
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        """What turns a Pipeline that was fitted on `train` into a model."""
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[P]:
+        """Fit the head, by the methods of `like` if that is given."""
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        """The primary metric alone, as quickly as it can honestly be had."""
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> P: ...
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        """Predictions and truth as vectors whose squared distance is a loss."""

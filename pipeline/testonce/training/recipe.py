@@ -1,0 +1,140 @@
+"""What to fit: an unfitted estimator with the steps before it and the space to search."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from testonce.config.model import ModelSettings, PreprocessSettings, Range
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.plugins import instantiate
+from testonce.runtime.steps import as_texts
+from testonce.runtime.system import Head, Model
+from testonce.training.encoding import Encoding
+
+Params = Mapping[str, Any]
+Steps = Sequence[tuple[str, Any]]
+
+HISTOGRAM_BOOSTING = (HistGradientBoostingClassifier, HistGradientBoostingRegressor)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The pipeline runs `before`, `encoding`, `after`, then the estimator."""
+
+    description: str
+    estimator: Any
+    features: list[str]
+    before: Steps = ()
+    encoding: Encoding | None = None
+    after: Steps = ()
+    search: Mapping[str, Range | list[Any]] = field(default_factory=dict)
+    weighted: bool = True
+    """Whether row and class weights reach the fit."""
+
+    def configured(self, params: Params, seed: int) -> tuple[Steps, Any]:
+        """Fresh copies of the steps after the encoding, and of the final estimator."""
+        estimator = seeded(clone(self.estimator).set_params(**params), seed)
+        *own, (_, final) = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
+        after = [(name, seeded(clone(step), seed)) for name, step in self.after]
+        return [*after, *((n, s) for n, s in own if s not in (None, "passthrough"))], final
+
+    def defaults(self) -> Params:
+        """The searched parameters, as the estimator has them before any search."""
+        own = self.estimator.get_params()
+        return {name: own[name] for name in self.search}
+
+
+@dataclass(frozen=True, eq=False)
+class Ready:
+    """A model that needs no fitting."""
+
+    description: str
+    model: Model
+    head: Head | None = None
+    """Where it needs no calibration or threshold either."""
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """Set every `random_state`, nested ones too."""
+    names = [name for name in estimator.get_params() if name.split("__")[-1] == "random_state"]
+    return estimator.set_params(**dict.fromkeys(names, seed)) if names else estimator
+
+
+def build_recipe(
+    model: ModelSettings,
+    preprocess: PreprocessSettings,
+    features: list[str],
+    *,
+    description: str,
+    selection_score: Any,
+    estimator: Any = None,
+) -> Recipe:
+    """`estimator` is one given in Python, in place of `model._target_`."""
+    estimator = _estimator(model, estimator)
+    _require_parameters(estimator, model.search, "model.search")
+    before = [
+        (f"step_{i}", _transformer(spec, f"preprocess.steps[{i}]"))
+        for i, spec in enumerate(preprocess.steps)
+    ]
+    is_pipeline = isinstance(estimator, Pipeline)
+    encoding = None
+    if not is_pipeline if preprocess.enabled is None else preprocess.enabled:
+        compact = isinstance(estimator, HISTOGRAM_BOOSTING)
+        encoding = Encoding(
+            "compact" if compact else "scaled", preprocess.word_ngrams, preprocess.char_ngrams
+        )
+    elif is_pipeline and isinstance(estimator[0], CountVectorizer | HashingVectorizer):
+        before.append(("texts", FunctionTransformer(as_texts)))
+    after = []
+    if isinstance(preprocess.select, int):
+        after.append(("select", SelectKBest(selection_score, k=preprocess.select)))
+    elif preprocess.select is not None:
+        after.append(("select", _transformer(preprocess.select, "preprocess.select")))
+    return Recipe(description, estimator, features, before, encoding, after, model.search)
+
+
+def _estimator(model: ModelSettings, given: Any) -> Any:
+    params = dict(model.params)
+    if given is None and model.kind == "custom":
+        nested = {name: params.pop(name) for name in list(params) if "__" in name}
+        given, params = instantiate({"_target_": model.target, **params}, "model"), nested
+    elif given is None:
+        given = instantiate({"_target_": model.target}, "model")
+    _require_methods(given, "model", "fit", "predict")
+    _require_parameters(given, params, "model.params")
+    try:
+        return clone(given).set_params(**params)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"model: scikit-learn cannot clone it. {error}") from error
+
+
+def _transformer(spec: Mapping[str, Any], key: str) -> Any:
+    step = instantiate(spec, key)
+    _require_methods(step, key, "fit", "transform")
+    return step
+
+
+def _require_methods(step: Any, key: str, *methods: str) -> None:
+    for method in (*methods, "get_params"):
+        if not hasattr(step, method):
+            raise InputError(
+                f"{key}: {type(step).__name__} has no {method}(). It must follow scikit-learn's "
+                "interface; inherit from sklearn.base.BaseEstimator."
+            )
+
+
+def _require_parameters(estimator: Any, names: Params, key: str) -> None:
+    known = estimator.get_params()
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{key}.{name}: {type(estimator).__name__} has no such parameter. "
+                f"{did_you_mean(name, known)}"
+            )

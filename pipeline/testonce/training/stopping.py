@@ -1,0 +1,51 @@
+"""Keeping a model's own early stopping within the rules of the split.
+
+Left alone, scikit-learn's models stop on a random share of rows, blind to groups and time.
+"""
+
+from typing import Any
+
+from sklearn.utils.validation import has_fit_parameter
+
+_PATIENCE = ("early_stopping_rounds", "early_stopping_round")  # XGBoost and LightGBM
+_AUTO_FROM_ROWS = 10_000
+
+
+def takes_stopping_rows(estimator: Any, rows: int) -> bool:
+    """Whether it stops early, and can be told on which rows."""
+    params = estimator.get_params(deep=False)
+    if has_fit_parameter(estimator, "X_val"):
+        stops = params.get("early_stopping")
+        return stops is True or (stops == "auto" and rows > _AUTO_FROM_ROWS)
+    return has_fit_parameter(estimator, "eval_set") and any(map(params.get, _PATIENCE))
+
+
+def stop_on(estimator: Any, inputs: Any, target: Any) -> dict[str, Any]:
+    """The arguments that make its `fit` stop on these rows."""
+    if has_fit_parameter(estimator, "X_val"):
+        estimator.set_params(early_stopping=True)
+        return {"X_val": inputs, "y_val": target}
+    if has_fit_parameter(estimator, "eval_X"):
+        return {"eval_X": inputs, "eval_y": target}
+    quiet = {"verbose": False} if has_fit_parameter(estimator, "verbose") else {}
+    return {"eval_set": [(inputs, target)], **quiet}
+
+
+def switch_off_stopping(estimator: Any, rows: int) -> bool:
+    """Switch off all early stopping, in nested estimators too. True if there was any."""
+    params = estimator.get_params()
+    changes: dict[str, Any] = {}
+    for name, value in params.items():
+        own = name.split("__")[-1]
+        sibling = name.removesuffix(own)
+        if own == "early_stopping":
+            if value is True or (value == "auto" and rows > _AUTO_FROM_ROWS):
+                changes[name] = False
+        elif own in _PATIENCE and value:
+            changes[name] = None
+        elif own == "n_iter_no_change" and value and f"{sibling}early_stopping" not in params:
+            if f"{sibling}validation_fraction" in params:
+                changes[name] = None
+    if changes:
+        estimator.set_params(**changes)
+    return bool(changes)

@@ -1,0 +1,157 @@
+"""Fitting recipes on folds of the development rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Generic
+
+import numpy as np
+
+from testonce.config.split import SplitSettings
+from testonce.core.arrays import Ints
+from testonce.core.errors import InputError
+from testonce.core.outputs import P
+from testonce.data.rows import Rows
+from testonce.splitting.folds import carve, make_folds
+from testonce.splitting.split import Fold, SplitKind
+from testonce.training.fitting import Fit, Inputs, encode, fit
+from testonce.training.learner import Held, Learner
+from testonce.training.recipe import Params, Ready, Recipe
+from testonce.training.stopping import takes_stopping_rows
+from testonce.training.workers import Workers
+
+_STOPPING_SHARE = 0.1
+_MOST_CACHED_ROWS = 3_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """One candidate on one fold."""
+
+    fold: Fold
+    params: Params
+    seed: int
+    resampled: bool = False
+
+
+@dataclass(frozen=True)
+class Trainer(Generic[P]):
+    """Holds development rows only."""
+
+    rows: Rows
+    clusters: Ints
+    kind: SplitKind
+    split: SplitSettings
+    learner: Learner[P]
+    workers: Workers
+    _encoded: dict[object, Inputs] = field(default_factory=dict, repr=False)
+
+    def within(self, positions: Ints) -> "Trainer[P]":
+        rows, clusters = self.rows.take(positions), self.clusters[positions]
+        return replace(self, rows=rows, clusters=clusters, _encoded={})
+
+    def blind(self) -> "Trainer[P]":
+        """One that knows nothing of groups, time or duplicates."""
+        rows = replace(self.rows, times=None, roles=replace(self.rows.roles, group=None, time=None))
+        return replace(
+            self,
+            rows=rows,
+            clusters=np.arange(len(rows)),
+            kind="stratified",
+            split=SplitSettings(),
+            _encoded={},
+        )
+
+    def folds(self, count: int | None, repeats: int = 1) -> list[Fold]:
+        strata = self.learner.strata(self.rows)
+        return make_folds(
+            self.rows, self.clusters, strata, self.kind, self.split, folds=count, repeats=repeats
+        )
+
+    def fit(self, recipe: Recipe | Ready, jobs: Sequence[Job]) -> list[Fit]:
+        fits = []
+        for result in self.try_fit(recipe, jobs):
+            if isinstance(result, InputError):
+                raise result
+            fits.append(result)
+        return fits
+
+    def try_fit(self, recipe: Recipe | Ready, jobs: Sequence[Job]) -> list[Fit | InputError]:
+        """A fit that fails gives its error, and does not stop the others."""
+        if isinstance(recipe, Ready):
+            frames = (self.rows.frame.iloc[job.fold.held] for job in jobs)
+            return [
+                Fit(recipe.model, recipe.model.respond(f) if len(f) else np.empty(0))
+                for f in frames
+            ]
+        if sum(len(inputs.target) for inputs in self._encoded.values()) > _MOST_CACHED_ROWS:
+            self._encoded.clear()
+        keys = [self._encoding_key(recipe, job) for job in jobs]
+        new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._encoded}
+        encoded = self.workers.run(
+            [partial(encode, recipe, self._inputs(recipe, job), job.seed) for job in new.values()]
+        )
+        self._encoded.update(zip(new, encoded, strict=True))
+        return self.workers.run(
+            [
+                partial(_fit_or_fail, recipe, job, self._encoded[key])
+                for key, job in zip(keys, jobs, strict=True)
+            ]
+        )
+
+    def held(self, folds: Sequence[Fold], fits: Sequence[Fit]) -> Held:
+        positions = np.concatenate([fold.held for fold in folds])
+        response = np.concatenate([fit.response for fit in fits])
+        return Held(self.rows.take(positions), self.clusters[positions], response)
+
+    def _encoding_key(self, recipe: Recipe, job: Job) -> object:
+        """Candidates and seeds share a fold's encoding, unless they can change it."""
+        seed = job.seed if recipe.before or job.resampled else None
+        rows = (job.fold.fit.tobytes(), job.fold.held.tobytes())
+        return recipe, rows, seed, job.resampled, self._stops_early(recipe, job)
+
+    def _stops_early(self, recipe: Recipe, job: Job) -> bool:
+        return takes_stopping_rows(recipe.configured(job.params, job.seed)[1], len(job.fold.fit))
+
+    def _inputs(self, recipe: Recipe, job: Job) -> Inputs:
+        positions, stopping = job.fold.fit, None
+        if stops_early := self._stops_early(recipe, job):
+            rows = self.rows.take(positions)
+            strata, clusters = self.learner.strata(rows), self.clusters[positions]
+            if inner := carve(rows, clusters, strata, self.kind, self.split, _STOPPING_SHARE):
+                positions, stopping = positions[inner.fit], rows.take(inner.held)
+        if job.resampled:
+            positions = _resample(positions, self.clusters[positions], job.seed)
+        train = self.rows.take(positions)
+        stopping_target = None
+        if stopping is not None:
+            known = np.flatnonzero(self.learner.fit_target(stopping, train) >= 0)
+            stopping = stopping.take(known)
+            stopping_target = self.learner.fit_target(stopping, train)
+        held = self.rows.frame.iloc[job.fold.held]
+        unordered = self.rows.times is None and self.rows.roles.group is None
+        return Inputs(
+            train=train.frame[recipe.features],
+            target=self.learner.fit_target(train, train),
+            weights=self.learner.fit_weights(train) if recipe.weighted else None,
+            held=held[recipe.features] if len(held) else None,
+            stopping=None if stopping is None else stopping.frame[recipe.features],
+            stopping_target=stopping_target,
+            may_stop_blindly=unordered and not stops_early,
+            texts=self.rows.roles.named("text"),
+            wrap=self.learner.wrapper(train, recipe.features),
+        )
+
+
+def _fit_or_fail(recipe: Recipe, job: Job, inputs: Inputs) -> Fit | InputError:
+    try:
+        return fit(recipe, job.params, inputs, job.seed)
+    except InputError as error:
+        return error
+
+
+def _resample(positions: Ints, clusters: Ints, seed: int) -> Ints:
+    """Draw whole clusters with replacement."""
+    names, codes = np.unique(clusters, return_inverse=True)
+    draws = np.random.default_rng(seed).integers(len(names), size=len(names))
+    return np.repeat(positions, np.bincount(draws, minlength=len(names))[codes])

@@ -1,0 +1,199 @@
+"""The search for hyperparameters, on validation rows only."""
+
+import itertools
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from testonce.config.model import Range, TuneSettings
+from testonce.core.errors import InputError
+from testonce.core.outputs import P
+from testonce.core.section import Line, LineChart, Section, Table
+from testonce.splitting.split import Fold
+from testonce.training.fitting import Fit
+from testonce.training.recipe import Params, Ready, Recipe
+from testonce.training.trainer import Job, Trainer
+
+Space = Mapping[str, Range | list[Any]]
+
+# Candidates are proposed a fixed number at a time, so the core count cannot change the search.
+_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    params: Params
+    score: float | None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    trials: list[Trial]
+    best: Trial
+    sampler: str = "none"
+
+
+def trial_count(recipe: Recipe | Ready, settings: TuneSettings) -> int:
+    if isinstance(recipe, Ready) or not recipe.search:
+        return 0
+    return min(settings.trials, _grid_size(recipe.search) or settings.trials)
+
+
+def tune(
+    trainer: Trainer[P],
+    recipe: Recipe | Ready,
+    folds: Sequence[Fold],
+    settings: TuneSettings,
+    seed: int,
+) -> Search:
+    count = trial_count(recipe, settings)
+    if isinstance(recipe, Ready) or not count:
+        return Search([], Trial({}, None))
+    higher = trainer.learner.primary_metric.higher_is_better
+    proposer = _Proposer(recipe, settings, count, seed, maximise=bool(higher))
+    deadline = time.monotonic() + (settings.timeout or math.inf)
+    trials: list[Trial] = []
+    while len(trials) < count and (not trials or time.monotonic() < deadline):
+        size = 1 if settings.timeout else min(_BATCH, count - len(trials))
+        candidates = [proposer.ask() for _ in range(size)]
+        jobs = [Job(fold, params, seed) for params in candidates for fold in folds]
+        results = iter(trainer.try_fit(recipe, jobs))
+        for params in candidates:
+            trials.append(_rate(trainer, params, folds, [next(results) for _ in folds]))
+            proposer.tell(trials[-1].score)
+    scored = [trial for trial in trials if trial.score is not None]
+    if not scored:
+        raise InputError(f"No candidate could be scored. {trials[0].failure}")
+    best = (max if higher else min)(scored, key=lambda trial: trial.score or 0.0)
+    return Search(trials, best, proposer.sampler)
+
+
+def tuning_section(search: Search, title: str, higher_is_better: bool) -> Section:
+    if not search.trials:
+        return Section(title="Tuning", status="off", text=["The given hyperparameters were kept."])
+    names = list(search.best.params)
+    scored = [(n, t.score) for n, t in enumerate(search.trials, 1) if t.score is not None]
+    numbers, scores = [float(n) for n, _ in scored], [score for _, score in scored]
+    best = list(itertools.accumulate(scores, max if higher_is_better else min))
+    failed = len(search.trials) - len(scored)
+    return Section(
+        title="Tuning",
+        text=[
+            f"Candidate {search.trials.index(search.best) + 1} of {len(search.trials)} won a "
+            f"{search.sampler} search by {title} on validation rows."
+            + (f" {failed} could not be scored." if failed else "")
+        ],
+        charts=[
+            LineChart(
+                name="history",
+                title="Search history",
+                x_label="Candidate",
+                y_label=title,
+                lines=[
+                    Line(label="candidate", x=numbers, y=scores, style="points"),
+                    Line(label="best so far", x=numbers, y=best),
+                ],
+            )
+        ],
+        tables=[
+            Table(
+                name="trials",
+                title="Candidates",
+                columns=["Candidate", title, *names, *(["Failure"] if failed else [])],
+                rows=[
+                    [number, trial.score, *(plain(trial.params[name]) for name in names)]
+                    + ([trial.failure or ""] if failed else [])
+                    for number, trial in enumerate(search.trials, 1)
+                ],
+            )
+        ],
+    )
+
+
+def plain(value: Any) -> bool | int | float | str | None:
+    """A parameter's value as JSON can hold it."""
+    finite = isinstance(value, int | float) and math.isfinite(value)
+    return value if finite or value is None or isinstance(value, str) else repr(value)
+
+
+def _rate(
+    trainer: Trainer[P], params: Params, folds: Sequence[Fold], results: list[Fit | InputError]
+) -> Trial:
+    fits = [result for result in results if isinstance(result, Fit)]
+    if len(fits) < len(results):
+        return Trial(params, None, next(str(r) for r in results if isinstance(r, InputError)))
+    score = trainer.learner.rate(fits[0].model, trainer.held(folds, fits))
+    undefined = "The primary metric is undefined on the validation rows; choose another."
+    return Trial(params, score, undefined if score is None else None)
+
+
+def _grid_size(space: Space) -> int | None:
+    lists = [values for values in space.values() if isinstance(values, list)]
+    return math.prod(map(len, lists)) if len(lists) == len(space) else None
+
+
+class _Proposer:
+    """Optuna's ask and tell. Lists are searched by position, so they may hold any value."""
+
+    def __init__(
+        self, recipe: Recipe, settings: TuneSettings, count: int, seed: int, *, maximise: bool
+    ) -> None:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._space = recipe.search
+        self._asked: list[Any] = []
+        size = _grid_size(self._space)
+        if settings.sampler == "grid" and size != count:
+            raise InputError(
+                "tune.sampler=grid needs a list of values for each entry of model.search"
+                + (f", and tune.trials={size} to try them all." if size else ".")
+            )
+        self.sampler = "grid" if size == count else settings.sampler.replace("tpe", "TPE")
+        sampler = (
+            optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(_BATCH, count // 4))
+            if self.sampler == "TPE"
+            else optuna.samplers.RandomSampler(seed=seed)
+        )
+        direction = "maximize" if maximise else "minimize"
+        self._study = optuna.create_study(direction=direction, sampler=sampler)
+        if self.sampler == "grid":
+            spans = [range(len(v)) for v in self._space.values() if isinstance(v, list)]
+            for point in itertools.product(*spans):
+                self._study.enqueue_trial(dict(zip(self._space, point, strict=True)))
+        else:
+            self._study.enqueue_trial(self._starting_point(recipe.defaults()))
+
+    def ask(self) -> Params:
+        trial = self._study.ask()
+        self._asked.append(trial)
+        params: dict[str, Any] = {}
+        for name, span in self._space.items():
+            if isinstance(span, list):
+                params[name] = span[trial.suggest_categorical(name, range(len(span)))]
+            elif isinstance(span.low, int) and isinstance(span.high, int):
+                params[name] = trial.suggest_int(name, span.low, span.high, log=span.log)
+            else:
+                value = trial.suggest_float(name, span.low, span.high, log=span.log)
+                params[name] = float(f"{value:.4g}")
+        return params
+
+    def tell(self, score: float | None) -> None:
+        from optuna.trial import TrialState
+
+        state = TrialState.FAIL if score is None else TrialState.COMPLETE
+        self._study.tell(self._asked.pop(0), score, state)
+
+    def _starting_point(self, defaults: Params) -> dict[str, Any]:
+        point = {}
+        for name, span in self._space.items():
+            value = defaults[name]
+            if isinstance(span, list):
+                if value in span:
+                    point[name] = span.index(value)
+            elif isinstance(value, int | float) and span.low <= value <= span.high:
+                point[name] = value
+        return point
