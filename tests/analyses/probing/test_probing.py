@@ -1,5 +1,6 @@
 """What holds for every analysis that probes the model, and the parts that they share."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from testonce.analyses.explanations import explanations
 from testonce.analyses.probing.means import mean_of, share_of
-from testonce.analyses.probing.wording import shown_change
+from testonce.analyses.probing.wording import shown, shown_change
 from testonce.analyses.probing.words import distinct_words, replace_words
 from testonce.analyses.robustness import robustness
 from testonce.core.section import Section
@@ -88,7 +89,7 @@ def test_predictions_alone_are_not_applicable(analysis):
 
 @each_analysis
 def test_the_order_of_the_file_is_irrelevant(analysis):
-    def shown(context):
+    def visible(context):
         section = analysis(configured(context, **FEW_ROWS))
         return section.text, [table for table in section.tables if not table.quotes_rows]
 
@@ -96,7 +97,7 @@ def test_the_order_of_the_file_is_irrelevant(analysis):
     train = context.probe.train.take(np.random.default_rng(1).permutation(340))
     moved = replace(context.rows, frame=context.rows.frame.set_axis(np.arange(60)[::-1] + 1000))
     other = replace(context, rows=moved, probe=replace(context.probe, train=train))
-    assert shown(other) == shown(context)
+    assert visible(other) == visible(context)
 
 
 def test_a_wide_table_is_screened_down_to_the_features_that_matter():
@@ -144,6 +145,17 @@ def test_a_change_late_in_a_long_text_is_visible():
     before, after = shown_change(pd.Series({"t": start + "old"}), pd.Series({"t": start + "new"}))
     assert before.endswith("word old")
     assert after.endswith("word new")
+
+
+@pytest.mark.parametrize(
+    "private", ["ann.lee@example.org", "+44 7700 900123", "4111 1111 1111 1111"]
+)
+def test_a_text_is_never_cut_inside_what_must_be_masked(private):
+    for padding in range(60):
+        before = f"{'so ' * 40}{'x' * padding} {private} {'y' * padding} old {'and ' * 60}"
+        texts = pd.Series({"t": before}), pd.Series({"t": before.replace("old", "new")})
+        for text in (shown(before), *shown_change(*texts)):
+            assert not re.search(r"[@\d]|ann|org", text.replace(private, ""))
 
 
 @given(st.integers(0, 1000))

@@ -245,8 +245,7 @@ def _examples(outcomes: Sequence[Outcome]) -> list[Table]:
             trial.label,
             position if position >= 0 else None,
             *shown_change(before.iloc[0][columns], after.iloc[0][columns]),
-            decision_names(outcome.before)[row],
-            decision_names(outcome.after)[row],
+            f"{decision_names(outcome.before)[row]} → {decision_names(outcome.after)[row]}",
         ]
     if not examples:
         return []
@@ -254,7 +253,7 @@ def _examples(outcomes: Sequence[Outcome]) -> list[Table]:
         Table(
             name="perturbation_examples",
             title="Decisions that a perturbation overturned",
-            columns=["Perturbation", "Row", "Before", "After", "Decision", "Became"],
+            columns=["Perturbation", "Row", "Before", "After", "Decision"],
             rows=list(examples.values())[-_MOST_EXAMPLES:],
             quotes_rows=True,
         )

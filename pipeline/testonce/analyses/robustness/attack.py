@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from testonce.analyses.phrases import percent
 from testonce.analyses.probing.answers import Answers, correct, decision_names
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.means import share_of
@@ -56,9 +55,9 @@ def attack(subject: Subject[Answers], rows: int | None) -> Section:
     frame, answers = frame.iloc[right], answers.take(right)
     found = search(subject, frame, answers, _candidates(subject, frame))
     attacked = _Attacked(frame, answers, sample.units[right], found)
-    overturned = sum(end.flipped for end in found) / len(found)
+    overturned = sum(end.flipped for end in found)
     text = (
-        f"A search for the worst case overturns {percent(overturned)} of {len(found)} correct "
+        f"A search for the worst case overturns {overturned} of {len(found)} correct "
         f"decisions within {MOST_EDITS} edits, each {' or '.join(allowed)}. It is greedy and "
         "bounded, so a determined attacker would overturn more."
     )

@@ -17,6 +17,7 @@ _BESIDE = {
     for row in _KEYBOARD
     for place, key in enumerate(row)
 }
+_WORD_END = re.compile(r"(?<=[^\W\d])(?=\s|$)")
 _SPELT = re.compile(r"\D{3,}")
 # A mark inside a word or number (don't, 3.50) carries meaning, so it stays.
 _OUTER_MARK = re.compile(r"(?<!\w)[^\w\s]|[^\w\s](?!\w)")
@@ -57,9 +58,8 @@ def without_punctuation(text: str, rng: Generator) -> str:
 
 def stray_punctuation(share: float) -> TextChange:
     marks = (",", ".", "...", "!", ";")
-    return lambda text, rng: WORD.sub(
-        lambda word: word[0] + (marks[rng.integers(len(marks))] if rng.random() < share else ""),
-        text,
+    return lambda text, rng: _WORD_END.sub(
+        lambda _: marks[rng.integers(len(marks))] if rng.random() < share else "", text
     )
 
 
