@@ -12,10 +12,12 @@ from testonce.analyses.probing.asking import Subject, without_model
 from testonce.analyses.probing.outside import Outside, read_outside, typed
 from testonce.analyses.probing.wording import joined
 from testonce.analyses.rates import as_binary, binary_metrics
+from testonce.config.reading import ReadSettings
 from testonce.core.arrays import Floats
 from testonce.core.estimate import Estimate
 from testonce.core.outputs import Sample
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.data.table import Table as DataTable
 from testonce.stats.estimates import estimate
 
 _TITLE = "Other domains"
@@ -70,15 +72,20 @@ def shift(context: Context[Answers]) -> Section:
     )
 
 
-def _read(subject: Subject[Answers], name: str, path: str) -> tuple[Outside, str | None]:
-    """The rows to measure, and what there is to say of the others."""
-    key, reading = f"analyses.shift.sets.{name}", subject.context.reading
+def read_set(name: str, path: str, reading: ReadSettings) -> tuple[DataTable, str]:
+    """The set, read as the main table is, and the key that names it."""
+    key = f"analyses.shift.sets.{name}"
     # A checksum, a query and a loader that takes no path all belong to the main table alone.
     loader = None if reading.path is None else reading.loader
     reading = reading.model_copy(
         update={"path": path, "checksum": [], "sql": None, "loader": loader}
     )
-    rows = typed(subject, read_outside(reading, key), key)
+    return read_outside(reading, key), key
+
+
+def _read(subject: Subject[Answers], name: str, path: str) -> tuple[Outside, str | None]:
+    """The rows to measure, and what there is to say of the others."""
+    rows = typed(subject, *read_set(name, path, subject.context.reading))
     order = np.argsort(rows.keys, kind="stable")
     allowed = order[~rows.sealed[order]]
     kept = rows.take(allowed[: subject.context.settings.shift.rows])

@@ -105,7 +105,7 @@ def test_only_rows_that_changed_are_counted_and_the_input_is_safe(table, own):
     ("target", "message"),
     [
         ("absent", "cannot import"),
-        ("scale", "failed with TypeError"),
+        ("scale", "missing a required argument: 'column'"),
         ("reversed_rows", "same rows and columns"),
         ("wordy", "keep each column's type"),
     ],

@@ -13,6 +13,8 @@ from testonce.analyses.probing.asking import Subject, without_model
 from testonce.analyses.probing.wording import joined
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.section import Highlight, Section, Table
+from testonce.data.roles import describe_roles
+from testonce.data.rows import Roles
 
 _TITLE = "Explanations"
 _NOT_CAUSAL = (
@@ -26,7 +28,7 @@ def explanations(context: Context[Answers]) -> Section:
     if context.probe is None:
         return without_model(_TITLE)
     subject = Subject(context, context.probe)
-    fixed = _fixed(subject)
+    fixed = fixed_features(context.settings.explanations.fixed, subject.roles)
     importance = permutation_importance(subject)
     vocabulary = Vocabulary(subject)
     words = [word_reliance(subject, vocabulary)] if subject.roles.named("text") else []
@@ -59,12 +61,13 @@ def explanations(context: Context[Answers]) -> Section:
     )
 
 
-def _fixed(subject: Subject[Answers]) -> list[str]:
-    features, fixed = subject.roles.named(), subject.context.settings.explanations.fixed
+def fixed_features(fixed: Sequence[str] | None, roles: Roles) -> list[str]:
+    features = roles.named()
     if fixed is None:
-        return [name for name in subject.roles.subgroups if name in features]
+        return [name for name in roles.subgroups if name in features]
+    columns = {*describe_roles(roles), *roles.subgroups}
     for name in fixed:
-        if name not in subject.context.rows.frame.columns:
+        if name not in columns:
             raise InputError(
                 f"analyses.explanations.fixed: there is no column {name!r}. "
                 f"{did_you_mean(name, features)}"

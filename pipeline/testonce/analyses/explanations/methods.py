@@ -4,8 +4,10 @@ A method first plans which deletions it wants and is then given their results, s
 and all rows share one call to the model.
 """
 
+import importlib
 import warnings
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -102,21 +104,26 @@ def kernel_shap(parts: int, rng: Generator) -> Plan:
     return Plan(masks, solve)
 
 
+def import_shap() -> ModuleType:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return importlib.import_module("shap")
+    except ImportError as error:
+        raise InputError(
+            'analyses.explanations.shap needs the shap package: pip install ".[shap]" in a clone.'
+        ) from error
+
+
 def _run_kernel(model: Callable[[Floats], Floats], parts: int, seed: int) -> Floats:
+    shap = import_shap()
     state = np.random.get_state()  # noqa: NPY002 (shap draws from the global generator)
     try:
         with warnings.catch_warnings(action="ignore"):
-            import shap
-
             np.random.seed(seed)  # noqa: NPY002
             explainer = shap.KernelExplainer(model, np.zeros((1, parts)))
             values = explainer.shap_values(
                 np.ones(parts), nsamples=4 * parts + 32, l1_reg=False, silent=True
             )
         return np.asarray(values, dtype=np.float64).reshape(parts)
-    except ImportError as error:
-        raise InputError(
-            'analyses.explanations.shap needs the shap package: pip install ".[shap]" in a clone.'
-        ) from error
     finally:
         np.random.set_state(state)  # noqa: NPY002

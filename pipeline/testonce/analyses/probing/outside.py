@@ -15,6 +15,7 @@ from testonce.core.outputs import Sample
 from testonce.data.hashing import hash_cells, hash_rows, mix
 from testonce.data.kinds import as_written, infer_column
 from testonce.data.readers import read_table
+from testonce.data.rows import Roles
 from testonce.data.table import Table, folded
 from testonce.runtime.columns import Column, convert, parse
 
@@ -58,9 +59,13 @@ def read_outside(settings: ReadSettings, key: str) -> Table:
         raise InputError(f"{key}: {error}") from error
 
 
+def features_of(table: Table, roles: Roles, key: str) -> dict[str, pd.Series]:
+    return {column.name: _converted(table, column, key) for column in roles.features}
+
+
 def typed(subject: Subject[Answers], table: Table, key: str) -> Outside:
     roles = subject.roles
-    cells = {column.name: _converted(table, column, key) for column in roles.features}
+    cells = features_of(table, roles, key)
     identities = _identities(subject, table, cells, key)
     labels = _optional(table, roles.target, key)
     groups = None if roles.group is None else _optional(table, roles.group, key)

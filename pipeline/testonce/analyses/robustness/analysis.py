@@ -17,6 +17,7 @@ from testonce.analyses.robustness.trial import Outcome, Refusal, Trial, run
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.data.rows import Roles
 from testonce.stats.paired import holm
 
 _TITLE = "Robustness"
@@ -34,7 +35,7 @@ def robustness(context: Context[Answers]) -> Section:
     if context.probe is None:
         return without_model(_TITLE)
     subject, settings = Subject(context, context.probe), context.settings.robustness
-    perturbations = _applicable(subject)
+    perturbations = applicable(settings.skip, subject.roles)
     variants = 1 + len(settings.custom) + sum(len(p.strengths) for p in perturbations)
     count = settings.rows or subject.affordable(_SECONDS, variants=variants, most=_MOST_ROWS)
     if count < FEWEST_ROWS:
@@ -88,15 +89,14 @@ def robustness(context: Context[Answers]) -> Section:
     )
 
 
-def _applicable(subject: Subject[Answers]) -> list[Perturbation]:
-    skip = subject.context.settings.robustness.skip
+def applicable(skip: Sequence[str], roles: Roles) -> list[Perturbation]:
     known = [*(perturbation.name for perturbation in BUILT_IN), attack.NAME]
     for name in skip:
         if name not in known:
             raise InputError(
                 f"analyses.robustness.skip: there is no test {name!r}. {did_you_mean(name, known)}"
             )
-    return [p for p in BUILT_IN if p.name not in skip and subject.roles.named(*p.kinds)]
+    return [p for p in BUILT_IN if p.name not in skip and roles.named(*p.kinds)]
 
 
 def _change(outcome: Outcome, comparison: Comparison) -> Estimate:

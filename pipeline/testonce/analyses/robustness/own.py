@@ -1,7 +1,9 @@
 """The user's own tests: perturbations written in Python, and a file of paraphrases."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,17 @@ from pydantic import JsonValue
 from testonce.analyses.phrases import counted
 from testonce.analyses.probing.answers import Answers
 from testonce.analyses.probing.asking import Subject, with_columns
-from testonce.analyses.probing.outside import read_outside, typed
+from testonce.analyses.probing.outside import features_of, read_outside, typed
 from testonce.analyses.robustness.trial import Trial
 from testonce.config.reading import ReadSettings
 from testonce.core.errors import InputError
 from testonce.core.outputs import Sample
 from testonce.data.hashing import mix
+from testonce.data.rows import Roles
+from testonce.data.table import Table
 from testonce.runtime.columns import convert
 
+_CUSTOM = "analyses.robustness.custom"
 _PAIRS = "analyses.robustness.pairs"
 _PARAPHRASE = "paraphrase"
 
@@ -29,27 +34,43 @@ def custom_trials(subject: Subject[Answers], frame: pd.DataFrame, sample: Sample
     ]
 
 
-def _perturbed(
-    subject: Subject[Answers], frame: pd.DataFrame, name: str, node: Mapping[str, JsonValue]
-) -> pd.DataFrame:
+def own_perturbation(name: str, node: Mapping[str, JsonValue]) -> Callable[..., object]:
+    """The user's function with its arguments, or an instance of their class."""
     from hydra.utils import get_object
 
-    key, arguments = f"analyses.robustness.custom.{name}", dict(node)
+    key, arguments = f"{_CUSTOM}.{name}", dict(node)
     target = str(arguments.pop("_target_"))
     arguments.pop("_partial_", None)  # implied
-    features, rng = frame[subject.roles.named()].reset_index(drop=True), np.random.default_rng(0)
     try:
         own = get_object(target)
     except Exception as error:
         raise InputError(f"{key}: cannot import {target}. Check its _target_.") from error
     try:
-        if isinstance(own, type):
-            changed = own(**arguments)(features.copy(), rng)
-        else:
-            changed = own(features.copy(), rng, **arguments)
+        built: Callable[..., object] = (
+            own(**arguments) if isinstance(own, type) else partial(own, **arguments)
+        )
+        inspect.signature(built).bind("features", "rng")
     except Exception as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise InputError(f"{key}: {target}(features, rng) failed with {cause}") from error
+        raise InputError(
+            f"{key}: {target} cannot be called as (features, rng) with these arguments: "
+            f"{_cause(error)}"
+        ) from error
+    return built
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _perturbed(
+    subject: Subject[Answers], frame: pd.DataFrame, name: str, node: Mapping[str, JsonValue]
+) -> pd.DataFrame:
+    key, target, own = f"{_CUSTOM}.{name}", node["_target_"], own_perturbation(name, node)
+    features, rng = frame[subject.roles.named()].reset_index(drop=True), np.random.default_rng(0)
+    try:
+        changed = own(features.copy(), rng)
+    except Exception as error:
+        raise InputError(f"{key}: {target}(features, rng) failed with {_cause(error)}") from error
     if not (
         isinstance(changed, pd.DataFrame)
         and changed.index.equals(features.index)
@@ -69,20 +90,26 @@ def _perturbed(
     return with_columns(frame, pd.DataFrame(cells))
 
 
-def paraphrase_trial(subject: Subject[Answers], most: int) -> tuple[list[Trial], list[str]]:
-    """The trial, if there are pairs to test, and sentences on what was left out of it."""
-    path = subject.context.settings.robustness.pairs
-    if path is None:
-        return [], []
-    texts = subject.roles.named("text")
+def read_pairs(path: str, roles: Roles) -> tuple[Table, Table]:
+    """The file as it is, and with each paraphrase in place of the text that it rewords."""
+    texts = roles.named("text")
     if not texts:
         raise InputError(f"{_PAIRS} rewords a text, but no feature is one. Set data.text.")
     table = read_outside(ReadSettings(path=path), _PAIRS)
     reworded = table.frame[table.find(_PARAPHRASE, _PAIRS)]
     swapped = replace(table, frame=table.frame.assign(**{table.find(texts[0], _PAIRS): reworded}))
-    before, after = typed(subject, table, _PAIRS), typed(subject, swapped, _PAIRS)
-    if (empty := np.flatnonzero(after.frame[texts[0]].isna())).size:
+    if (empty := np.flatnonzero(features_of(swapped, roles, _PAIRS)[texts[0]].isna())).size:
         raise InputError(f"{_PAIRS}: {table.where(empty[0])} has no paraphrase. Write one.")
+    return table, swapped
+
+
+def paraphrase_trial(subject: Subject[Answers], most: int) -> tuple[list[Trial], list[str]]:
+    """The trial, if there are pairs to test, and sentences on what was left out of it."""
+    path = subject.context.settings.robustness.pairs
+    if path is None:
+        return [], []
+    table, swapped = read_pairs(path, subject.roles)
+    before, after = typed(subject, table, _PAIRS), typed(subject, swapped, _PAIRS)
     labelled = bool(before.labelled.any() or before.foreign.any())
     if labelled and (unknown := np.flatnonzero(~before.labelled)).size:
         raise InputError(
