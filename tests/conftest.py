@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,26 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=program)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Creating a store takes seconds, so tests copy this one."""
+    from testonce.config.schema import TrackingSettings
+    from testonce.tracking.store import Store
+
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    Store.open(TrackingSettings(uri=str(path)))
+    return path
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, empty_store):
+    from tests.projects import Project
+
+    (tmp_path / "outputs").mkdir()
+    shutil.copy(empty_store, tmp_path / "outputs" / "mlflow.db")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return Project(tmp_path)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from testonce.cli.usage import COMMANDS, OVERVIEW
 from testonce.core.errors import InputError, TestonceError, did_you_mean
@@ -31,18 +32,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(name: str | None, words: list[str]) -> int:
-    from testonce.cli import commands
-
     if words == ["--version"]:
-        return commands.version()
+        from importlib.metadata import version
+
+        print(f"testonce {version('testonce')}")
+        return 0
     if words == ["--keys"]:
-        return commands.keys()
+        from testonce.config.keys import all_keys
+
+        print("\n".join(f"{key:<32} {field.description}" for key, field in all_keys()))
+        return 0
     if name is None and words[0].isalpha():
         raise InputError(f"There is no command {words[0]!r}. {did_you_mean(words[0], COMMANDS)}")
     # As `python -m testonce` does, so that `_target_` finds modules in the working directory.
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.insert(0, os.getcwd())  # noqa: PTH109
-    exit_code: int = getattr(commands, name or "run")(words)
+    exit_code: int = import_module(f"testonce.cli.commands.{name or 'run'}").main(words)
     return exit_code
 
 

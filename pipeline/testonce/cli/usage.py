@@ -3,23 +3,26 @@
 OVERVIEW = """\
 testonce: split without leaks, tune on validation, freeze, and test once.
 
-  testonce [run] [FILE.yaml] [key=value ...]      develop and freeze a model
-  testonce test RUN_ID [key=value ...]            test a frozen run, once
+  testonce [run] [FILE.yaml] [-m] [key=value ...] develop and freeze a model; -m sweeps
+  testonce test RUN_ID [key=value ...]            test a frozen run or a sweep's winner, once
   testonce score [FILE.yaml] [key=value ...]      measure predictions made elsewhere
   testonce compare RUN_ID RUN_ID ... [key=value]  paired comparison of logged runs
-  testonce status                                 datasets and their looks
+  testonce retrain [FILE.yaml] [key=value ...]    challenger against champion, for a scheduler
+  testonce monitor [FILE.yaml] [key=value ...]    new data against the champion
+  testonce status                                 datasets, their looks, and champions
   testonce ui [--port 5000]                       MLflow's UI on this store, on loopback
 
 Start with:
   testonce data.path=churn.csv data.target=Churn
 
 testonce COMMAND --help says more; testonce --keys lists every key.
-Exit codes: 0 done, 1 unexpected fault, 2 bad input, 3 blocked by a leakage check, 4 test set spent.
+Exit codes: 0 done, 1 unexpected fault, 2 bad input, 3 blocked by a leakage check,
+4 test set spent, 5 a gate failed or an alert fired.
 """
 
 COMMANDS = {
     "run": """\
-testonce [run] [FILE.yaml] [key=value ...]
+testonce [run] [FILE.yaml] [-m] [key=value ...]
 
 Split, check, fit, tune and freeze a model, and report on validation rows. The test set stays
 sealed unless stop_after=test.
@@ -27,6 +30,7 @@ sealed unless stop_after=test.
   testonce data.path=churn.csv data.target=Churn
   testonce data.path=visits.csv data.target=readmitted data.group=patient data.time=date
   testonce churn.yaml model=forest preset=quick
+  testonce churn.yaml -m model=linear,boosting,forest
 """,
     "test": """\
 testonce test RUN_ID [key=value ...]
@@ -52,6 +56,21 @@ testonce compare RUN_ID RUN_ID ... [key=value ...]
 Paired tests between runs on the same rows: on test rows if all were tested, else on validation.
 
   testonce compare 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f 0a1b2c3d4e5f60718293a4b5c6d7e8f9 metric=f1
+""",
+    "retrain": """\
+testonce retrain [FILE.yaml] [key=value ...]
+
+Fit a challenger on the data as it now stands, score it and the champion on the same fresh rows,
+and promote it if every gate passes.
+
+  testonce retrain churn.yaml registry.name=churn
+""",
+    "monitor": """\
+testonce monitor [FILE.yaml] [key=value ...]
+
+Check served predictions or new data against the champion, period by period. An alert exits 5.
+
+  testonce monitor registry.name=churn data.path=served.csv data.time=date
 """,
     "status": """\
 testonce status [tracking.uri=URI]

@@ -32,7 +32,7 @@ def compose(layers: Sequence[Layer]) -> Config:
         stated = merge(_without_replaced_model(stated, layer), _expand_switches(layer))
     choices = tuple(
         f"{group}={_option(group, stated[group]['kind'])}"
-        for group in ("split", "validation")
+        for group in ("split", "validation", "compute")
         if isinstance(stated.get(group), dict) and "kind" in stated[group]
     )
     if isinstance(stated.get("model"), dict):

@@ -39,6 +39,8 @@ class DataSettings(ReadSettings):
     """A column of train, validation and test: a split made elsewhere."""
     test_path: str | None = None
     """A file of test rows: a split made elsewhere."""
+    unlabelled: Names = []
+    """Labels that mean no label, such as `NA`. An empty cell always does."""
     merge_labels: bool = True
     """Whether labels that differ only in case, or as 1 and 1.0, are one class."""
     rare: Literal["keep", "merge", "drop"] = "keep"
@@ -48,6 +50,6 @@ class DataSettings(ReadSettings):
     prediction: Names = []
     """For `score`: the column of predictions, or one for each system."""
     score: Names = []
-    """For `score`: the positive class's score column, or a prefix for many classes; one a system."""
+    """For `score`: each system's column for the positive class, or its prefix for many classes."""
     seed: str | None = None
     """For `score`: the column that tells one system's seeds apart."""

@@ -16,7 +16,7 @@ from testonce.core.errors import InputError
 Layer = dict[str, Any]
 KeyPath = tuple[str, ...]
 
-GROUPS = ("model", "split", "validation")
+GROUPS = ("model", "split", "validation", "compute")
 """A plain value under one of these selects a file in `conf/`, and becomes the section's `kind`."""
 
 _PLAIN_VALUE_KEY = dict.fromkeys(GROUPS, "kind") | {"calibration": "method"}
@@ -68,7 +68,7 @@ def from_file(path: Path) -> Layer:
 
 
 def _hydra_defaults(entries: object, path: Path) -> Layer:
-    choices = {}
+    choices: Layer = {}
     for entry in entries if isinstance(entries, list) else [entries]:
         if isinstance(entry, dict):
             choices |= {key.split()[-1].lstrip("/"): value for key, value in entry.items()}
@@ -148,7 +148,8 @@ def _typed(path: KeyPath, text: str) -> Any:
     if not is_container:
         return text
     try:
-        return _from_node(path, yaml.compose(text, Loader=yaml.SafeLoader))
+        node = yaml.compose(text, Loader=yaml.SafeLoader)
+        return None if node is None else _from_node(path, node)
     except yaml.YAMLError as error:
         raise InputError(
             f"Cannot read {'.'.join(path)}={text}. Quote each name: \"['a b','c']\"."

@@ -6,8 +6,6 @@ from pydantic import Field, model_validator
 
 from testonce.config.base import Names, Settings
 
-Scalar = bool | int | float | str | None
-
 
 class Range(Settings):
     """A span to search. Whole-number bounds give whole numbers."""
@@ -53,7 +51,7 @@ class ModelSettings(Settings):
 
 class PreprocessSettings(Settings):
     enabled: bool | None = None
-    """Built-in imputing, scaling, encoding and TF-IDF. Default: on, except for your own Pipeline."""
+    """Built-in imputing, scaling, encoding and TF-IDF. Default: on, unless you give a Pipeline."""
     steps: list[dict[str, Any]] = []
     """Your own transformers, by `_target_`. They get a DataFrame, before the built-in steps."""
     select: int | dict[str, Any] | None = None

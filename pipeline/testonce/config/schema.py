@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 
 from testonce.config.analyses import AnalysesSettings
 from testonce.config.base import Settings
+from testonce.config.compute import ComputeSettings
 from testonce.config.data import DataSettings
 from testonce.config.decision import (
     CalibrationSettings,
@@ -22,8 +23,11 @@ from testonce.config.model import (
     PreprocessSettings,
     TuneSettings,
 )
+from testonce.config.monitoring import MonitorSettings
 from testonce.config.report import CardSettings, ReportSettings
+from testonce.config.retraining import GateSettings, RegistrySettings, RetrainSettings
 from testonce.config.split import SplitSettings, ValidationSettings
+from testonce.config.sweep import SweepSettings
 
 
 class LookSettings(Settings):
@@ -38,11 +42,6 @@ class TrackingSettings(Settings):
     """The MLflow store. Default: `MLFLOW_TRACKING_URI`, or else `outputs/mlflow.db`."""
     experiment: str = Field("testonce", min_length=1)
     """The MLflow experiment that holds the runs."""
-
-
-class ComputeSettings(Settings):
-    jobs: int | None = Field(None, ge=1)
-    """The most fits to run at once. Default: one a core."""
 
 
 def _counted(seeds: object) -> object:
@@ -86,6 +85,11 @@ class Config(Settings):
     report: ReportSettings = ReportSettings()
     card: CardSettings = CardSettings()
     test: LookSettings = LookSettings()
+    gates: GateSettings = GateSettings()
+    sweep: SweepSettings = SweepSettings()
+    registry: RegistrySettings = RegistrySettings()
+    retrain: RetrainSettings = RetrainSettings()
+    monitor: MonitorSettings = MonitorSettings()
     tracking: TrackingSettings = TrackingSettings()
     compute: ComputeSettings = ComputeSettings()
 

@@ -29,6 +29,12 @@ class SpentTestSetError(TestonceError):
     exit_code = 4
 
 
+class GateError(TestonceError):
+    """A gate failed, or an alert fired."""
+
+    exit_code = 5
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names, and count the rest."""
     quoted = [repr(str(name)) for name in names]

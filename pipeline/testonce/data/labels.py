@@ -15,6 +15,7 @@ from testonce.data.table import Table
 
 RARE = "(rare)"
 
+_LOOKS_MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"}
 _NEGATIVES = {
     "1": {"0", "-1"},
     "+1": {"0", "-1"},
@@ -44,7 +45,12 @@ def folded(label: str) -> str:
 def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
     """Read classes as written. Only the rows in `judge` decide spellings and rarity."""
     labels = as_written(table, name)
-    warnings = []
+    labels = labels.mask(labels.isin(settings.unlabelled))
+    warnings = [
+        f"{label!r} counts as a class. If it means no label, set data.unlabelled={label}."
+        for label in sorted(labels.dropna().unique())
+        if label in _LOOKS_MISSING
+    ]
     if settings.merge_labels and (respelt := _commonest_spellings(labels, judge)):
         labels = labels.replace(respelt)
         pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(respelt.items())[:5])
@@ -67,11 +73,11 @@ def require_classes(labels: Array, column: str) -> None:
             f"Column {column!r} has one class only, {listing(counts.index)}. Classification needs "
             "two: check data.target."
         )
-    numeric = pd.to_numeric(counts.index, errors="coerce").notna().all()
+    numeric = pd.to_numeric(counts.index.to_series(), errors="coerce").notna().all()
     if numeric and len(counts) > 20 and counts.median() < 5:
         raise InputError(
-            f"Column {column!r} has {len(counts):,} different numbers, so it is a quantity, not a "
-            "class. Cut it into classes, or measure predictions with testonce score task=regression."
+            f"Column {column!r} has {len(counts):,} different numbers, so it is a quantity. Cut it "
+            "into classes, or measure predictions of it with testonce score task=regression."
         )
 
 

@@ -125,8 +125,8 @@ def _pair_seeds(
     for seed, rows in by_seed.items():
         if not (np.array_equal(ids[rows], ids[base]) and np.array_equal(truth[rows], truth[base])):
             raise InputError(
-                f"Seed {seed} has other rows or labels than seed {first} ({len(rows):,} rows against "
-                f"{len(base):,}). List the same rows for each seed, in one order or with data.id."
+                f"Seed {seed} ({len(rows):,} rows) has other rows or labels than seed {first} "
+                f"({len(base):,}). List the same rows for each seed, in one order or with data.id."
             )
         seeds[seed] = np.zeros(len(numbers), dtype=np.intp)
         seeds[seed][base] = rows

@@ -15,7 +15,7 @@ from testonce.config.layers import Layer, from_arguments, from_file, from_python
 from testonce.core.errors import InputError
 from testonce.core.progress import Progress
 from testonce.operations.comparison import compare_runs
-from testonce.operations.testing import test_run
+from testonce.operations.testing import open_test_set
 from testonce.report.summary import summarise
 from testonce.stages.journal import Journal
 from testonce.stages.request import Request
@@ -95,7 +95,7 @@ def _result(journal: Journal, frame: pd.DataFrame | None) -> Result:
     def open_test(reopen: str | None) -> Result:
         # This process stored the system, so a pickle is its own.
         changes = {"tracking": {"uri": uri}, "test": {"reopen": reopen, "unpickle": True}}
-        return _result(test_run(run_id, changes, Progress(), frame), frame)
+        return _result(open_test_set(run_id, changes, Progress(), frame), frame)
 
     return Result(summarise(journal.record), journal.folder.resolve(), run_id, open_test)
 

@@ -139,8 +139,8 @@ def _aligned(
             order = np.arange(len(base))  # both are in the order of their hashes
         if (order >= 0).all():
             table = table.iloc[order]
-            folds = [_optional(each, "fold", np.intp) for each in (table, base)]
-            if _truth(table) == _truth(base) and np.array_equal(*map(np.asarray, folds)):
+            folds, base_folds = (_optional(each, "fold", np.intp) for each in (table, base))
+            if _truth(table) == _truth(base) and np.array_equal(folds, base_folds):
                 return table
     raise InputError(
         f"Runs {first.run_id} and {record.run_id} were measured on different {partition} rows "

@@ -29,7 +29,7 @@ _STILL_OPEN = (
 )
 
 
-def test_run(
+def open_test_set(
     run_id: str, changes: Layer, progress: Progress, frame: pd.DataFrame | None = None
 ) -> Journal:
     store = Store.open(compose([changes]).tracking, create=False)

@@ -24,7 +24,7 @@ class Match:
     """How a table's rows correspond to an earlier version's."""
 
     earlier: Array | None
-    """Each row's earlier partition code, SET_ASIDE if it had none. None if rows cannot be paired."""
+    """Each row's earlier partition code, or SET_ASIDE. None if the rows cannot be paired."""
     certain: bool
     """False where `data.name` may overrule it."""
     coincidence: float = 0.0
@@ -171,4 +171,5 @@ def _partitions(
 
 
 def _numbered(hashes: Hashes) -> Hashes:
-    return mix(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy(dtype=np.uint64))
+    occurrence = pd.Series(hashes).groupby(hashes).cumcount()
+    return mix(hashes, np.asarray(occurrence, dtype=np.uint64))

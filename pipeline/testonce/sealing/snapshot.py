@@ -71,7 +71,7 @@ class Snapshot:
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        np.savez(buffer, format=1, **self._arrays())
+        np.savez(buffer, allow_pickle=False, format=1, **self._arrays())
         return buffer.getvalue()
 
     def digest(self) -> str:

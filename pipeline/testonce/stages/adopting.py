@@ -76,8 +76,8 @@ def adopt(request: Request, prepared: Prepared) -> Candidate:
     warnings = []
     if len(made.systems) > 1:
         warnings.append(
-            f"{len(made.systems)} systems share one look. {made.systems[0].name!r} is the one under "
-            "test; choosing another by its test score would flatter it."
+            f"{len(made.systems)} systems share one look. {made.systems[0].name!r} is the one "
+            "under test; choosing another by its test score would flatter it."
         )
     return Candidate(
         systems, facts, validation, witness_scores(made), sections=sections, warnings=warnings

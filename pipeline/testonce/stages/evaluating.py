@@ -54,7 +54,7 @@ def evaluate(
     validation: Evidence | None = None,
     overlapping: Ints | None = None,
 ) -> Evidence:
-    """`validation` is given on test rows. `overlapping` rows have a copy in an earlier partition."""
+    """`validation` is given on test rows. `overlapping` rows have a copy in an earlier one."""
     outputs, primary = predicted.outputs, task.primary[0]
     evidence = measure(task, outputs, as_equals=as_equals)
     # Repeated k-fold lists each row once a repeat; analyses read the first.

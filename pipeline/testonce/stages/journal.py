@@ -141,7 +141,7 @@ def _owner(folder: Path) -> str | None:
 
 
 def make_room(folder: Path) -> None:
-    """Clear an earlier run's results, which MLflow still holds, and refuse to replace other files."""
+    """Clear an earlier run's results, which MLflow still holds. Replace no other file."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -20,7 +20,8 @@ def storable(config: Config, *, stated_only: bool = False) -> dict[str, Any]:
 
 
 def to_yaml(config: Config, folder: Path) -> str:
-    values = storable(config) | {"out": str(folder.resolve())}
+    values = storable(config)
+    values["out"] = str(folder.resolve())
     for key in ("path", "test_path"):
         if (path := values["data"][key]) and "://" not in path and config.data.loader is None:
             values["data"][key] = str(Path(path).expanduser().absolute())

@@ -1,6 +1,7 @@
 """Checking the split, and recording a candidate as frozen with its validation evidence."""
 
 import math
+from collections import Counter
 
 import pandas as pd
 
@@ -24,9 +25,9 @@ def check(request: Request, prepared: Prepared, journal: Journal) -> None:
     settings = request.config.leakage
     findings = run_checks(prepared.subject, settings)
     journal.update(checks=findings, test_set=prepared.seal_facts())
-    counts = pd.Series([finding.status for finding in findings.values()]).value_counts()
+    counts = Counter(finding.status for finding in findings.values())
     request.progress.stage(
-        "check", ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in counts.items())
+        "check", ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in counts.most_common())
     )
     if failed := {name: f for name, f in findings.items() if f.status == "failed"}:
         raise LeakageError(

@@ -101,7 +101,7 @@ class Task(ABC, Generic[P]):
 
     def learner(self, table: Table) -> Learner[P]:
         raise InputError(
-            f"task={self.config.task} has no models to fit. Measure predictions with testonce score."
+            f"task={self.config.task} has nothing to fit. Measure predictions with testonce score."
         )
 
     def decide(

@@ -73,7 +73,7 @@ def record_params(record: Record) -> dict[str, str]:
 
 
 def record_tags(record: Record) -> dict[str, str]:
-    tags = {"testonce.stage": record.stage, "testonce.command": record.command}
+    tags: dict[str, str] = {"testonce.stage": record.stage, "testonce.command": record.command}
     tags |= {f"testonce.{name}": value for name, value in record.data.fingerprints.items()}
     if record.system is not None:
         tags["testonce.system"] = record.system.fingerprint

@@ -35,7 +35,8 @@ def log_model(
     from mlflow.types.schema import AnyType
 
     # MLflow would refuse whole numbers in a column of doubles; the system checks its own types.
-    inputs = Schema([ColSpec(AnyType(), column.name) for column in columns])
+    any_type = AnyType()  # type: ignore[no-untyped-call]
+    inputs = Schema([ColSpec(any_type, column.name) for column in columns])
     client = run.store.client
     with tempfile.TemporaryDirectory() as scratch, _without_side_effects():
         bundle, model = Path(scratch, "system"), Path(scratch, "model")

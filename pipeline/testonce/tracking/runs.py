@@ -79,7 +79,7 @@ class Run:
 
     def log(self, record: Record, params: Mapping[str, str], seeds: Sequence[int]) -> None:
         """Log what is not there yet, so that a later stage only adds."""
-        metrics = {}
+        metrics: dict[str, float] = {}
         for partition, evidence in record.evidence.items():
             metrics |= keys.parent_metrics(partition, evidence, record.primary)
         tags = keys.record_tags(record) | {"mlflow.runName": record.name}

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
@@ -18,8 +19,7 @@ class FrozenSystem(PythonModel):
 
         self.system = load(next(folder.glob("system.*")))
 
-    # No annotations, since MLflow would validate the input against them.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         return self.system.predict(model_input)
 
 

@@ -81,7 +81,7 @@ class Diagnostics(Generic[P]):
             else:
                 verdict = "overfitting" if self._gap(point) > self._gap(best) else "underfitting"
             rows.append([plain(value), point.train, point.validation, verdict])
-            if type(value) in (int, float):
+            if isinstance(value, int | float) and not isinstance(value, bool):
                 numeric[float(value)] = point
         log_x = isinstance(span, Range) and span.log
         columns = [name, "Training rows", "Validation rows", "Verdict"]

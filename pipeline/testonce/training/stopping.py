@@ -41,11 +41,15 @@ def switch_off_stopping(estimator: Any, rows: int) -> bool:
         if own == "early_stopping":
             if value is True or (value == "auto" and rows > _AUTO_FROM_ROWS):
                 changes[name] = False
-        elif own in _PATIENCE and value:
+        elif (own in _PATIENCE and value) or (
+            own == "n_iter_no_change" and value and _is_its_only_switch(params, sibling)
+        ):
             changes[name] = None
-        elif own == "n_iter_no_change" and value and f"{sibling}early_stopping" not in params:
-            if f"{sibling}validation_fraction" in params:
-                changes[name] = None
     if changes:
         estimator.set_params(**changes)
     return bool(changes)
+
+
+def _is_its_only_switch(params: dict[str, Any], prefix: str) -> bool:
+    """As in GradientBoostingClassifier, which has no `early_stopping`."""
+    return f"{prefix}validation_fraction" in params and f"{prefix}early_stopping" not in params

@@ -91,7 +91,8 @@ def _on_roc_hull(cuts: Ints, tp: Floats, fp: Floats) -> Ints:
     if len(cuts) < 3:
         return cuts
     gained, flagged = np.diff(tp[cuts]), np.diff((tp + fp)[cuts])
-    return cuts[isotonic_regression(gained / flagged, weights=flagged, increasing=False).blocks]
+    corners: Ints = isotonic_regression(gained / flagged, weights=flagged, increasing=False).blocks
+    return cuts[corners]
 
 
 def _between(descending: Floats, cut: int) -> float:

@@ -89,14 +89,16 @@ class Trainer(Generic[P]):
         keys = [self._encoding_key(recipe, job) for job in jobs]
         new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._encoded}
         encoded = self.workers.run(
-            [partial(encode, recipe, self._inputs(recipe, job), job.seed) for job in new.values()]
+            [partial(encode, recipe, self._inputs(recipe, job), job.seed) for job in new.values()],
+            kind=(encode, recipe),
         )
         self._encoded.update(zip(new, encoded, strict=True))
         return self.workers.run(
             [
                 partial(_fit_or_fail, recipe, job, self._encoded[key])
                 for key, job in zip(keys, jobs, strict=True)
-            ]
+            ],
+            kind=(fit, recipe),
         )
 
     def held(self, folds: Sequence[Fold], fits: Sequence[Fit]) -> Held:

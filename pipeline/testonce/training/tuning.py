@@ -158,8 +158,9 @@ class _Proposer:
             if self.sampler == "TPE"
             else optuna.samplers.RandomSampler(seed=seed)
         )
-        direction = "maximize" if maximise else "minimize"
-        self._study = optuna.create_study(direction=direction, sampler=sampler)
+        self._study = optuna.create_study(
+            direction="maximize" if maximise else "minimize", sampler=sampler
+        )
         if self.sampler == "grid":
             spans = [range(len(v)) for v in self._space.values() if isinstance(v, list)]
             for point in itertools.product(*spans):
@@ -188,7 +189,7 @@ class _Proposer:
         self._study.tell(self._asked.pop(0), score, state)
 
     def _starting_point(self, defaults: Params) -> dict[str, Any]:
-        point = {}
+        point: dict[str, Any] = {}
         for name, span in self._space.items():
             value = defaults[name]
             if isinstance(span, list):

@@ -11,8 +11,8 @@ from testonce.core.progress import Progress
 
 T = TypeVar("T")
 
-_WORTH_PROCESSES = 4.0  # seconds of work; starting the workers takes about two
-_WORTH_SENDING = 0.03  # seconds a call
+_WORTH_PROCESSES = 5.0  # seconds of work; starting the workers takes two or three
+_WORTH_SENDING = 0.05  # seconds a call
 
 
 class Workers:
@@ -26,27 +26,28 @@ class Workers:
         self._progress, self._threaded = progress, threaded
         self._threads = ThreadpoolController()
         self._seconds = 0.0
+        self._latest: dict[object, float] = {}
 
-    def run(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+    def run(self, calls: Sequence[Callable[[], T]], kind: object) -> list[T]:
+        """Calls of one `kind` take about equally long, which tells whether processes pay."""
         results: list[T] = []
         with self._threads.limit(limits=self._jobs if self._threaded else 1):
-            for call in calls:
+            while (left := len(calls) - len(results)) and not self._worth_processes(kind, left):
                 start = time.perf_counter()
-                results.append(call())
-                took = time.perf_counter() - start
-                self._seconds += took
+                results.append(calls[-left]())
+                self._latest[kind] = time.perf_counter() - start
+                self._seconds += self._latest[kind]
                 self._progress.advance(len(results), len(calls))
-                if self._worth_processes(took, len(calls) - len(results)):
-                    break
-        if rest := calls[len(results) :]:
+        if left:
             with parallel_config("loky", inner_max_num_threads=1):
                 pool = Parallel(self._jobs, return_as="generator", max_nbytes=None)
-                for result in pool(delayed(call)() for call in rest):
+                for result in pool(delayed(call)() for call in calls[-left:]):
                     results.append(result)
                     self._progress.advance(len(results), len(calls))
         return results
 
-    def _worth_processes(self, each: float, left: int) -> bool:
+    def _worth_processes(self, kind: object, left: int) -> bool:
+        each = self._latest.get(kind, 0.0)
         if self._threaded or self._jobs == 1 or left < 2 or each < _WORTH_SENDING:
             return False
         return self._seconds + each * left > _WORTH_PROCESSES

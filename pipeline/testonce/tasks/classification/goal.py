@@ -89,9 +89,10 @@ def misleading(primary: str, shares: Floats) -> str | None:
     """A warning if the primary metric says little at these class shares."""
     binary = len(shares) == 2
     if primary in ("accuracy", "f1_micro", "f1_weighted") and shares.max() > 1 - RARE_SHARE:
+        better = "average_precision" if binary else "f1_macro"
         return (
             f"{primary} misleads here: always predicting the commonest class is right "
-            f"{shares.max():.1%} of the time. Use metric={'average_precision' if binary else 'f1_macro'}, or give costs."
+            f"{shares.max():.1%} of the time. Use metric={better}, or give costs."
         )
     if primary == "roc_auc" and binary and shares[1] < RARE_SHARE / 5:
         return (
@@ -173,7 +174,7 @@ def _many_classes(settings: DecisionSettings, classes: Sequence[str], policy: Po
             )
     parts = ["the likeliest class" if policy.costs is None else "the class of least expected cost"]
     parts += [
-        f"the threshold of {classes[code]!r} was chosen on validation for recall of at least {value:g}"
+        f"{classes[code]!r} has its threshold from validation, for recall of at least {value:g}"
         for code, value in policy.min_recall.items()
     ]
     return replace(policy, description="; ".join(parts))

@@ -47,7 +47,7 @@ def further_classes(
         stays_binary = len(truth) == 2 and (system.score or made.settings.positive) is not None
         if stays_binary or (len(unknown) == len(firsts) and len(truth) > 1):
             raise InputError(
-                f"{message}: its labels are {listing(truth)}. Use those, or give scores in data.score."
+                f"{message}: it has {listing(truth)}. Use those, or give scores in data.score."
             )
         warnings.append(f"{message}. It counts as a class of its own.")
         extra |= {folded(label): label for label in unknown}

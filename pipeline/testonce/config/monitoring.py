@@ -1,0 +1,7 @@
+"""The keys under `monitor`."""
+
+from testonce.config.base import Settings
+
+
+class MonitorSettings(Settings):
+    pass

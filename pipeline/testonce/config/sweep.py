@@ -1,0 +1,7 @@
+"""The keys under `sweep`."""
+
+from testonce.config.base import Settings
+
+
+class SweepSettings(Settings):
+    pass
