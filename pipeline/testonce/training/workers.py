@@ -1,12 +1,14 @@
 """Running many fits at once, with the same results as one after another."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from threadpoolctl import ThreadpoolController
 
+from testonce.config.compute import ComputeSettings
 from testonce.core.progress import Progress
 
 T = TypeVar("T")
@@ -51,3 +53,10 @@ class Workers:
         if self._threaded or self._jobs == 1 or left < 2 or each < _WORTH_SENDING:
             return False
         return self._seconds + each * left > _WORTH_PROCESSES
+
+
+@contextmanager
+def open_workers(
+    settings: ComputeSettings, progress: Progress, *, threaded: bool
+) -> Iterator[Workers]:
+    yield Workers(settings.jobs, progress, threaded=threaded)
