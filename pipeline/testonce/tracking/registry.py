@@ -60,10 +60,10 @@ def register(store: Store, name: str, record: Record) -> str:
     for known in store.client.search_model_versions(f"run_id = '{record.run_id}'"):
         if known.name == name:
             return str(known.version)
-    uri = record.system.model_uri
-    created = store.client.create_model_version(
-        name, uri, record.run_id, model_id=uri.removeprefix("models:/")
-    )
+    model_id = record.system.model_uri.removeprefix("models:/")
+    # MLflow would look a models:/ URI up in the process's default store, and not in ours.
+    source = store.client.get_logged_model(model_id).artifact_location
+    created = store.client.create_model_version(name, source, record.run_id, model_id=model_id)
     return str(created.version)
 
 
