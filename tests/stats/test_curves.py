@@ -75,6 +75,13 @@ def test_bands_widen_for_groups(kind):
     assert 2 < widths[1] / widths[0] < 4
 
 
+def test_the_roc_band_does_not_drop_where_the_curve_reaches_the_top():
+    rng = np.random.default_rng(0)
+    payload = classifier(rng, rng.integers(2, size=600), skill=2.5)
+    roc = line("roc", payload, units=np.arange(600) % 20, unit_kind="group")
+    assert min(roc.low[roc.y.index(1) :]) >= roc.low[roc.y.index(1) - 1]
+
+
 @given(
     seed=st.integers(0, 999),
     rows=st.integers(1, 12),

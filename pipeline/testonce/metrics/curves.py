@@ -36,6 +36,7 @@ class Curve:
     style: Literal["line", "step", "marked"] = "line"
     slides: bool = True
     """A point's x differs between resamples, so their curves are read off at the sample's x."""
+    never_falls: bool = False
 
 
 def _thresholds(scores: Floats, events: Bools) -> Floats:
@@ -76,7 +77,7 @@ def _roc(payload: Classified, settings: MetricSettings) -> Curve:
         fp, tp = np.pad(_reached(totals), [(0, 0), (1, 0), (0, 0)])
         return Points(fp / fp[-1], tp / tp[-1], np.broadcast_to(tp[-1], tp.shape))
 
-    return Curve(_tally_one_against_rest(payload), points)
+    return Curve(_tally_one_against_rest(payload), points, never_falls=True)
 
 
 def _precision_recall(payload: Classified, settings: MetricSettings) -> Curve:

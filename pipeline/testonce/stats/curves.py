@@ -68,7 +68,11 @@ def _band(declared: Curve, whole: Points, resampler: Resampler) -> Floats:
     if declared.slides or not resampler.independent:
         units = resamples.effective_units(whole.trials[:, 0], resampled.trials)
         trials = effective_trials(y, variance, trials, units)
-    return np.clip(wilson(y, trials), 0, 1)
+    lower, upper = np.clip(wilson(y, trials), 0, 1)
+    if declared.never_falls:
+        # At the top no spread is left to go by, but the truth is no lower than further left.
+        lower = np.where(y == 1, np.maximum.accumulate(lower), lower)
+    return np.array([lower, upper])
 
 
 def _read_off(resampled: Points, at: Floats) -> Floats:
