@@ -1,0 +1,268 @@
+"""How often intervals hold the truth, and how often paired tests reject a true null.
+
+    python benchmarks/coverage_of_intervals.py [intervals] [tests] [others] [gaps] [--trials N]
+
+All data is synthetic. It prints Markdown tables, and exits 1 if a goal is missed.
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.special import expit, logit, ndtri
+from scipy.stats import norm
+
+from testonce.config.metrics import MetricSettings
+from testonce.core.outputs import Sample
+from testonce.metrics.classification import classification_metrics
+from testonce.metrics.classified import Classified
+from testonce.stats.estimates import estimate
+from testonce.stats.gaps import gap
+from testonce.stats.paired import compare
+from testonce.stats.resampling import Resampler
+from testonce.stats.units import time_blocks
+
+LEAST_COVERAGE, MOST_REJECTIONS = 0.93, 0.065
+SEPARATION = 1.8
+"""Between the classes' mean margins, in standard deviations. It gives a ROC-AUC of 0.90."""
+OVERCONFIDENCE = 1.25
+CORRELATION = 0.3
+CLASSES = ("no", "yes")
+SETTINGS = MetricSettings()
+METRICS = classification_metrics(CLASSES, 1, SETTINGS, costs=np.array([[0.0, 1], [5, 0]]))
+HEADLINE = ["accuracy", "recall", "f1", "roc_auc", "average_precision", "brier"]
+MIRRORS = ["fpr", "fnr"]  # their intervals are those of specificity and recall, reflected
+MISS = (np.nan, np.nan)  # a value without an interval counts as not covered
+
+
+@dataclass(frozen=True)
+class Cell:
+    rows: int
+    prevalence: float
+    unit_kind: str = "row"
+
+    def __str__(self):
+        size = {"row": f"n = {self.rows:,}", "group": "50 groups", "block": "time"}
+        return f"{size[self.unit_kind]}, {self.prevalence:.0%}"
+
+    @cached_property
+    def sample(self):
+        rows = np.arange(self.rows)
+        units = {"row": rows, "group": rows * 50 // self.rows, "block": time_blocks(rows)}
+        return Sample(rows, units[self.unit_kind], self.unit_kind)
+
+    def noise(self, rng):
+        """Standard normal in every cell, so that the truth is the same; only dependence differs."""
+        own = rng.normal(size=self.rows)
+        if self.unit_kind == "row":
+            return own
+        if self.unit_kind == "group":
+            shared = rng.normal(size=50)[np.arange(self.rows) * 50 // self.rows]
+        else:
+            memory = 0.9
+            shocks = rng.normal(size=self.rows + 200) * np.sqrt(1 - memory**2)
+            shared = lfilter([1], [1, -memory], shocks)[200:]
+        return np.sqrt(CORRELATION) * shared + np.sqrt(1 - CORRELATION) * own
+
+    def target(self, rng):
+        return (self.noise(rng) < ndtri(self.prevalence)).astype(np.intp)
+
+    def system(self, target, noise):
+        """Noise pushes a row towards its own class or away from it, so a group is easy or hard."""
+        margin = (2 * target - 1) * (SEPARATION / 2 + noise)
+        chance = expit(OVERCONFIDENCE * (SEPARATION * margin + logit(self.prevalence)))
+        prediction = (chance >= min(0.5, 4 * self.prevalence)).astype(np.intp)
+        return Classified(
+            CLASSES, target, prediction, np.column_stack([1 - chance, chance]), True, 1
+        )
+
+    def truth(self, name):
+        """The metric on a fine grid of the population, weighted by its density."""
+        noise = np.tile(np.linspace(-7, 7, 40_001), 2)
+        target = np.repeat([0, 1], len(noise) // 2)
+        weights = norm.pdf(noise) * np.where(target, self.prevalence, 1 - self.prevalence)
+        return METRICS[name].value(self.system(target, noise), weights)
+
+
+CELLS = [
+    Cell(rows, prevalence, unit_kind)
+    for rows, unit_kind in [(200, "row"), (2000, "row"), (2000, "group"), (2000, "block")]
+    for prevalence in (0.5, 0.05)
+]
+
+
+def print_table(title, columns, rows):
+    print(f"\n{title}\n\n| | {' | '.join(map(str, columns))} |\n|{'---|' * (len(columns) + 1)}")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def percentile_bootstrap(payload, resampler):
+    """The common recipe, for contrast: the middle 95% of resamples of rows."""
+    for name in HEADLINE:
+        tally = METRICS[name].tally(payload, resampler.weights)
+        values = METRICS[name].values(tally.totals(resampler.bootstrap.draws))
+        if not np.isnan(values).all():
+            yield name, np.nanquantile(values, [0.025, 0.975])
+
+
+def share_holding(limits, truth):
+    low, high = np.transpose(limits)
+    return np.mean((low <= truth) & (truth <= high))
+
+
+def simulate(cell, names, trials):
+    """Each trial's payload, and its estimates of those metrics that are defined on it."""
+    rng = np.random.default_rng([1, CELLS.index(cell)])
+    metrics = {name: METRICS[name] for name in names}
+    for _ in range(trials):
+        payload = cell.system(cell.target(rng), cell.noise(rng))
+        estimates = estimate(metrics, [payload], cell.sample, SETTINGS)
+        yield payload, {name: each for name, each in estimates.items() if each.value is not None}
+
+
+def intervals(trials):
+    coverage, widths, contrast = defaultdict(list), defaultdict(list), defaultdict(list)
+    contrasted, met = (
+        [cell for cell in CELLS if cell.rows == 200 or cell.unit_kind == "group"],
+        True,
+    )
+    for cell in CELLS:
+        by_row = Resampler(Sample.of_rows(cell.rows), SETTINGS.resamples)
+        values, limits, plain = defaultdict(list), defaultdict(list), defaultdict(list)
+        for payload, estimates in simulate(cell, HEADLINE, trials):
+            for name, found in estimates.items():
+                values[name].append(found.value)
+                limits[name].append(found.ci or MISS)
+            for name, found in percentile_bootstrap(payload, by_row) if cell in contrasted else ():
+                plain[name].append(found)
+        for name in HEADLINE:
+            held = share_holding(limits[name], cell.truth(name))
+            met &= held >= LEAST_COVERAGE
+            coverage[f"`{name}`"].append(f"{100 * held:.1f}")
+            width = np.nanmean(np.diff(limits[name]))
+            spread = np.ptp(np.quantile(values[name], [0.025, 0.975]))
+            widths[f"`{name}`"].append(f"{width:.3f} ({width / spread:.2f})")
+            if plain:
+                held = share_holding(plain[name], cell.truth(name))
+                contrast[f"`{name}`"].append(f"{100 * held:.1f}")
+    print_table("Coverage of 95% intervals, in %", CELLS, coverage)
+    print_table("Mean width (over the range of the middle 95% of estimates)", CELLS, widths)
+    print_table("Coverage of a percentile bootstrap of rows, in %", contrasted, contrast)
+    return met
+
+
+def others(trials):
+    """The remaining metrics, on the hardest cells. No goal is set for them."""
+    cells, coverage = [CELLS[0], CELLS[1], CELLS[5]], defaultdict(list)
+    names = [name for name in METRICS if name not in HEADLINE + MIRRORS]
+    for cell in cells:
+        limits = defaultdict(list)
+        for _, estimates in simulate(cell, names, trials):
+            for name, found in estimates.items():
+                limits[name].append(found.ci or MISS)
+        for name in names:
+            held = share_holding(limits[name], cell.truth(name))
+            coverage[f"`{name}`"].append(f"{100 * held:.1f}")
+    print_table("Coverage of the other metrics, in %", cells, coverage)
+    return True
+
+
+def twins(cell, seeds, rng):
+    """Two systems of equal skill whose errors are correlated. The first has `seeds` seeds."""
+    target, common = cell.target(rng), cell.noise(rng)
+
+    def system(count):
+        own = cell.noise(rng)
+        jitters = rng.normal(size=(count, cell.rows))
+        mixed = np.sqrt(0.6) * common + np.sqrt(0.3) * own + np.sqrt(0.1) * jitters
+        return [cell.system(target, noise) for noise in mixed]
+
+    return system(seeds), system(1), cell.sample
+
+
+def cross_validated_twins(cell, rng):
+    """Two linear discriminants on equally useful features, under 3 repeats of stratified 5-fold."""
+    target = cell.target(rng)
+    folds = []
+    for repeat in range(3):
+        order = np.lexsort([rng.random(cell.rows), target])
+        folds.append(5 * repeat + np.argsort(order) % 5)
+
+    def system():
+        features = rng.normal(size=(cell.rows, 5)) + target[:, None] * SEPARATION / np.sqrt(5)
+        logits = np.empty((3, cell.rows))
+        for repeat, fold in enumerate(folds):
+            for held in fold == np.unique(fold)[:, None]:
+                no, yes = (features[~held & (target == label)].mean(axis=0) for label in (0, 1))
+                logits[repeat, held] = (features[held] - (no + yes) / 2) @ (yes - no)
+        chance = expit(logits.ravel() + logit(cell.prevalence))
+        prediction = (chance >= min(0.5, 4 * cell.prevalence)).astype(np.intp)
+        scores = np.column_stack([1 - chance, chance])
+        return [Classified(CLASSES, np.tile(target, 3), prediction, scores, True, 1)]
+
+    rows = np.tile(np.arange(cell.rows), 3)
+    return system(), system(), Sample(rows, rows, folds=np.concatenate(folds))
+
+
+def tests(trials):
+    small, rare = CELLS[:2]
+    designs = {str(cell): partial(twins, cell, 1) for cell in [small, rare, *CELLS[3:6], CELLS[7]]}
+    designs[f"{rare}, 5 seeds against 1"] = partial(twins, rare, 5)
+    designs[f"{small}, 3 × 5 folds"] = partial(cross_validated_twins, small)
+    table, met = {}, True
+    for number, (title, draw) in enumerate(designs.items()):
+        rng, rejected = np.random.default_rng([2, number]), defaultdict(list)
+        for trial in range(trials):
+            a, b, sample = draw(rng)
+            for name in HEADLINE:
+                p = compare(METRICS[name], a, b, sample, SETTINGS, names=("a", "b")).p
+                if p is not None:
+                    rejected[name].append(p < 0.05)
+                if trial == 0:
+                    met &= compare(METRICS[name], a, a, sample, SETTINGS, names=("a", "a")).p == 1
+        table[title] = [f"{100 * np.mean(rejected[name]):.1f}" for name in HEADLINE]
+        met &= max(map(np.mean, rejected.values())) <= MOST_REJECTIONS
+    print_table("True nulls rejected at 5%, in %", [f"`{name}`" for name in HEADLINE], table)
+    return met
+
+
+def gaps(trials):
+    """The gap in recall between five subgroups, of which the smallest may be served worse."""
+    cells, table, met = [CELLS[0], CELLS[2], CELLS[4]], defaultdict(list), True
+    for number, cell in enumerate(cells):
+        rng = np.random.default_rng([3, number])
+        for title, lost in {"no gap": 0.0, "a fifth of one group's recall lost": 0.2}.items():
+            truth, limits = lost * cell.truth("recall"), []
+            for _ in range(trials):
+                groups = rng.choice(5, size=cell.rows, p=[0.1, 0.15, 0.2, 0.25, 0.3])
+                payload = cell.system(cell.target(rng), cell.noise(rng))
+                missed = (groups == 0) & (rng.random(cell.rows) < lost)
+                payload = replace(payload, prediction=payload.prediction * ~missed)
+                limits.append(gap(METRICS["recall"], [payload], cell.sample, groups, SETTINGS).ci)
+            held = share_holding(limits, truth)
+            table[title].append(f"{100 * held:.1f} ({np.mean(np.diff(limits)):.2f})")
+            met &= held >= LEAST_COVERAGE
+    print_table("Coverage of the gap in recall, in % (mean width)", cells, table)
+    return met
+
+
+def main():
+    parts = {part.__name__: part for part in (intervals, tests, others, gaps)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--trials", type=int, default=1000)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    missed = [name for name in arguments.parts or parts if not parts[name](arguments.trials)]
+    print(f"\nGoals missed: {', '.join(missed)}" if missed else "\nAll goals are met.")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
