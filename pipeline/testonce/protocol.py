@@ -5,7 +5,6 @@ read → split → check → fit → tune → freeze → validate ║ open the t
 
 from dataclasses import replace
 
-from testonce.analyses.review_reader import read_sheets
 from testonce.core.record import Record
 from testonce.stages import looking, validating
 from testonce.stages.adopting import adopt
@@ -25,7 +24,6 @@ def run(request: Request) -> Journal:
     """Develop and freeze a system, or adopt predictions made elsewhere, and validate it."""
     config = request.config
     found = read(request)
-    read_sheets(config.analyses.errors)  # a bad sheet should not cost a fit
     store = Store.open(config.tracking)
     if found.made is not None and found.dataset.rows.given is None:
         return score_alone(request, found, store)
@@ -55,6 +53,7 @@ def test(request: Request, stored: Run, record: Record, *, new_out: bool) -> Jou
     prepared = split(request, read(request), MlflowLedger(stored.store))
     looking.require_same_data(request, prepared, record)
     journal = Journal.resume(stored, record, request.config, new_out=new_out)
+    journal.renumber(prepared.assignment)
     predictors = looking.load(prepared, journal, unpickle=request.config.test.unpickle)
     with journal.recording():
         looking.look(request, prepared, predictors, journal)

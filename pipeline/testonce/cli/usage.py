@@ -30,7 +30,8 @@ sealed unless stop_after=test.
   testonce data.path=churn.csv data.target=Churn
   testonce data.path=visits.csv data.target=readmitted data.group=patient data.time=date
   testonce churn.yaml model=forest preset=quick
-  testonce churn.yaml -m model=linear,boosting,forest
+  testonce churn.yaml -m model=linear,boosting,forest hydra/launcher=joblib stop_after=test
+  testonce churn.yaml -m model=linear 'model.params.C=tag(log,interval(0.01,100))' sweep.trials=20
 """,
     "test": """\
 testonce test RUN_ID [key=value ...]

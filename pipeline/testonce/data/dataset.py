@@ -94,7 +94,9 @@ def build_dataset(
     identity = Identity.of(natural, frame, roles)
     times = _times(frame, roles.time, in_row_order)
     keys = [identity.rows, *([] if times is None else [times])]
-    order = np.lexsort(keys if roles.id is None else [hash_cells(frame[roles.id]), *keys])
+    ties = [] if roles.id is None else [hash_cells(frame[roles.id])]
+    ties += [] if given is None else [hash_cells(given[usable])]
+    order = np.lexsort([*ties, *keys])
     # With no columns to compare, no row is a duplicate of another.
     content = hash_rows(natural, roles.content) if roles.content else mix(usable.astype(np.uint64))
     rows = Rows(frame, roles, content, times, None if given is None else given[usable])

@@ -74,6 +74,14 @@ def compare(*runs: "str | Result", **settings: Any) -> Result:
 def _carry_out(
     command: Literal["run", "score"], sources: Sequence[Source], settings: Mapping[str, Any]
 ) -> Result:
+    layers, frame, model = read_sources(sources, settings)
+    return result_of(protocol.run(Request(command, compose(layers), frame, model)), frame)
+
+
+def read_sources(
+    sources: Sequence[Source], settings: Mapping[str, Any]
+) -> tuple[list[Layer], pd.DataFrame | None, Any]:
+    """The layers of config, and the DataFrame and the model that were among them."""
     objects: dict[str, Any] = {}
     layers = [_layer(source, objects) for source in (*sources, settings)]
     frame = objects.get("path")
@@ -85,17 +93,16 @@ def _carry_out(
         layers.append({"data": {"partition": _PARTITION}})
     # A copy, so that changing the DataFrame later cannot change what is tested.
     frame = None if frame is None else frame.copy(deep=False)
-    journal = protocol.run(Request(command, compose(layers), frame, objects.get("model")))
-    return _result(journal, frame)
+    return layers, frame, objects.get("model")
 
 
-def _result(journal: Journal, frame: pd.DataFrame | None) -> Result:
+def result_of(journal: Journal, frame: pd.DataFrame | None) -> Result:
     run_id, uri = journal.run.id, journal.run.store.uri
 
     def open_test(reopen: str | None) -> Result:
         # This process stored the system, so a pickle is its own.
         changes = {"tracking": {"uri": uri}, "test": {"reopen": reopen, "unpickle": True}}
-        return _result(open_test_set(run_id, changes, Progress(), frame), frame)
+        return result_of(open_test_set(run_id, changes, Progress(), frame), frame)
 
     return Result(summarise(journal.record), journal.folder.resolve(), run_id, open_test)
 

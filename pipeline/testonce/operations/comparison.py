@@ -56,25 +56,7 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
     config = amend(from_yaml(runs[0].read(CONFIG)), {"metric": first.primary} | changes)
     task = task_named(first.task)(config, first.problem)
 
-    tables = [_own_predictions(run, partition) for run in runs]
-    base = tables[0][0]
-    systems = {
-        record.run_id: {
-            int(table["seed"].iloc[0]): task.restore(
-                _aligned(table, record, base, first, partition)
-            )
-            for table in seeds
-        }
-        for record, seeds in zip(records, tables, strict=True)
-    }
-    sample = Sample(
-        base["row"].to_numpy(),
-        base["unit"].to_numpy(),
-        first.evidence[partition].unit,
-        _optional(base, "weight", np.float64),
-        _optional(base, "fold", np.intp),
-    )
-    evidence = measure(task, Outputs(partition, sample, systems), as_equals=True)
+    evidence = measure(task, paired_outputs(task, runs, records, partition), as_equals=True)
     names = {record.run_id: f"{record.name} ({record.run_id[:8]})" for record in records}
     verdicts = [
         in_words(c.model_copy(update={"a": names[c.a], "b": names[c.b]}), evidence.n)
@@ -95,6 +77,32 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
         folder / "report.html", render_comparison("Comparison of runs", {"runs": section})
     )
     return Compared(folder, summary, names, evidence, verdicts)
+
+
+def paired_outputs(
+    task: Task[Any], runs: Sequence[Run], records: Sequence[Record], partition: str
+) -> Outputs[Any]:
+    """The runs' stored predictions on the same rows, by run id and in the order given."""
+    first = records[0]
+    tables = [_own_predictions(run, partition) for run in runs]
+    base = tables[0][0]
+    systems = {
+        record.run_id: {
+            int(table["seed"].iloc[0]): task.restore(
+                _aligned(table, record, base, first, partition)
+            )
+            for table in seeds
+        }
+        for record, seeds in zip(records, tables, strict=True)
+    }
+    sample = Sample(
+        base["row"].to_numpy(),
+        base["unit"].to_numpy(),
+        first.evidence[partition].unit,
+        _optional(base, "weight", np.float64),
+        _optional(base, "fold", np.intp),
+    )
+    return Outputs(partition, sample, systems)
 
 
 def _shared_partition(records: Sequence[Record]) -> str:

@@ -28,6 +28,8 @@ class PinEntry(Value):
     format: Literal[1] = 1
     kind: Literal["pin"] = "pin"
     dataset: str
+    in_doubt: bool
+    """It only looked like that dataset, so `data.name` can still set it apart."""
     name: str | None
     """`data.name`."""
     source: str

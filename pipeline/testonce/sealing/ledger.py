@@ -66,14 +66,22 @@ class Ledger:
             inherited = int(np.sum(pinned == split.partition))
             snapshot = Snapshot.of(identity, split.partition)
             digest = snapshot.digest()
-            for number, entry, _ in related:
-                if (entry.digest, entry.settings) == (digest, settings):
+            name = self._recogniser.name
+            kin = [each for each in related if name is None or not each[1].in_doubt]
+            for number, entry, _ in kin:
+                if (entry.digest, entry.settings) == (digest, settings) and name in (
+                    None,
+                    entry.name,
+                ):
                     return Pin(number, entry.dataset, split, inherited)
             # A folder of its own, so that no blob is ever read while another writer replaces it.
             folder = uuid.uuid4().hex
             entry = PinEntry(
-                dataset=related[0][1].dataset if related else digest[:12],
-                name=self._recogniser.name,
+                dataset=kin[0][1].dataset if kin else digest[:12],
+                in_doubt=name is None
+                and bool(kin)
+                and not any(m.certain and not e.in_doubt for _, e, m in kin),
+                name=name,
                 source=source[-_LONGEST_TEXT:],
                 target=identity.target,
                 labels=self._recogniser.labels,

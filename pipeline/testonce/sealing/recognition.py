@@ -77,8 +77,8 @@ class Recogniser:
             keys = self.identity.keys_over(columns) if columns else None
             if by_id and (paired := self._by_id(snapshot, keys, profile)):
                 return paired, True
-            if keys is not None:
-                match, related = self._by_content(snapshot, keys)
+            if columns and keys is not None:
+                match, related = self._by_content(snapshot, columns, keys)
         if related and match.certain:
             return match, True
         if self._same_rows_in_other_columns(profile):
@@ -101,12 +101,16 @@ class Recogniser:
         names = [name for name in found if name is not None]
         return names if len(names) == len(found) else None
 
-    def _by_content(self, snapshot: Snapshot, keys: Hashes) -> tuple[Match, bool]:
+    def _by_content(
+        self, snapshot: Snapshot, columns: list[str], keys: Hashes
+    ) -> tuple[Match, bool]:
         labelled = mix(keys, self.identity.labels)
         # The share of rows that have a twin estimates how often a new row has one (Good-Turing).
         repeated = float(pd.Series(snapshot.keys).duplicated(keep=False).mean())
-        coincidence = min(repeated, _MOST_COINCIDENCE)
         ours, theirs = np.isin(keys, snapshot.keys), np.isin(snapshot.keys, keys)
+        # Where twins are too rare to have shown up, the columns' own values tell how rare.
+        likely = self._chance_of_a_twin(columns, len(theirs)) if 0 < ours.mean() < 1 else 0.0
+        coincidence = min(max(repeated, likely), _MOST_COINCIDENCE)
         certain = digest(labelled) == digest(snapshot.labelled_keys) or (
             max(ours.mean(), theirs.mean()) >= _CLEAR_OVERLAP + coincidence
             and repeated <= _MOST_COINCIDENCE
@@ -114,6 +118,14 @@ class Recogniser:
         earlier = _partitions(snapshot, snapshot.keys, snapshot.labelled_keys, keys, labelled)
         match = Match(earlier, bool(certain), coincidence)
         return match, match.certain or _beyond_chance(ours, coincidence)
+
+    def _chance_of_a_twin(self, columns: list[str], among: int) -> float:
+        """That a row equals one of `among` others, if the columns were independent."""
+        twins = np.full(len(self.identity), float(among))
+        for name in columns:
+            codes = pd.factorize(self.identity.cells[name])[0]
+            twins *= (np.bincount(codes)[codes] - 1) / len(codes)
+        return float(-np.expm1(-twins).mean())
 
     def _by_id(self, snapshot: Snapshot, keys: Hashes | None, profile: Profile) -> Match | None:
         """Pair rows by id, unless the same ids turn out to name other rows."""

@@ -32,7 +32,7 @@ from testonce.training.recipe import Params, Ready, Recipe
 from testonce.training.scheme import Scheme, choose_scheme, holdout
 from testonce.training.trainer import Trainer
 from testonce.training.tuning import plain, tuning_section
-from testonce.training.workers import Workers
+from testonce.training.workers import Workers, open_workers
 
 _CELLS_TO_COPY = 20_000_000
 _MOST_PROBED_FOLDS = 20
@@ -40,12 +40,15 @@ _SHAPING = {"preprocess", "decision", "calibration", "costs", "seeds", "resample
 
 
 def develop_model(request: Request, prepared: Prepared) -> Candidate:
+    threaded = prepared.development.frame.size > _CELLS_TO_COPY
+    with open_workers(request.config.compute, request.progress, threaded=threaded) as workers:
+        return _develop(request, prepared, workers)
+
+
+def _develop(request: Request, prepared: Prepared, workers: Workers) -> Candidate:
     config, task, rows = request.config, prepared.task, prepared.development
     learner = task.learner(prepared.table)
     metric = learner.primary_metric
-    workers = Workers(
-        config.compute.jobs, request.progress, threaded=rows.frame.size > _CELLS_TO_COPY
-    )
     trainer = Trainer(rows, prepared.clusters, prepared.kind, config.split, learner, workers)
     scheme = _scheme(config, prepared, trainer)
     train = rows if scheme.refit else rows.take(scheme.folds[0].fit)

@@ -96,6 +96,16 @@ class Journal:
             tables.insert(0, earlier[earlier["partition"] != outputs.partition])
         self.tables[PREDICTIONS] = pd.concat(tables, ignore_index=True)
 
+    def renumber(self, assignment: pd.DataFrame) -> None:
+        """Follow a file that holds the same rows in another order."""
+        earlier = self.tables[SPLITS].dropna(subset="order").set_index("order")
+        now = assignment.dropna(subset="order").set_index("order")["row"]
+        self.tables[SPLITS] = assignment.assign(
+            fold=assignment["order"].map(earlier["fold"]).astype("Int64")
+        )
+        if (predictions := self.tables.get(PREDICTIONS)) is not None:
+            predictions["row"] = predictions["row"].map(now[earlier.index].set_axis(earlier["row"]))
+
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Save at the end, also where the protocol stops the run, and leave its status true."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from testonce.analyses.preflight import preflight
 from testonce.core.errors import InputError, listing
 from testonce.core.record import DataFacts
 from testonce.data.dataset import Dataset, build_dataset, find_target
@@ -43,6 +44,7 @@ def read(request: Request) -> Read:
         in_row_order=settings.time is None and config.split.kind in ("time", "group_time"),
     )
     roles = dataset.rows.roles
+    preflight(config.analyses, settings, roles)  # a bad setting should cost neither fit nor look
     if made is None:
         task_type.check_target(dataset.rows)
     elif "no_label" in dataset.set_aside:

@@ -146,6 +146,9 @@ def _assignment(found: Read, drawn: Split) -> pd.DataFrame:
     if rows.ids is not None:
         placed["id"] = rows.ids
     placed["partition"] = drawn.partition
+    # The one order of the partitions' rows that does not depend on the file's.
+    used = pd.Series(np.isin(drawn.partition, PARTITIONS))
+    placed["order"] = (used.cumsum() - 1).astype("Int64").where(used)
     unusable = [
         pd.DataFrame({"row": positions, "partition": reason})
         for reason, positions in found.dataset.set_aside.items()

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import testonce
+from testonce.cli.main import main
+from tests.projects import churn
+
+
+def test_runs_are_compared_on_validation_until_all_are_tested(project, capsys):
+    table = churn(1200)
+    good = project.run(table, model="linear")
+    poor = project.run(table, {"data.drop": ["tenure", "spend", "autopay"]}, model="linear")
+    compared = testonce.compare(good, poor).summary
+    assert compared["partition"] == "validation"
+    (pair,) = compared["comparisons"]
+    own = [run.summary["metrics"]["validation"]["roc_auc"] for run in (good, poor)]
+    assert [compared["systems"][run.run_id]["roc_auc"] for run in (good, poor)] == own
+    assert pair["difference"] == pytest.approx(own[0]["value"] - own[1]["value"])
+    assert pair["verdict"] == "better"
+
+    good.open_test()
+    assert testonce.compare(good, poor).summary["partition"] == "validation"
+    poor.open_test("for the comparison")
+    assert main(["compare", good.run_id, poor.run_id, "metric=pr_auc", "out=both"]) == 0
+    assert "180 test rows" in capsys.readouterr().out
+    assert project.summary("both")["comparisons"][0]["metric"] == "average_precision"
+
+
+def test_a_shuffled_file_or_a_new_column_still_pairs_the_rows(project):
+    table = churn()
+    first = project.run(table)
+    shuffled = project.run(table.sample(frac=1, random_state=0))
+    assert testonce.compare(first, shuffled).summary["comparisons"][0]["p"] == 1
+    wider = project.run(
+        table.assign(a=np.random.default_rng(0).normal(size=600)), {"data.drop": "a"}
+    )
+    assert testonce.compare(first, wider).summary["comparisons"][0]["difference"] == pytest.approx(
+        0, abs=1e-9
+    )
+
+
+def test_folds_get_the_corrected_test(project):
+    runs = [project.run(churn(300), model=model, validation="kfold") for model in ("linear", "svm")]
+    assert "Nadeau" in testonce.compare(*runs).summary["comparisons"][0]["method"]
+
+
+def test_different_rows_are_refused_with_the_reason(project):
+    first, second = (project.run(None, {"split.seed": seed}) for seed in (0, 1))
+    with pytest.raises(testonce.InputError, match="different validation rows"):
+        testonce.compare(first, second)
+    with pytest.raises(testonce.InputError, match="two or more"):
+        testonce.compare(first, first)
