@@ -35,6 +35,11 @@ def test_a_referred_case_is_no_error_of_the_model():
     assert sum(counts.values()) == pytest.approx(1000)
     review = [row["Value"].value for row in records(section, "human_review")]
     assert review == pytest.approx([0.1, 16 / 180, 0.5, 0.13])
+    positives = records(section, "human_review_by_class")[1]
+    assert positives.pop("Class") == "yes"
+    assert [rate.value for rate in positives.values()] == pytest.approx([0.9, 10 / 80, 0.9])
+    negatives = records(section, "human_review_by_class")[0]
+    assert negatives["Found or sent to review"].value == pytest.approx(112 / 120)
     rule = named(section.charts, "risk_coverage").lines[-1]
     assert (*rule.x, *rule.y) == pytest.approx((0.9, 16 / 180))
 

@@ -12,7 +12,7 @@ from testonce.analyses.slices import slices
 from testonce.core.outputs import Sample
 from testonce.core.section import Section
 from tests.analyses import planted
-from tests.analyses.contexts import context_of, records, with_errors
+from tests.analyses.contexts import binary, context_of, records, with_errors
 
 
 def rules(section):
@@ -132,3 +132,15 @@ def test_it_says_why_it_cannot_search():
     assert bare.status == few.status == "not_applicable"
     assert "no features" in bare.text[0]
     assert "analyses.slices.min_rows" in few.text[0]
+
+
+@pytest.mark.parametrize(("confidence", "level"), [(0.6, "note"), (0.95, "warning")])
+def test_a_slice_that_the_model_foresees_is_no_warning(confidence, level):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"plan": rng.choice(list("abcde"), 3000)})
+    weak = frame["plan"].eq("a").to_numpy()
+    wrong = rng.random(3000) < np.where(weak, 0.4, 0.05)
+    flagged = binary(~wrong, score=np.where(weak, confidence, 0.95))
+    (highlight,) = slices(context_of(flagged, frame=frame, partition="test")).highlights
+    assert highlight.level == level
+    assert ("itself expects 40.0%" in highlight.text) == (level == "note")

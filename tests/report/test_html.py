@@ -74,7 +74,8 @@ def test_only_a_passed_check_looks_passed(page):
     show(page, render_report(changed(records.blocked(), checks=checks), CardSettings()))
     pills = page.locator(".check .status")
     colours = pills.evaluate_all("pills => pills.map(pill => getComputedStyle(pill).color)")
-    assert colours[0] not in colours[1:]
+    passed = colours.pop(pills.all_text_contents().index("passed"))
+    assert passed not in colours
     assert len(set(pills.all_inner_texts())) == len(statuses)
 
 

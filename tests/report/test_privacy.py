@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from testonce.analyses.masking import mask
 from testonce.config.report import CardSettings, ReportSettings
 from testonce.core.record import Record
 from testonce.core.section import Section, Table
 from testonce.report.files import write_report
-from testonce.report.privacy import LEFT_OUT, mask, redact
+from testonce.report.privacy import LEFT_OUT, redact
 from tests.report import records
 
 PRIVATE = {

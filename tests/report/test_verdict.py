@@ -3,6 +3,7 @@ import pytest
 from testonce.core.estimate import Comparison
 from testonce.core.finding import Finding
 from testonce.report import verdict
+from testonce.report.tables import metrics_table
 from tests.report import records
 from tests.report.records import changed
 
@@ -106,3 +107,20 @@ def test_every_analysis_is_heard_once_before_any_is_heard_twice():
         "Two",
     ]
     assert "“Shift” failed" in found[3]
+
+
+@pytest.mark.parametrize(("sd", "deterministic"), [(2e-7, True), (2e-4, False)])
+def test_a_solvers_noise_is_no_spread_over_seeds(sd, deterministic):
+    record = records.at_test()
+    test = record.evidence["test"]
+    metrics = {name: changed(found, sd=sd) for name, found in test.metrics.items() if found.ci}
+    record = changed(record, evidence={"test": changed(test, metrics=metrics)})
+    assert ("deterministic" in verdict.score(record).details[0]) == deterministic
+    assert ("sd over seeds" in metrics_table(record, "test").columns) != deterministic
+
+
+def test_each_failed_check_is_a_reason_of_its_own_and_comes_first():
+    record = changed(with_checks("passed", "failed", "warning", "failed"), stopped="Seen. Seen.")
+    assert verdict.stop_reasons(record) == ["check1: Seen.", "check3: Seen."]
+    assert [name for name, _ in verdict.checks(record)] == ["check1", "check3", "check2", "check0"]
+    assert verdict.stop_reasons(changed(record, stopped="Spent.")) == ["Spent."]

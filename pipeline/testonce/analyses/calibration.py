@@ -9,7 +9,7 @@ from testonce.analyses.context import Context
 from testonce.analyses.grouping import in_reading_order, largest_groups
 from testonce.analyses.phrases import counted, note, percent, points, with_interval
 from testonce.analyses.rates import clearly_differs, rates_by_group
-from testonce.analyses.thinning import CURVE_ROWS, thinned
+from testonce.analyses.thinning import CURVE_ROWS, points_of, thinned
 from testonce.core.arrays import Array, Bools, Floats
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Highlight, Line, LineChart, Section, Table
@@ -22,6 +22,7 @@ _MOST_CLASSES = 100
 _MOST_GROUPS = 30
 _MATTERS = 0.02
 _SERIOUS = 0.05
+_WIDEST_BAND = 0.55
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class _Claim:
     @property
     def excess(self) -> float:
         return 0.0 if self.observed.value is None else self.stated - self.observed.value
+
+    def highlights(self, text: str) -> list[Highlight]:
+        """A serious gap is a warning only if the whole interval makes it one."""
+        if abs(self.excess) < _SERIOUS:
+            return []
+        least = min(abs(end - self.stated) for end in self.observed.ci or (self.stated,))
+        return [Highlight(text=text, level="warning" if least >= _SERIOUS else "note")]
 
     def fails(self, among: int) -> bool:
         # For a rare class, two points would be more than its whole rate.
@@ -129,7 +137,7 @@ def _verdict(
         f"gives {event} {percent(worst.stated)} on average, it comes true in "
         f"{with_interval(worst.observed, percent)} of rows."
     )
-    highlights = [Highlight(text=verdict)] if abs(worst.excess) >= _SERIOUS else []
+    highlights = worst.highlights(verdict)
     return (f"{verdict} {on_average}" if len(bands) > 1 and failed else verdict), highlights
 
 
@@ -191,7 +199,7 @@ def _by_subgroup(
         f"gives {event} {percent(worst.stated)} on average, and it comes true in "
         f"{with_interval(worst.observed, percent)} of rows."
     )
-    return table, finding, [Highlight(text=finding)] if abs(worst.excess) >= _SERIOUS else []
+    return table, finding, worst.highlights(finding)
 
 
 def _mark(claim: _Claim, among: int) -> str:
@@ -205,14 +213,26 @@ def _reliability(context: Context[Classified], event: str) -> list[LineChart]:
     line = curve("reliability", outputs.seeds[0], outputs.sample, context.measuring, "Model")
     if line is None:
         return []
+    shown = _without_sparse_bins(line)
     return [
         LineChart(
             name="reliability",
             title="Reliability curve",
             x_label=f"Probability given to {event}",
             y_label="Share of rows where it is true",
-            lines=[line, Line(label="Calibrated", x=[0, 1], y=[0, 1], style="reference")],
+            lines=[shown, Line(label="Calibrated", x=[0, 1], y=[0, 1], style="reference")],
             y_range=(0, 1),
-            note="Below the diagonal the probabilities are too high; above it, too low.",
+            note=note(
+                "Below the diagonal the probabilities are too high; above it, too low.",
+                "Bins of only a few rows are left out." if len(shown.x) < len(line.x) else None,
+            ),
         )
     ]
+
+
+def _without_sparse_bins(line: Line) -> Line:
+    """A bin of two or three rows would pull the curve to 0 or 1."""
+    if line.low is None or line.high is None:
+        return line
+    kept = np.subtract(line.high, line.low) <= _WIDEST_BAND
+    return points_of(line, kept) if kept.sum() > 1 else line

@@ -5,7 +5,7 @@ import numpy as np
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import note, percent, with_interval
 from testonce.analyses.rates import rate, rate_within
-from testonce.analyses.thinning import CURVE_ROWS, thinned
+from testonce.analyses.thinning import CURVE_ROWS, points_of, thinned
 from testonce.core.arrays import Bools
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Chart, Highlight, Line, LineChart, Section, Table
@@ -14,6 +14,8 @@ from testonce.stats.curves import curve
 
 _CASES = 1000
 _MOST_CLASSES = 15
+_LEAST_COVERAGE = 0.1
+"""The first few cases have a band of nearly 0 to 1, which would flatten the curve."""
 
 
 def decisions(context: Context[Classified]) -> Section:
@@ -36,7 +38,7 @@ def decisions(context: Context[Classified]) -> Section:
     if deployed.referred is not None:
         sentence, highlights, review = _review(context, deployed.referred)
         text.append(sentence)
-        tables.append(review)
+        tables += [review, _review_by_class(context, deployed.referred)]
     if deployed.scores is None:
         text.append("Decision and risk-coverage curves need scores, and there are only decisions.")
     elif deployed.positive is not None and not deployed.probabilistic:
@@ -142,6 +144,32 @@ def _review(context: Context[Classified], referred: Bools) -> tuple[str, list[Hi
     return sentence, [], table
 
 
+def _review_by_class(context: Context[Classified], referred: Bools) -> Table:
+    deployed, sample = context.outputs.seeds[0], context.outputs.sample
+    right, size = deployed.prediction == deployed.target, len(deployed.classes)
+    missed = np.bincount(deployed.target[~right], minlength=size)
+    rows: list[list[Cell]] = [
+        [
+            deployed.classes[index],
+            *(
+                rate_within(event, deployed.target == index, sample, context.measuring)
+                for event in (right, referred, right | referred)
+            ),
+        ]
+        for index in np.argsort(-missed, kind="stable")[:_MOST_CLASSES]
+    ]
+    return Table(
+        name="human_review_by_class",
+        title="Human review, by true class",
+        columns=["Class", "Recall with no review", "Sent to review", "Found or sent to review"],
+        rows=rows,
+        note=note(
+            "The last column is the recall if reviewers make no error.",
+            f"The {len(rows)} of {size} classes missed most often." if len(rows) < size else None,
+        ),
+    )
+
+
 def _decision_curve(context: Context[Classified]) -> list[Chart]:
     context, sampled = thinned(context, CURVE_ROWS)
     deployed, sample = context.outputs.seeds[0], context.outputs.sample
@@ -188,6 +216,7 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
     line = curve("risk_coverage", deployed, sample, context.measuring, "Model")
     if line is None:
         return []
+    line = points_of(line, np.greater_equal(line.x, _LEAST_COVERAGE))
     lines = [line]
     if deployed.referred is not None:
         weights = np.ones(len(sample)) if sample.weights is None else sample.weights
@@ -196,8 +225,7 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
             risk = float(np.average(deployed.prediction != deployed.target, weights=kept))
             coverage = float(kept.sum() / weights.sum())
             lines.append(Line(label="Decision rule", x=[coverage], y=[risk], style="points"))
-    # The first few cases have a band of nearly 0 to 1, which would flatten the curve.
-    top = max(y for x, y in zip(line.x, line.high or line.y, strict=True) if x >= 0.1)
+    top = max(line.high or line.y)
     return [
         LineChart(
             name="risk_coverage",
@@ -205,7 +233,7 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
             x_label="Share of cases that the model decides, the surest first",
             y_label="Error rate on those cases",
             lines=lines,
-            y_range=(0, min(1.2 * top, 1)),
+            y_range=(0, min(1.05 * top, 1)),
             note=note("It shows what sending the least sure cases to a person would buy.", sampled),
         )
     ]

@@ -49,7 +49,8 @@ def _overview(cases: Cases, sampled: str | None) -> Section:
     ]
     if count and any((seed.prediction != cases.deployed.prediction).any() for seed in seeds):
         always = np.all([seed.prediction != seed.target for seed in seeds], axis=0).sum()
-        sentences.append(f"All {len(seeds)} seeds are wrong on {always:,} of those.")
+        every = "Both" if len(seeds) == 2 else f"All {len(seeds)}"
+        sentences.append(f"{every} seeds are wrong on {always:,} of those.")
     if count and cases.confidence is None:
         sentences.append("Without scores, confident errors and label errors cannot be picked out.")
     return Section(title=_TITLE, text=[note(*sentences, sampled) or ""])

@@ -1,8 +1,10 @@
-"""Numbers as they are written in the sentences of a section."""
+"""Numbers and lists as sentences write them. The report's tables write them the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from testonce.core.estimate import Estimate
+
+UNDEFINED = "undefined"
 
 
 def percent(share: float) -> str:
@@ -19,15 +21,30 @@ def points(difference: float) -> str:
     return f"{difference * 100:.1f}"
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+def number(x: float | None) -> str:
+    """Three decimals for a rate, fewer for large values, and never a false 0 or 1."""
+    if x is None:
+        return UNDEFINED
+    if isinstance(x, int):
+        return f"{x:,}"
+    size = abs(x)
+    if size == 0:
+        return "0.000"
+    if size < 1e-4 or size >= 1e12:
+        return f"{x:.1e}"
+    if size < 1e-3:
+        return f"{x:.4f}"
+    if 0.9995 <= size < 1:
+        return f"{x / size * min(size, 0.9999):.4f}"
+    decimals = 3 if size < 10 else 2 if size < 100 else 1 if size < 1000 else 0
+    return f"{x:,.{decimals}f}"
 
 
 def with_interval(
     estimate: Estimate, write: Callable[[float], str] = number, unit: str = ""
 ) -> str:
     if estimate.value is None:
-        return f"undefined ({estimate.reason})"
+        return f"{UNDEFINED} ({estimate.reason})"
     value = f"{write(estimate.value)} {unit}".rstrip()
     if estimate.ci is None:
         return value
@@ -36,6 +53,10 @@ def with_interval(
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def note(*sentences: str | None) -> str | None:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from testonce.analyses.context import Context
-from testonce.analyses.phrases import counted, note, with_interval
+from testonce.analyses.phrases import counted, joined, note, with_interval
 from testonce.analyses.probing.answers import Answers, confidence
 from testonce.analyses.probing.asking import Subject, without_model
 from testonce.analyses.probing.outside import Outside, read_outside, typed
-from testonce.analyses.probing.wording import joined
 from testonce.analyses.rates import as_binary, binary_metrics
 from testonce.config.reading import ReadSettings
 from testonce.core.arrays import Floats

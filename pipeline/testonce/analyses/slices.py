@@ -22,6 +22,7 @@ from testonce.stats.paired import holm_adjust
 
 _TITLE = "Weak slices"
 _LEVEL = 0.05
+_FORESEEN = 0.75
 _RULES = TypeAdapter(list[Rule])
 _COLUMNS = ["Rule", "Rows", "Error rate", "Error rate elsewhere", "Share of all errors"]
 
@@ -33,17 +34,31 @@ class _Slice:
     outside: Estimate
     share_of_errors: float | None
     p: float | None
+    expected: float | None
+    """The error rate that the model's own probabilities imply."""
+
+    @property
+    def foreseen(self) -> bool:
+        """Whether the model's own doubt accounts for nearly all of the excess."""
+        if self.expected is None or self.inside.value is None or self.outside.value is None:
+            return False
+        return self.expected - self.outside.value >= _FORESEEN * (
+            self.inside.value - self.outside.value
+        )
 
     def cells(self) -> list[Cell]:
         name = rule_in_words(self.rule)
         return [name, self.inside.n, self.inside, self.outside, self.share_of_errors]
 
     def __str__(self) -> str:
-        return (
+        text = (
             f"Where {rule_in_words(self.rule)} ({counted(self.inside.n, 'row')}), the error rate "
             f"is {with_interval(self.inside, percent)}, against "
             f"{percent(self.outside.value or 0.0)} elsewhere."
         )
+        if self.foreseen and self.expected is not None:
+            text += f" The model is unsure there, and itself expects {percent(self.expected)}."
+        return text
 
 
 def slices(context: Context[Classified]) -> Section:
@@ -100,7 +115,21 @@ def _measure(context: Context[Classified], attributes: Attributes, rule: Rule) -
         rate_within(wrong, ~inside, sample, context.measuring),
         float(errors[inside].sum() / errors.sum()) if errors.any() else None,
         excess_p(inside, wrong, sample),
+        _expected(context, inside),
     )
+
+
+def _expected(context: Context[Classified], inside: Bools) -> float | None:
+    deployed, weights = context.outputs.seeds[0], _weights(context) * inside
+    if deployed.scores is None or not deployed.probabilistic or not weights.any():
+        return None
+    stated = deployed.scores[np.arange(len(deployed)), deployed.prediction]
+    return float(1 - np.average(stated, weights=weights))
+
+
+def _most_telling(measured: list[_Slice]) -> list[_Slice]:
+    """The first slice whose errors surprise the model, or else the first, if there is any."""
+    return sorted(measured, key=lambda s: s.foreseen)[:1]
 
 
 def _search(context: Context[Classified], attributes: Attributes) -> Section:
@@ -115,10 +144,11 @@ def _search(context: Context[Classified], attributes: Attributes) -> Section:
 
     measured = [_measure(context, attributes, rule) for rule in found.rules]
     strong = [s for s in measured if s.p is not None and s.p * found.rivals(s.rule) < _LEVEL]
-    lead = str(strong[0]) if strong else "No rule does worse than a search could find by chance."
+    telling = _most_telling(strong)
+    lead = str(telling[0]) if telling else "No rule does worse than a search could find by chance."
     caution = (
         f"{counted(len(measured), 'rule')} will be checked on the test rows. Until then the error "
-        "rates here are overstated, since the rules were chosen for them."
+        "rates here are overstated, since the search picked the highest."
     )
     table = Table(
         name="slices",
@@ -130,7 +160,7 @@ def _search(context: Context[Classified], attributes: Attributes) -> Section:
     return Section(
         title=_TITLE,
         text=[lead, caution],
-        highlights=[Highlight(text=f"{s} Not yet confirmed.", level="note") for s in strong[:1]],
+        highlights=[Highlight(text=f"{s} Not yet confirmed.", level="note") for s in telling],
         charts=_chart(context, measured),
         tables=[table],
         carried=carried,
@@ -176,7 +206,10 @@ def _confirm(
     return Section(
         title=_TITLE,
         text=[" ".join([summary, *map(str, confirmed[:2])])],
-        highlights=[Highlight(text=str(s)) for s in confirmed[:1]],
+        highlights=[
+            Highlight(text=str(s), level="note" if s.foreseen else "warning")
+            for s in _most_telling(confirmed)
+        ],
         charts=_chart(context, measured),
         tables=[table],
     )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.context import Context
+from testonce.analyses.masking import without_contacts
 from testonce.analyses.thinning import some_positions
 from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import P
@@ -86,7 +87,8 @@ def _word_pattern() -> re.Pattern[str]:
 
 
 def _words(text: str) -> frozenset[str]:
-    plain = unicodedata.normalize("NFKC", text[:_CHARACTERS_READ]).lower().replace("’", "'")
+    read = without_contacts(text[:_CHARACTERS_READ])
+    plain = unicodedata.normalize("NFKC", read).lower().replace("’", "'")
     return frozenset(_word_pattern().findall(plain))
 
 

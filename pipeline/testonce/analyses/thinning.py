@@ -1,12 +1,14 @@
 """Keeping an analysis within its row budget."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from testonce.analyses.context import Context
-from testonce.core.arrays import Ints
+from testonce.core.arrays import Bools, Ints
 from testonce.core.outputs import P
+from testonce.core.section import Line
 
 CURVE_ROWS = 50_000
 """The budget of curves and the tables beside them, which more rows would hardly change."""
@@ -32,3 +34,10 @@ def thinned(context: Context[P], most: int) -> tuple[Context[P], str | None]:
         return context, None
     said = f"This rests on a random {most:,} of the {count:,} rows."
     return narrowed(context, some_positions(count, most)), said
+
+
+def points_of(line: Line, kept: Bools) -> Line:
+    series = {"x": line.x, "y": line.y, "low": line.low, "high": line.high}
+    return line.model_copy(
+        update={name: list(compress(values, kept)) for name, values in series.items() if values}
+    )

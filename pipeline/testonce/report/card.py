@@ -63,8 +63,8 @@ def render_card(record: Record, card: CardSettings) -> str:
 
 
 def _summary(record: Record) -> Blocks:
-    if record.stopped is not None:
-        yield f"**Stopped.** {md.escape(record.stopped)}"
+    for reason in verdict.stop_reasons(record):
+        yield f"**Stopped.** {md.escape(reason)}"
     if (score := verdict.score(record)) is None:
         yield "Nothing was measured."
     else:
@@ -77,7 +77,8 @@ def _summary(record: Record) -> Blocks:
     )
     if command := verdict.next_command(record):
         yield f"This system is frozen but not tested. To test it, once: `{command}`"
-    yield "The plots and the full tables are in `report.html`."
+    if score is not None:
+        yield "The plots and the full tables are in `report.html`."
 
 
 def _intended_use(card: CardSettings) -> Blocks:
@@ -122,7 +123,7 @@ def _checks(record: Record) -> Blocks:
         return
     rows: list[list[Cell]] = [
         [name, wording.STATUS[finding.status], wording.finding_text(finding)]
-        for name, finding in record.checks.items()
+        for name, finding in verdict.checks(record)
     ]
     yield md.table(
         Table(name="checks", title="", columns=["Check", "Result", "Evidence"], rows=rows)

@@ -145,9 +145,9 @@ def _intervals(chart: IntervalChart) -> Figure:
     values = [np.nan if e.value is None else e.value for e in estimates]
     axes.plot(values, range(len(values)), "o", color=COLOURS[0], markersize=4.5)
     if chart.reference is not None:
-        axes.axvline(chart.reference, color=MUTED, linewidth=0.9, linestyle=DASHES[1], zorder=1)
+        _reference(axes, chart.reference, rows, pitch if above else None)
 
-    axes.set_ylim((rows - 0.7, -0.7) if above else (rows - 0.5, -0.5))
+    axes.set_ylim((rows - 0.6, -0.7) if above else (rows - 0.5, -0.5))
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(5 if left < 1.2 else 4, steps=[1, 2, 2.5, 5, 10]))
@@ -155,6 +155,16 @@ def _intervals(chart: IntervalChart) -> Figure:
     axes.tick_params("x", length=3)
     _name_axes(axes, x_label, "")
     return _figure(axes)
+
+
+def _reference(axes: Axes, x: float, rows: int, pitch: float | None) -> None:
+    """A dashed line, or with a `pitch`, a stroke on each row that stays clear of its label."""
+    if pitch is None:
+        axes.axvline(x, color=MUTED, linewidth=0.9, linestyle=DASHES[1], zorder=1)
+    else:
+        middles = np.arange(rows)
+        ends = middles - 0.05 / pitch, middles + 0.11 / pitch
+        axes.vlines(np.full(rows, x), *ends, color=MUTED, linewidth=1, zorder=1)
 
 
 def _matrix(chart: MatrixChart) -> Figure:

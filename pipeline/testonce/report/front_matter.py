@@ -15,6 +15,7 @@ _KNOWN_LICENCE = re.compile(
     r"apache-2\.0|mit|isc|bsd-[23]-clause|mpl-2\.0|gpl-[23]\.0|[al]gpl-3\.0|unlicense|openrail"
     r"|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|other|unknown"
 )
+_EXTENSION = re.compile(r"(?i)\.(csv|tsv|txt|data|jsonl?|parquet|feather|xlsx|gz|bz2|xz|zip)\b")
 
 
 def front_matter(record: Record, card: CardSettings) -> str:
@@ -53,7 +54,7 @@ def _result(record: Record) -> dict[str, Any] | None:
         if (value := measured[name].value) is not None
     ]
     source = " ".join(PurePath(record.data.source).name.split())
-    dataset = {"type": _slug(source.partition(".")[0]), "name": source}
+    dataset = {"type": _slug(_EXTENSION.sub("", source)), "name": source}
     if not wording.is_unsplit(record):
         dataset["split"] = record.partition
     return (

@@ -24,6 +24,8 @@ def render_report(record: Record, card: CardSettings) -> str:
     return _render(
         "report.html",
         record=record,
+        stopped=verdict.stop_reasons(record),
+        checks=verdict.checks(record),
         score=verdict.score(record),
         gains=verdict.gains(record),
         protocol=verdict.protocol(record),

@@ -71,11 +71,12 @@ def metrics_context(record: Record, partition: str) -> list[str]:
         return [" ".join(measured)]
     primary = [f"The primary metric is {wording.metric_title(record, record.primary)}."]
     if record.primary_reason:
-        primary.append(wording.sentence(f"Why: {record.primary_reason}"))
+        primary.append(wording.sentence(wording.capitalised(record.primary_reason)))
     estimate = record.evidence[partition].metrics.get(record.primary)
     if estimate is not None and estimate.ci is not None and estimate.method:
+        units = f"{record.evidence[partition].unit}s"
         primary.append(
-            f"Its interval ({estimate.method}) reflects the sampling of rows, not seeds."
+            f"The interval ({estimate.method}) reflects the sampling of {units}, not seeds."
         )
     return [" ".join(measured), " ".join(primary)]
 

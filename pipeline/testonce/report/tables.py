@@ -1,14 +1,15 @@
 """The tables that come from the record itself rather than from an analysis."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.record import Evidence, Record
 from testonce.core.section import Cell, Table
 from testonce.report.numbers import UNDEFINED, estimate_text, interval_text, number, signed
-from testonce.report.wording import metric_title, moment, partition_title
+from testonce.report.wording import metric_title, moment, partition_title, seeds_matter
 
 MOST_COMPARED_METRICS = 5
+_TINY_P = "<\N{NO-BREAK SPACE}0.0001"
 _ARROWS = {True: "\N{NO-BREAK SPACE}↑", False: "\N{NO-BREAK SPACE}↓", None: ""}
 
 
@@ -32,7 +33,8 @@ def reasons(table: Table) -> list[str]:
 def numeric_columns(table: Table) -> list[bool]:
     return [
         any(
-            isinstance(row[at], Estimate | int | float) and not isinstance(row[at], bool)
+            (isinstance(row[at], Estimate | int | float) and not isinstance(row[at], bool))
+            or row[at] == _TINY_P
             for row in table.rows
         )
         for at in range(len(table.columns))
@@ -49,9 +51,11 @@ def metrics_table(record: Record, partition: str) -> Table:
     """Every overall metric, with the other partitions' values beside it."""
     metrics = record.evidence[partition].metrics
     others = [other for other in record.evidence if other != partition]
-    varies = any(estimate.sd for estimate in metrics.values())
+    varies = seeds_matter(metrics.values())
     rows: list[list[Cell]] = []
-    for name in overall_names(record, metrics):
+    names = overall_names(record, metrics)
+    repeats = [name for name in names if name != record.primary and _is_accuracy(name, metrics)]
+    for name in (name for name in names if name not in repeats):
         facts = record.metrics.get(name)
         better = facts.higher_is_better if facts else None
         rows.append(
@@ -69,7 +73,14 @@ def metrics_table(record: Record, partition: str) -> Table:
         *(partition_title(record, other) for other in others),
     ]
     note = "↑ higher is better, ↓ lower is better. In brackets is the 95% interval."
+    if repeats:
+        note += f" Equal to accuracy: {'; '.join(metric_title(record, name) for name in repeats)}."
     return Table(name="overall", title="All metrics", columns=columns, rows=rows, note=note)
+
+
+def _is_accuracy(name: str, metrics: Mapping[str, Estimate]) -> bool:
+    """With one label a row, these averages are accuracy under other names."""
+    return "accuracy" in metrics and (name.endswith("_micro") or name == "recall_weighted")
 
 
 def classes_table(record: Record, evidence: Evidence) -> Table | None:
@@ -123,14 +134,18 @@ def comparisons_table(record: Record, evidence: Evidence) -> Table | None:
                 f"{c.a} against {c.b}",
                 metric_title(record, c.metric),
                 Estimate(value=c.difference, ci=c.ci, n=evidence.n, reason=c.reason),
-                c.p,
-                c.p_adjusted,
+                _p_value(c.p),
+                _p_value(c.p_adjusted),
                 c.verdict,
             ]
             for c in evidence.comparisons
         ],
         note=f"{note} Method: {'; '.join(methods)}." if methods else note,
     )
+
+
+def _p_value(p: float | None) -> Cell:
+    return _TINY_P if p is not None and p < 1e-4 else p
 
 
 def difference_text(comparison: Comparison) -> str:

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from testonce.core.estimate import Comparison, Estimate
+from testonce.core.finding import Finding
 from testonce.core.record import Record
 from testonce.core.section import Highlight
 from testonce.report import wording
@@ -15,6 +16,7 @@ from testonce.report.tables import difference_text
 
 Tone = Literal["good", "caution", "bad", "neutral"]
 MOST_GAINS = 3
+_GRAVITY = ("failed", "error", "warning", "allowed", "passed", "not_applicable")
 _RELATIONS: dict[str, tuple[Tone, str]] = {
     "better": ("good", "better than"),
     "worse": ("bad", "worse than"),
@@ -73,9 +75,19 @@ def _gain(record: Record, comparison: Comparison) -> Claim:
     if comparison.difference is None:
         return Claim(tone, headline, [comparison.reason] if comparison.reason else [])
     details = [f"Difference {difference_text(comparison)}."]
+    other = _baseline_score(record, comparison)
+    if other is not None:
+        details.append(f"That baseline scores {number(other)}.")
     if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
         details.append(f"These rows could reliably show {number(comparison.detectable)} or more.")
     return Claim(tone, headline, details)
+
+
+def _baseline_score(record: Record, comparison: Comparison) -> float | None:
+    if record.system is None or record.partition is None:
+        return None
+    found = record.evidence[record.partition].systems.get(comparison.b, {}).get(comparison.metric)
+    return None if found is None else found.value
 
 
 def protocol(record: Record) -> Claim:
@@ -124,6 +136,23 @@ def looks_text(record: Record) -> str | None:
     given = "; ".join(f"“{look.reason}”" for look in looks if look.reason)
     why = f" Reopened because: {given}." if given else " None of them reopened a spent test set."
     return f"This dataset has had {counted(len(looks), 'look')}.{why}"
+
+
+def stop_reasons(record: Record) -> list[str]:
+    """Why the run was stopped: a paragraph for each failed check, or else the message."""
+    if record.stopped is None:
+        return []
+    failed = [
+        f"{name}: {wording.finding_text(finding)}"
+        for name, finding in record.checks.items()
+        if finding.status == "failed" and finding.message in record.stopped
+    ]
+    return failed or [record.stopped]
+
+
+def checks(record: Record) -> list[tuple[str, Finding]]:
+    """Those that need attention first."""
+    return sorted(record.checks.items(), key=lambda item: _GRAVITY.index(item[1].status))
 
 
 def next_command(record: Record) -> str | None:

@@ -1,5 +1,6 @@
 """Names and sentences that the report and the card share."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from testonce.core.errors import listing
@@ -17,11 +18,17 @@ STATUS = {
     "error": "could not run",
     "off": "switched off",
 }
+_IN_USE = ("read", "train", "validation", "test", "further_seeds")
+_NEGLIGIBLE = 1e-3
+"""An sd over seeds, as a share of the interval's width."""
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def heading(key: str) -> str:
-    words = key.replace("_", " ")
-    return words[:1].upper() + words[1:]
+    return capitalised(key.replace("_", " "))
 
 
 def sentence(text: str) -> str:
@@ -69,10 +76,27 @@ def selection_caveat(record: Record) -> str:
     return f"Validation rows were used for selection{tried}, so their scores may flatter."
 
 
+def seeds_matter(metrics: Iterable[Estimate]) -> bool:
+    """Whether they move any score by more than a solver's tolerance would."""
+    return any(
+        estimate.sd > (_NEGLIGIBLE * (estimate.ci[1] - estimate.ci[0]) if estimate.ci else 0)
+        for estimate in metrics
+        if estimate.sd is not None
+    )
+
+
+def _seeds_agree(record: Record, estimate: Estimate) -> bool:
+    if record.partition is None or estimate.sd is None:
+        return False
+    return not seeds_matter(record.evidence[record.partition].metrics.values())
+
+
 def seeds_text(record: Record, estimate: Estimate) -> str | None:
     """How much the seeds matter, which the interval does not say."""
     if record.system is not None and record.system.deterministic:
         return "The model is deterministic: no seed changes it."
+    if _seeds_agree(record, estimate):
+        return "The model is in effect deterministic: its seeds give the same scores."
     if estimate.sd is not None:
         seeds = counted(len(estimate.per_seed), "seed") if estimate.per_seed else "the seeds"
         return f"Mean of {seeds}, sd {number(estimate.sd)}."
@@ -83,6 +107,8 @@ def seeds_text(record: Record, estimate: Estimate) -> str | None:
 
 def first_seed_text(record: Record, estimate: Estimate) -> str | None:
     if record.system is None or record.system.deterministic or len(estimate.per_seed) < 2:
+        return None
+    if _seeds_agree(record, estimate):
         return None
     seed, own = record.system.seeds[0], number(estimate.per_seed[0])
     return f"The model to deploy is that of seed {seed}, which scores {own}."
@@ -99,9 +125,16 @@ def data_facts(record: Record) -> dict[str, str]:
     return {
         "Source": data.source,
         "Target": data.target,
-        "Rows": ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in data.rows.items()),
+        "Rows": _row_counts(data.rows),
         "Split": data.split or "none was given, so none was checked",
     }
+
+
+def _row_counts(rows: dict[str, int]) -> str:
+    counts = {kind: f"{n:,} {kind.replace('_', ' ')}" for kind, n in rows.items()}
+    used = ", ".join(text for kind, text in counts.items() if kind in _IN_USE)
+    aside = ", ".join(text for kind, text in counts.items() if kind not in _IN_USE)
+    return f"{used}; set aside: {aside}" if aside else used
 
 
 def system_facts(system: SystemFacts) -> dict[str, str]:

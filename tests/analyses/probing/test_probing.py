@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 from statsmodels.stats.proportion import proportion_confint
 
 from testonce.analyses.explanations import explanations
+from testonce.analyses.probing.asking import with_columns
 from testonce.analyses.probing.means import mean_of, share_of
 from testonce.analyses.probing.wording import shown, shown_change
 from testonce.analyses.probing.words import distinct_words, replace_words
@@ -168,3 +169,12 @@ def test_intervals_equal_those_of_statsmodels(seed):
     assert mean_of(values, units).ci == pytest.approx(fit.conf_int()[0])
     wilson = proportion_confint(np.sum(values > 1), 40, method="wilson")
     assert share_of(values > 1, np.arange(40)).ci == pytest.approx(wilson)
+
+
+@pytest.mark.parametrize("names", [[], ["a"], ["d", "b"], ["b", "c"], ["d", "c", "b", "a"]])
+def test_replacing_columns_keeps_their_order_and_the_index(names):
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"], "c": [3.0, 4.0], "d": [5.0, 6.0]})
+    frame.index = [7, 7]
+    new = frame[names].iloc[::-1].reset_index(drop=True)
+    expected = frame.assign(**{name: new[name].array for name in names})
+    pd.testing.assert_frame_equal(with_columns(frame, new), expected)

@@ -7,10 +7,9 @@ from testonce.analyses.explanations.checks import DEPTH, STABLE, Check
 from testonce.analyses.explanations.local import explain_rows
 from testonce.analyses.explanations.permutation import permutation_importance
 from testonce.analyses.explanations.vocabulary import Vocabulary, word_reliance
-from testonce.analyses.phrases import note
+from testonce.analyses.phrases import joined, note
 from testonce.analyses.probing.answers import Answers, support_name
 from testonce.analyses.probing.asking import Subject, without_model
-from testonce.analyses.probing.wording import joined
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.section import Highlight, Section, Table
 from testonce.data.roles import describe_roles

@@ -10,10 +10,10 @@ import pandas as pd
 
 from testonce.analyses.explanations.checks import nudged
 from testonce.analyses.explanations.deletions import Deletions
-from testonce.analyses.phrases import note
+from testonce.analyses.phrases import joined, note
 from testonce.analyses.probing.answers import decision_names, same_decision
 from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, edited, search
-from testonce.analyses.probing.wording import joined, shown_edits, shown_texts
+from testonce.analyses.probing.wording import shown_edits, shown_texts
 from testonce.core.arrays import Floats
 from testonce.core.section import Section, Table
 

@@ -94,7 +94,8 @@ def _chosen(
 ) -> Deletions | str:
     """The rows to explain and their parts, or the reason why there are none."""
     texts = subject.roles.named("text")
-    columns = [name for name in features if name not in texts][:_MOST_COLUMNS]
+    most = _MOST_COLUMNS // 2 if subject.is_wide else _MOST_COLUMNS
+    columns = [name for name in features if name not in texts][:most]
     parts = len(columns) + min(subject.letters / 5, _MOST_WORDS)
     attributing = (4 * parts + 25) * (1 + 2 * _RERUN) + 30
     variants = attributing * stand_ins(subject, columns) + 2 * cf.VALUES_TRIED * len(columns)

@@ -9,10 +9,9 @@ import pandas as pd
 from testonce.analyses.explanations.checks import Check, agreement, faithfulness, nudged
 from testonce.analyses.explanations.deletions import Deletions, stand_ins
 from testonce.analyses.explanations.screening import screened
-from testonce.analyses.phrases import note, with_interval
+from testonce.analyses.phrases import joined, note, with_interval
 from testonce.analyses.probing.answers import Answers, same_decision, support
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, with_columns
-from testonce.analyses.probing.wording import joined
 from testonce.core.arrays import Floats
 from testonce.core.estimate import Estimate
 from testonce.core.outputs import Sample

@@ -6,6 +6,7 @@ from math import sqrt
 
 import numpy as np
 
+from testonce.analyses.phrases import joined
 from testonce.analyses.probing.answers import (
     Answers,
     decision_names,
@@ -16,7 +17,6 @@ from testonce.analyses.probing.answers import (
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.means import mean_of, share_of
 from testonce.analyses.probing.search import Edit, Part, edited
-from testonce.analyses.probing.wording import joined
 from testonce.analyses.probing.words import distinct_words
 from testonce.core.estimate import Estimate
 from testonce.core.section import Highlight, Section, Table
@@ -134,7 +134,8 @@ def _section(subject: Subject[Answers], measured: list[_Reliance], count: int) -
     clear = [one for one in measured if one.fall.ci is not None and one.fall.ci[0] > 0]
     text = "No common word measurably carries the model's decisions alone."
     if clear:
-        text = f"The words that carry most weight are {joined([quoted(o) for o in clear[:3]])}."
+        named = [f"{quoted(one)} (for '{one.decision}')" for one in clear[:3]]
+        text = f"The words that carry most weight are {joined(named)}."
     # Where each class has its keyword, none stands out. A shortcut is far ahead of the third word.
     ordinary = measured[2].weight if len(measured) > 2 else 0.0
     dominant = [o for o in clear if o.weight > _OUTSTANDING * ordinary and o.hinging >= _DECISIVE]

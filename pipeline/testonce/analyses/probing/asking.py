@@ -21,6 +21,7 @@ FEWEST_ROWS = 5
 """Below this, a test is not worth reporting."""
 
 _STRETCH = 6
+_WIDE, _WIDE_STRETCH = 1000, 2
 _TYPICAL_ROWS = 1000
 
 
@@ -74,13 +75,19 @@ class Subject(Generic[P]):
         """A row's cost, reckoned from its size and never timed, to keep results reproducible."""
         return 15 + 0.1 * len(self.roles.features) + 5 * self.letters
 
+    @property
+    def is_wide(self) -> bool:
+        return len(self.roles.features) > _WIDE
+
     def affordable(self, seconds: float, *, variants: float, most: int, wanted: int = 30) -> int:
         """How many rows fit in about `seconds` if each is predicted `variants` times.
 
-        To reach `wanted` rows, the time may stretch several times over, but no further.
+        To reach `wanted` rows, the time may stretch several times over, but no further. It does so
+        less for wide rows, whose copies also fill the memory.
         """
         count = seconds * 1e6 / (self.microseconds * variants)
-        return int(min(max(count, min(wanted, _STRETCH * count)), most))
+        stretch = _WIDE_STRETCH if self.is_wide else _STRETCH
+        return int(min(max(count, min(wanted, stretch * count)), most))
 
     def positions(self, count: int) -> Ints:
         """A random sample of the evaluated rows. Any first few of them are random too."""
@@ -105,8 +112,16 @@ class Subject(Generic[P]):
 
 def with_columns(frame: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     """`frame` with some columns replaced, matching rows by position."""
-    kept = frame.drop(columns=columns.columns)
-    return pd.concat([kept, columns.set_axis(frame.index)], axis=1)[frame.columns]
+    # Selecting by name would break a wide table into a block a column, which slows each later step.
+    replaced = frame.columns.isin(columns.columns)
+    new = columns.set_axis(frame.index)[frame.columns[replaced]]
+    places = np.cumsum([0, *replaced])
+    runs = pairwise([0, *(np.flatnonzero(np.diff(replaced)) + 1), len(replaced)])
+    pieces = [
+        new.iloc[:, places[start] : places[end]] if replaced[start] else frame.iloc[:, start:end]
+        for start, end in runs
+    ]
+    return pd.concat(pieces, axis=1)
 
 
 def differing(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:

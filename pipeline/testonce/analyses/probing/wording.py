@@ -1,4 +1,4 @@
-"""Putting things into words. What `shown` and its kin return belongs in tables that quote rows."""
+"""Showing cells, rows and edits. What these return belongs in tables that quote rows."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,10 +14,6 @@ _LEAD_IN = 40
 _MOST_CELLS = 4
 # Texts are cut between words: half an address or phone number would slip past the masking.
 _BREAK = re.compile(r"(?<=[^\W\d_]|[.,!?])\s(?!\d)|(?<=[\u3000-\u9fff])")
-
-
-def joined(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def shown(cell: Any, longest: int = _LONGEST) -> str:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from testonce.analyses.masking import without_contacts
+
 # \w stops at the vowel signs of Indic scripts and at combining accents.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han: a character counts as a word
@@ -13,10 +15,10 @@ WORD = re.compile(rf"[{_UNSPACED}]|{_RUN}(?:['’]{_RUN})*")
 
 
 def distinct_words(text: object) -> list[str]:
-    """The words of a cell in lower case, each once, in order. A missing cell has none."""
+    """A cell's words in lower case, each once, in order, and none from its contact details."""
     if not isinstance(text, str):
         return []
-    return list(dict.fromkeys(word.lower() for word in WORD.findall(text)))
+    return list(dict.fromkeys(word.lower() for word in WORD.findall(without_contacts(text))))
 
 
 def replace_words(text: str, replacements: Mapping[str, str]) -> str:

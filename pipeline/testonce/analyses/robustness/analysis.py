@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from testonce.analyses.context import Context
-from testonce.analyses.phrases import percent, with_interval
+from testonce.analyses.phrases import joined, percent, with_interval
 from testonce.analyses.probing.answers import Answers, decision_names
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, differing, without_model
 from testonce.analyses.probing.means import share_of
-from testonce.analyses.probing.wording import joined, shown_change
+from testonce.analyses.probing.wording import shown_change
 from testonce.analyses.robustness import attack
 from testonce.analyses.robustness.own import custom_trials, paraphrase_trial
 from testonce.analyses.robustness.perturbations import BUILT_IN, Perturbation
@@ -125,18 +125,22 @@ def _conclusion(measured: Sequence[_Measured], metric: str) -> list[str]:
     worse = [pair for pair in measured if pair[1].verdict == "worse"]
     if worse:
         outcome, comparison = max(worse, key=_loss)
+        make, which = ("makes", "It") if len(worse) == 1 else ("make", "The costliest")
         return [
-            f"{len(worse)} of {len(measured)} tests make {metric} measurably worse. The costliest "
+            f"{len(worse)} of {len(measured)} tests {make} {metric} measurably worse. {which} "
             f"is {outcome.trial.label}: a change of {with_interval(_change(outcome, comparison))}, "
             f"with another decision for {percent(outcome.flip_rate)} of the changed rows."
         ]
-    outcome = max((outcome for outcome, _ in measured), key=lambda o: o.flipped.mean())
+    outcome, comparison = max(measured, key=lambda pair: pair[0].flipped.mean())
     if not outcome.flipped.any():
         return [f"No test changes a decision, or makes {metric} measurably worse."]
-    return [
+    text = (
         f"No test makes {metric} measurably worse, though single decisions move: most under "
         f"{outcome.trial.label}, in {percent(outcome.flip_rate)} of the changed rows."
-    ]
+    )
+    if comparison.ci is not None:
+        text += f" The change there is {with_interval(_change(outcome, comparison))}."
+    return [text]
 
 
 def _warning(measured: Sequence[_Measured], metric: str) -> list[Highlight]:
