@@ -6,11 +6,14 @@ from pathlib import Path
 from testonce.config.layers import Layer, from_arguments, from_file
 from testonce.core.errors import InputError
 
+MULTIRUN = ("-m", "--multirun")
+
 
 def read_words(words: list[str]) -> tuple[list[str], Layer]:
     """The plain words, and the settings."""
     if flags := [word for word in words if word.startswith("-")]:
-        raise InputError(f"There is no option {flags[0]}. Settings are written key=value.")
+        hint = "Only run sweeps." if flags[0] in MULTIRUN else "Settings are written key=value."
+        raise InputError(f"There is no option {flags[0]} here. {hint}")
     return [w for w in words if "=" not in w], from_arguments(w for w in words if "=" in w)
 
 

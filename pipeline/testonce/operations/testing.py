@@ -9,6 +9,7 @@ from testonce.config.compose import amend, compose
 from testonce.config.layers import Layer
 from testonce.core.errors import InputError
 from testonce.core.progress import Progress
+from testonce.core.record import Record
 from testonce.stages.journal import Journal
 from testonce.stages.request import Request
 from testonce.stages.stored_config import CONFIG, from_yaml
@@ -21,6 +22,7 @@ _STILL_OPEN = (
     "out",
     "report",
     "card",
+    "gates",
     "analyses",
     "data.path",
     "data.test_path",
@@ -33,17 +35,30 @@ def open_test_set(
     run_id: str, changes: Layer, progress: Progress, frame: pd.DataFrame | None = None
 ) -> Journal:
     store = Store.open(compose([changes]).tracking, create=False)
-    if frozen := [key for key in _keys(changes) if key not in _STILL_OPEN]:
-        raise InputError(
-            f"{frozen[0]} was frozen with the run. Only these can change: {', '.join(_STILL_OPEN)}."
-        )
+    require_unfrozen(changes)
     stored = Run.find(store, run_id)
-    record = stored.record()
+    record = _recounted(stored, stored.record())
     config = amend(from_yaml(stored.read(CONFIG)), changes)
     if frame is None and config.data.path is None and config.data.loader is None:
         raise InputError(f"Run {run_id} read a DataFrame. Give the same rows in data.path.")
     request = Request(record.command, config, frame, progress=progress)
     return protocol.test(request, stored, record, new_out="out" in changes)
+
+
+def require_unfrozen(changes: Layer) -> None:
+    if frozen := [key for key in _keys(changes) if key not in _STILL_OPEN]:
+        raise InputError(
+            f"{frozen[0]} was frozen with the run. Only these can change: {', '.join(_STILL_OPEN)}."
+        )
+
+
+def _recounted(stored: Run, record: Record) -> Record:
+    """Systems that were tried after this one was frozen had their part in choosing it too."""
+    if (system := record.system) is None or "development" not in record.data.fingerprints:
+        return record
+    tried = stored.systems_tried(record.data.fingerprints["development"], system.fingerprint)
+    system = system.model_copy(update={"systems_tried": max(tried, system.systems_tried)})
+    return record.model_copy(update={"system": system})
 
 
 def _keys(changes: Layer) -> Iterator[str]:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.schema import Config
-from testonce.core.errors import InputError, LeakageError, SpentTestSetError
+from testonce.core.errors import GateError, InputError, LeakageError, SpentTestSetError
 from testonce.core.files import write_atomically
 from testonce.core.outputs import Outputs
 from testonce.core.record import DataFacts, Evidence, MetricFacts, Record
@@ -22,10 +22,11 @@ from testonce.report.files import write_report
 from testonce.report.privacy import redact
 from testonce.report.summary import summarise
 from testonce.stages.environment import describe_environment
+from testonce.stages.naming import data_name, own_settings
 from testonce.stages.request import Request
 from testonce.stages.stored_config import CONFIG, storable, to_yaml
 from testonce.tasks.task import Task
-from testonce.tracking.keys import config_params
+from testonce.tracking.keys import DATA, config_params
 from testonce.tracking.runs import RECORD, Run
 from testonce.tracking.store import Store
 
@@ -44,10 +45,11 @@ class Journal:
     @classmethod
     def start(cls, request: Request, store: Store, task: Task[Any], data: DataFacts) -> Self:
         config, (primary, reason) = request.config, task.primary
-        name = config.data.name or Path(data.source).name.split(".")[0]
+        name = data_name(config, data.source)
         if config.out is not None:
             make_room(Path(config.out))
-        run = Run.start(store, config.tracking.experiment, name)
+        run = Run.start(store, config.tracking.experiment, name, request.tags)
+        run.add(params=request.params, tags={DATA: name})
         record = Record(
             run_id=run.id,
             name=name,
@@ -66,16 +68,16 @@ class Journal:
             data=data,
             environment=describe_environment(),
         )
-        return cls(run, Path(config.out or _new_folder(run.id)), config, record)
+        return cls(run, Path(config.out or new_folder(run.id)), config, record)
 
     @classmethod
     def resume(cls, run: Run, record: Record, config: Config, *, new_out: bool) -> Self:
         """Continue in the run's own folder, unless that is gone or another run has taken it."""
-        folder = Path(config.out or _new_folder(run.id))
+        folder = Path(config.out or new_folder(run.id))
         if new_out:
             make_room(folder)
-        elif _owner(folder) != run.id:
-            folder = _new_folder(run.id)
+        elif owner(folder) != run.id:
+            folder = new_folder(run.id)
         tables = {
             name: pd.read_parquet(io.BytesIO(run.read(name)))
             for name in (SPLITS, *([PREDICTIONS] if record.evidence else []))
@@ -112,15 +114,16 @@ class Journal:
         try:
             try:
                 yield
-            except (LeakageError, SpentTestSetError) as error:
+            except (LeakageError, SpentTestSetError, GateError) as error:
                 self.update(stopped=str(error))
                 self.save()
                 raise
             self.save()
         except BaseException as error:
             status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+            is_verdict = isinstance(error, SpentTestSetError | GateError)
             with suppress(Exception):  # the store may be what failed
-                self.run.end("FINISHED" if isinstance(error, SpentTestSetError) else status)
+                self.run.end("FINISHED" if is_verdict else status)
             raise
         self.run.end("FINISHED")
 
@@ -137,16 +140,17 @@ class Journal:
             files += write_report(record, self.config.card, folder)
         self.run.upload(folder, files)
         params = config_params(storable(self.config), storable(self.config, stated_only=True))
-        self.run.log(record, params, self.seeds)
+        self.run.log(record, params, self.seeds, own_settings(self.config))
 
 
-def _new_folder(run_id: str) -> Path:
+def new_folder(run_id: str) -> Path:
     return Path("outputs", f"{datetime.now():%Y-%m-%d_%H%M%S}_{run_id[:8]}")
 
 
-def _owner(folder: Path) -> str | None:
+def owner(folder: Path, field: str = "run_id") -> str | None:
+    """The id of the run that wrote this folder."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads((folder / SUMMARY).read_bytes())["run_id"])
+        return str(json.loads((folder / SUMMARY).read_bytes())[field])
     return None
 
 
@@ -156,7 +160,7 @@ def make_room(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"out={folder} cannot be created: {error.strerror}.") from error
-    if _owner(folder) is not None:
+    if owner(folder) is not None:
         shutil.rmtree(folder / "figures", ignore_errors=True)
         (folder / PREDICTIONS).unlink(missing_ok=True)
     elif taken := [
@@ -165,6 +169,14 @@ def make_room(folder: Path) -> None:
         raise InputError(
             f"out={folder} holds a {taken[0]} that no run wrote. Choose another folder."
         )
+
+
+def clear(folder: Path) -> None:
+    """Remove the files that make this folder a run's, so that none is taken for a new result."""
+    if owner(folder) is not None:
+        make_room(folder)
+        for name in (CONFIG, RECORD, SPLITS, "report.html", "model_card.md", SUMMARY):
+            (folder / name).unlink(missing_ok=True)
 
 
 def _predictions(outputs: Outputs[Any]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """What a user asked for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,3 +19,7 @@ class Request:
     model: Any = None
     """From Python: an estimator or a predict function."""
     progress: Progress = field(default_factory=Progress)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """For its MLflow run, beside the usual ones."""
+    params: Mapping[str, str] = field(default_factory=dict)
+    """Likewise. A sweep logs what it varies, even where a job has the default."""

@@ -7,6 +7,9 @@ from typing import Any
 
 from testonce.core.record import Evidence, Record
 
+PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
+COMMAND, DATA, SWEEP = "testonce.command", "testonce.data", "testonce.sweep"
+
 _MOST_GROUPS = 20  # longer tables are in summary.json and the report
 _LONGEST_PART = 60
 _ALWAYS_LOGGED = (
@@ -15,8 +18,16 @@ _ALWAYS_LOGGED = (
     "split.kind",
     "split.seed",
     "validation.kind",
+    "model.kind",
+    "model.class_weight",
+    "calibration.method",
     "tune.trials",
     "seeds",
+)
+# These change where a run goes or what is said of it, but not its system or its scores.
+_INCIDENTAL = frozenset(
+    {"analyses", "baselines", "card", "compute", "diagnostics", "gates", "monitor", "out"}
+    | {"registry", "report", "retrain", "stop_after", "sweep", "test", "tracking"}
 )
 
 
@@ -26,6 +37,14 @@ def safe(text: str) -> str:
     if plain == text and text:
         return text
     return f"{plain}.{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}".lstrip(".")
+
+
+def safe_key(dotted: str) -> str:
+    return ".".join(map(safe, dotted.split(".")))
+
+
+def shapes_results(key: str) -> bool:
+    return key.split(".")[0] not in _INCIDENTAL
 
 
 def parent_metrics(partition: str, evidence: Evidence, primary: str | None) -> dict[str, float]:
@@ -38,8 +57,9 @@ def parent_metrics(partition: str, evidence: Evidence, primary: str | None) -> d
             values |= {f"{key}_sd": estimate.sd, f"{key}_ci_low": low, f"{key}_ci_high": high}
     for column, groups in evidence.subgroups.items():
         if len(groups) <= _MOST_GROUPS and " × " not in column:
+            section = f"{partition}_subgroups/{safe(column)}"
             values |= {
-                f"{partition}_subgroups/{safe(column)}/{safe(group)}/{_key(name)}": estimate.value
+                f"{section}/{safe(group)}/{metric_key(name)}": estimate.value
                 for group, estimates in groups.items()
                 for name, estimate in estimates.items()
             }
@@ -58,10 +78,13 @@ def seed_metrics(partition: str, evidence: Evidence, position: int) -> dict[str,
 
 def config_params(values: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, str]:
     """The keys that differ from their defaults, and a few that every run should have."""
-    everything, chosen = dict(_flattened(values)), dict(_flattened(stated))
-    hidden = ("card.", "tracking.", "test.", "out", "stop_after", "model.params", "model.search")
-    keys = [*_ALWAYS_LOGGED, *(key for key in chosen if not key.startswith(hidden))]
-    return {".".join(map(safe, key.split("."))): str(everything[key]) for key in keys}
+    everything, chosen = dict(flattened(values)), dict(flattened(stated))
+    hidden: tuple[str, ...] = ("model.params", "model.search")  # the record has the fitted ones
+    if everything["model.kind"] != "custom":
+        hidden += ("model._target_",)
+    own = [key for key in chosen if shapes_results(key) and not key.startswith(hidden)]
+    keys = [key for key in (*_ALWAYS_LOGGED, *own) if key in everything]
+    return {safe_key(key): str(everything[key]) for key in keys}
 
 
 def record_params(record: Record) -> dict[str, str]:
@@ -73,7 +96,7 @@ def record_params(record: Record) -> dict[str, str]:
 
 
 def record_tags(record: Record) -> dict[str, str]:
-    tags: dict[str, str] = {"testonce.stage": record.stage, "testonce.command": record.command}
+    tags: dict[str, str] = {"testonce.stage": record.stage, COMMAND: record.command}
     tags |= {f"testonce.{name}": value for name, value in record.data.fingerprints.items()}
     if record.system is not None:
         tags["testonce.system"] = record.system.fingerprint
@@ -84,7 +107,7 @@ def record_tags(record: Record) -> dict[str, str]:
     return tags
 
 
-def _key(name: str) -> str:
+def metric_key(name: str) -> str:
     metric, slash, label = name.partition("/")
     return metric + slash + (safe(label) if slash else "")
 
@@ -95,12 +118,12 @@ def _metric_keys(
     classes = sum(name.startswith("recall/") for name in evidence.metrics)
     for name in evidence.metrics:
         if "/" not in name or classes <= _MOST_GROUPS or name == primary:
-            yield f"{partition}/{_key(name)}", name
+            yield f"{partition}/{metric_key(name)}", name
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

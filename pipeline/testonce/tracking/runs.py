@@ -1,9 +1,11 @@
 """A parent run, with a child for each seed."""
 
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,10 +14,10 @@ from pydantic import ValidationError
 from testonce.core.errors import InputError
 from testonce.core.record import Record
 from testonce.tracking import keys
+from testonce.tracking.series import Series, record_series
 from testonce.tracking.store import Store
 
 RECORD = "record.json"
-_PARENT = "mlflow.parentRunId"
 _LONGEST_PARAM = 5000
 
 
@@ -26,10 +28,12 @@ class Run:
     experiment: str
 
     @classmethod
-    def start(cls, store: Store, experiment: str, name: str) -> Self:
+    def start(
+        cls, store: Store, experiment: str, name: str, tags: Mapping[str, str] | None = None
+    ) -> Self:
         experiment_id = store.experiment(experiment)
-        tags = {"mlflow.source.name": "testonce"}
-        run = store.client.create_run(experiment_id, tags=tags, run_name=name)
+        tags = {"mlflow.source.name": "testonce", keys.NAME: name, **(tags or {})}
+        run = store.client.create_run(experiment_id, tags=tags)
         return cls(store, run.info.run_id, experiment_id)
 
     @classmethod
@@ -47,8 +51,8 @@ class Run:
             )
         if run.info.lifecycle_stage == "deleted":
             raise InputError(f"Run {run_id} was deleted. Restore it in MLflow's UI first.")
-        is_seed = "seed" in run.data.params and _PARENT in run.data.tags
-        return cls(store, run.data.tags[_PARENT] if is_seed else run_id, run.info.experiment_id)
+        is_seed = "seed" in run.data.params and keys.PARENT in run.data.tags
+        return cls(store, run.data.tags[keys.PARENT] if is_seed else run_id, run.info.experiment_id)
 
     def end(self, status: str) -> None:
         self.store.client.set_terminated(self.id, status)
@@ -66,6 +70,21 @@ class Run:
     def download(self, path: str, folder: Path) -> Path:
         return Path(self.store.client.download_artifacts(self.id, path, str(folder)))
 
+    def copy_to(self, folder: Path, *, without: str) -> bool:
+        """Copy the run's files, but for one folder of them. False if they are gone."""
+        from mlflow.exceptions import MlflowException
+
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                names = [each.path for each in self.store.client.list_artifacts(self.id)]
+                for name in {*names} - {without}:
+                    self.download(name, Path(scratch))
+            except (MlflowException, OSError):
+                return False
+            if RECORD in names:
+                shutil.copytree(scratch, folder, dirs_exist_ok=True)
+        return RECORD in names
+
     def record(self) -> Record:
         try:
             return Record.model_validate_json(self.read(RECORD))
@@ -77,17 +96,22 @@ class Run:
             inside = file.parent.relative_to(folder).as_posix()
             self.store.client.log_artifact(self.id, str(file), None if inside == "." else inside)
 
-    def log(self, record: Record, params: Mapping[str, str], seeds: Sequence[int]) -> None:
-        """Log what is not there yet, so that a later stage only adds."""
+    def log(
+        self, record: Record, params: Mapping[str, str], seeds: Sequence[int], settings: str = ""
+    ) -> None:
+        """Log what is not there yet, so that a later stage only adds. `settings` end its name."""
         metrics: dict[str, float] = {}
         for partition, evidence in record.evidence.items():
             metrics |= keys.parent_metrics(partition, evidence, record.primary)
-        tags = keys.record_tags(record) | {"mlflow.runName": record.name}
-        self._add(self.id, metrics, {**params, **keys.record_params(record)}, tags)
+        tags = keys.record_tags(record)
+        if keys.SWEEP not in self._tags():  # a job is named by what its sweep varies
+            tags[keys.NAME] = f"{record.name} {settings}".strip()
+        params = {**params, **keys.record_params(record)}
+        self.add(metrics=metrics, series=record_series(record), params=params, tags=tags)
         children = {
             child.data.params.get("seed"): child.info.run_id
             for child in self.store.client.search_runs(
-                [self.experiment], f"tags.{_PARENT} = '{self.id}'"
+                [self.experiment], f"tags.{keys.PARENT} = '{self.id}'"
             )
         }
         for position, seed in enumerate(seeds if record.evidence else ()):
@@ -95,12 +119,36 @@ class Run:
             metrics = {}
             for partition, evidence in record.evidence.items():
                 metrics |= keys.seed_metrics(partition, evidence, position)
-            self._add(child, metrics, {"seed": str(seed)}, {})
+            replace(self, id=child).add(metrics=metrics, params={"seed": str(seed)})
             self.store.client.set_terminated(child)
 
-    def systems_tried(self, development: str, system: str, candidates: int) -> int:
+    def add(
+        self,
+        *,
+        metrics: Mapping[str, float] | None = None,
+        series: Series | None = None,
+        params: Mapping[str, str] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> None:
+        """Parameters and series are written once; metrics and tags can change."""
+        from mlflow.entities import Metric, Param, RunTag
+
+        there, now = self.store.client.get_run(self.id).data, int(time.time() * 1000)
+        steps = {k: {0: v} for k, v in (metrics or {}).items() if there.metrics.get(k) != v}
+        steps |= {k: points for k, points in (series or {}).items() if k not in there.metrics}
+        new = {key: value for key, value in (params or {}).items() if key not in there.params}
+        self.store.client.log_batch(
+            self.id,
+            [Metric(k, v, now, step) for k, points in steps.items() for step, v in points.items()],
+            [Param(key, value[:_LONGEST_PARAM]) for key, value in new.items()],
+            [RunTag(key, value) for key, value in (tags or {}).items()],
+        )
+
+    def systems_tried(self, development: str, system: str, candidates: int | None = None) -> int:
         """Count this run's candidates with those of other systems on the same development rows."""
-        self._add(self.id, {}, {}, {"testonce.candidates": str(candidates)})
+        if candidates is None:
+            candidates = int(self._tags().get("testonce.candidates", 1))
+        self.add(tags={"testonce.candidates": str(candidates)})
         runs = self.store.client.search_runs(
             [self.experiment], f"tags.`testonce.development` = '{development}'"
         )
@@ -112,23 +160,9 @@ class Run:
         return sum((by_system | {system: candidates}).values())
 
     def _start_child(self, seed: int) -> str:
-        tags = {_PARENT: self.id, "mlflow.source.name": "testonce"}
+        tags = {keys.PARENT: self.id, "mlflow.source.name": "testonce"}
         run = self.store.client.create_run(self.experiment, tags=tags, run_name=f"seed {seed}")
         return str(run.info.run_id)
 
-    def _add(
-        self,
-        run_id: str,
-        metrics: Mapping[str, float],
-        params: Mapping[str, str],
-        tags: Mapping[str, str],
-    ) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
-        there, now = self.store.client.get_run(run_id).data, int(time.time() * 1000)
-        self.store.client.log_batch(
-            run_id,
-            [Metric(k, v, now, 0) for k, v in metrics.items() if there.metrics.get(k) != v],
-            [Param(k, v[:_LONGEST_PARAM]) for k, v in params.items() if k not in there.params],
-            [RunTag(key, value) for key, value in tags.items()],
-        )
+    def _tags(self) -> dict[str, str]:
+        return dict(self.store.client.get_run(self.id).data.tags)

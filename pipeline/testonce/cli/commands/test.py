@@ -12,10 +12,18 @@ def main(words: list[str]) -> int:
     ids, changes = read_words(words)
     if len(ids) != 1:
         raise InputError("Name one run: testonce test RUN_ID. A run prints its id as it ends.")
+    tracking = compose([changes]).tracking
     from testonce.cli.results import show_run
+    from testonce.cli.sweep import show_sweep
+    from testonce.operations.sweeping.sweep import open_sweep
     from testonce.operations.testing import open_test_set
+    from testonce.tracking.store import Store
+    from testonce.tracking.sweeps import SweepRun
 
+    sweep = SweepRun.find(Store.open(tracking, create=False), ids[0])
     with terminal.TerminalProgress() as progress, warnings.catch_warnings(action="ignore"):
-        journal = open_test_set(ids[0], changes, progress)
-    show_run(journal, compose([changes]).tracking.uri)
+        if sweep is None:
+            show_run(open_test_set(ids[0], changes, progress), tracking.uri)
+        else:
+            show_sweep(open_sweep(sweep, changes, progress), tracking.uri)
     return 0

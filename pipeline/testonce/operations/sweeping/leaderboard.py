@@ -1,0 +1,101 @@
+"""A board in words and cells, for the terminal and the sweep's report alike."""
+
+from testonce.core.estimate import Comparison
+from testonce.core.section import Cell, Chart, IntervalChart, Section, Table
+from testonce.operations.sweeping.results import Board, Entry
+from testonce.splitting.split import TEST, VALIDATION
+
+
+def conclusion(board: Board) -> str:
+    if (winner := board.winner) is None:
+        return f"There is no winner. {board.no_winner}"
+    text = f"{_named(winner)} wins on validation."
+    compared = [(e, board.against_winner(e, VALIDATION)) for e in board.entries]
+    tied = [str(e.number) for e, c in compared if c and c.verdict == "not distinguishable"]
+    if tied:
+        text += f" Job{'s' * (len(tied) > 1)} {', '.join(tied)} cannot be told from it."
+    return text
+
+
+def failures(board: Board) -> list[str]:
+    ended = {"blocked": "was blocked by a leakage check", "failed": "failed"}
+    return [
+        f"{_named(entry)} {ended[entry.outcome.status]}: {entry.outcome.error}"
+        for entry in board.entries
+        if entry.outcome.error is not None
+    ]
+
+
+def tables(board: Board) -> list[Table]:
+    """The leaderboard on validation, and the test scores where there are any."""
+    shown = [_table(board, VALIDATION, board.entries, "Validation, used for selection")]
+    if tested := [entry for entry in board.entries if entry.test is not None]:
+        shown.append(_table(board, TEST, tested, "Test"))
+    return shown
+
+
+def section(board: Board) -> Section:
+    scored = [entry for entry in board.entries if entry.validation is not None]
+    charts: list[Chart] = []
+    if board.winner is not None:
+        charts.append(
+            IntervalChart(
+                name="leaderboard",
+                title="Validation scores",
+                x_label=str(board.winner.primary),
+                labels=[f"{entry.number}: {entry.label}" for entry in scored],
+                estimates=[entry.validation for entry in scored if entry.validation],
+            )
+        )
+    return Section(
+        title=board.dataset,
+        text=[conclusion(board), *failures(board)],
+        charts=charts,
+        tables=tables(board),
+    )
+
+
+def _table(board: Board, partition: str, entries: list[Entry], title: str) -> Table:
+    primaries = {entry.primary for entry in entries} - {None}
+    mixed = len(primaries) > 1
+    rows: list[list[Cell]] = []
+    for entry in entries:
+        score = entry.test if partition == TEST else entry.validation
+        rows.append(
+            [
+                str(entry.number),
+                entry.label,
+                *([entry.primary or ""] if mixed else []),
+                score or "",
+                "" if score is None or score.sd is None else f"{score.sd:.2g}",
+                _standing(board, entry, board.against_winner(entry, partition)),
+            ]
+        )
+    metric = primaries.pop() if len(primaries) == 1 else "score"
+    columns = ["job", "settings", *["metric"] * mixed, f"{metric} (95% interval)", "sd over seeds"]
+    note = "Paired tests with the winner; p is after Holm's correction."
+    return Table(
+        name=partition,
+        title=title,
+        columns=[*columns, "standing"],
+        rows=rows,
+        note=note if board.comparisons.get(partition) else None,
+    )
+
+
+def _standing(board: Board, entry: Entry, comparison: Comparison | None) -> str:
+    if entry.outcome.status != "finished":
+        return f"{entry.outcome.status} (exit {entry.outcome.exit_code})"
+    if entry == board.winner:
+        return "winner"
+    if comparison is None:
+        return "not ranked"
+    if (p := comparison.p_adjusted) is None:
+        return f"not compared: {comparison.reason}"
+    # The verdict is the winner's, so it is turned round for this job.
+    words = {"better": "worse", "worse": "better"}.get(comparison.verdict, "cannot be told apart")
+    return f"{words} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
+
+
+def _named(entry: Entry) -> str:
+    return f"Job {entry.number} ({entry.label})" if entry.label else f"Job {entry.number}"

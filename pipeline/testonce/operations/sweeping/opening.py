@@ -1,0 +1,94 @@
+"""Opening the test set for a sweep's winners."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from testonce.config.layers import Layer, merge
+from testonce.core.errors import GateError, InputError, TestonceError
+from testonce.core.progress import Progress
+from testonce.core.record import Record
+from testonce.operations.sweeping.ranking import against_first
+from testonce.operations.sweeping.results import Board, Entry, SweepRecord
+from testonce.operations.testing import open_test_set
+from testonce.splitting.split import TEST
+from testonce.stages.journal import Journal
+from testonce.stages.stored_config import CONFIG, from_yaml
+from testonce.tracking.runs import Run
+from testonce.tracking.sweeps import SweepRun
+
+
+class Opening:
+    """A refusal or a failed gate on one dataset is kept in `errors`, and the others go on."""
+
+    def __init__(
+        self, sweep: SweepRun, changes: Layer, progress: Progress, *, trust_fresh: bool
+    ) -> None:
+        self._sweep, self._store = sweep, sweep.run.store
+        self._changes, self._progress, self._trust_fresh = changes, progress, trust_fresh
+        self.errors: list[TestonceError] = []
+
+    def open(self, record: SweepRecord) -> SweepRecord:
+        boards = [
+            self._open_board(board, record) if board.winner and board.has_test_set else board
+            for board in record.boards
+        ]
+        stopped = " ".join(map(str, self.errors)) or None
+        return record.model_copy(update={"boards": boards, "stopped": stopped})
+
+    def _open_board(self, board: Board, sweep: SweepRecord) -> Board:
+        ranked = [entry for entry in board.entries if entry.validation is not None]
+        # The winner's look needs no reason, so that a spent test set still refuses the sweep.
+        if (first := self._look(ranked[0], sweep, reason=None)) is None:
+            return board
+        records, comparisons = [first], board.comparisons
+        if sweep.test == "all" and len(ranked) > 1:
+            reason = f"sweep.test=all: one of {len(ranked)} jobs of sweep {sweep.run_id}"
+            records += [r for entry in ranked[1:] if (r := self._look(entry, sweep, reason))]
+            self._show_every_look(records)
+            config = from_yaml(self._run(first.run_id).read(CONFIG))
+            comparisons = comparisons | {TEST: against_first(self._store, config, records, TEST)}
+        tested = {record.run_id: record for record in records}
+        entries = [
+            entry.measured(tested[entry.outcome.run_id])
+            if entry.outcome.run_id in tested
+            else entry
+            for entry in board.entries
+        ]
+        return board.model_copy(update={"entries": entries, "comparisons": comparisons})
+
+    def _look(self, entry: Entry, sweep: SweepRecord, reason: str | None) -> Record | None:
+        run_id = str(entry.outcome.run_id)
+        own: Layer = {} if reason is None else {"reopen": reason}
+        if self._trust_fresh and not entry.outcome.reused:
+            own["unpickle"] = True  # this sweep has only just stored it
+        out = str(Path(sweep.folder, str(entry.number)))
+        self._progress.stage(f"job {entry.number}", f"testing {entry.label}".strip())
+        try:
+            changes = merge(self._changes, {"out": out, "test": own} if own else {"out": out})
+            return open_test_set(run_id, changes, self._progress).record
+        except TestonceError as error:
+            self.errors.append(error)
+            return self._run(run_id).record() if isinstance(error, GateError) else None
+
+    def _show_every_look(self, records: Sequence[Record]) -> None:
+        """A card that was written before the last look would count too few."""
+        looks = max((r.test_set.looks for r in records if r.test_set), key=len)
+        for record in records:
+            if record.test_set is not None and record.test_set.looks != looks:
+                run = self._run(record.run_id)
+                journal = Journal.resume(run, record, from_yaml(run.read(CONFIG)), new_out=False)
+                seal = record.test_set.model_copy(update={"looks": looks})
+                journal.update(test_set=seal, stopped=record.stopped)
+                journal.save()
+
+    def _run(self, run_id: str) -> Run:
+        return Run.find(self._store, run_id)
+
+
+def require_winner(record: SweepRecord) -> None:
+    if not any(board.winner for board in record.boards):
+        raise InputError(
+            f"Sweep {record.run_id} has no winner to test. {record.boards[0].no_winner}"
+        )
+    if not any(board.winner and board.has_test_set for board in record.boards):
+        raise InputError(f"Sweep {record.run_id} has no test set: its split kept no rows back.")

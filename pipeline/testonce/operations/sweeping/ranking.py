@@ -1,0 +1,97 @@
+"""Ranking a sweep's jobs on validation, dataset by dataset."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from testonce.config.schema import Config
+from testonce.core.errors import InputError
+from testonce.core.estimate import Comparison
+from testonce.core.record import Record
+from testonce.operations.comparison import paired_outputs
+from testonce.operations.sweeping.results import Board
+from testonce.operations.sweeping.running import Ended
+from testonce.splitting.split import VALIDATION
+from testonce.stats.systems import compare_all
+from testonce.tasks.registry import task_named
+from testonce.tracking.keys import flattened
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+# These say on which rows and by what measure a job is judged. Choosing them by score would
+# choose the easiest exam, not the best model.
+_YARDSTICK: dict[str, bool | set[str]] = {
+    "task": True,
+    "metric": True,
+    "split": True,
+    "validation": {"kind", "folds", "repeats"},
+    "costs": True,
+    "objective": {"costs"},
+    "metrics": True,
+    "data": {"group", "time", "weight", "positive", "partition", "test_path", "rare"},
+}
+
+
+def differing_yardstick(configs: Sequence[Config]) -> str | None:
+    """The first key by which these jobs would be judged differently."""
+    terms = [dict(flattened(c.model_dump(mode="json", include=_YARDSTICK))) for c in configs]
+    keys = dict.fromkeys(key for each in terms for key in each)
+    return next((k for k in keys if any(each.get(k) != terms[0].get(k) for each in terms)), None)
+
+
+def table_of(config: Config) -> str:
+    return config.data.model_dump_json(include={"path", "loader", "target", "name"})
+
+
+def rank(store: Store, ended: Sequence[Ended]) -> list[Board]:
+    # A job that could not be split joins those that name the same table.
+    known = {table_of(e.job.config): e.job.pinned.dataset for e in ended if e.job.pinned}
+    groups: dict[str, list[Ended]] = defaultdict(list)
+    for each in ended:
+        table, pinned = table_of(each.job.config), each.job.pinned
+        groups[pinned.dataset if pinned else known.get(table, table)].append(each)
+    return [_board(store, group) for group in groups.values()]
+
+
+def against_first(
+    store: Store, config: Config, records: Sequence[Record], partition: str
+) -> list[Comparison]:
+    """Paired tests of the first run with each other one, with Holm's correction."""
+    task = task_named(config.task)(config, records[0].problem)
+    runs = [Run.find(store, record.run_id) for record in records]
+    outputs = paired_outputs(task, runs, records, partition)
+    return compare_all(task.metrics[task.primary[0]], outputs, config.metrics, every_pair=False)
+
+
+def _board(store: Store, group: Sequence[Ended]) -> Board:
+    first = group[0].job
+    name = next((e.job.pinned.name for e in group if e.job.pinned), "unread data")
+    board = Board(dataset=f"{name} ({first.config.data.target})", entries=[e.entry for e in group])
+    scored = sorted((e for e in group if e.merit is not None), key=lambda e: -(e.merit or 0.0))
+    records = [each.record for each in scored if each.record is not None]
+    reason = _why_no_winner(group, records)
+    if reason is None:
+        try:
+            comparisons = against_first(store, scored[0].job.config, records, VALIDATION)
+        except InputError:
+            reason = "The jobs were validated on different rows, so their scores do not compare."
+    if reason is not None:
+        return board.model_copy(update={"no_winner": reason})
+    unscored = [each for each in group if each.merit is None]
+    return Board(
+        dataset=board.dataset,
+        entries=[each.entry for each in [*scored, *unscored]],
+        comparisons={VALIDATION: comparisons},
+        has_test_set=records[0].test_set is not None,
+    )
+
+
+def _why_no_winner(group: Sequence[Ended], records: Sequence[Record]) -> str | None:
+    if key := differing_yardstick([each.job.config for each in group]):
+        return f"The jobs differ in {key.removesuffix('.kind')}, which is never chosen by score."
+    if not records:
+        return "No job has a validation score."
+    if len({record.primary for record in records}) > 1:
+        return "The jobs differ in their primary metric. Set one with metric=NAME."
+    if any(r.problem.get("classes") != records[0].problem.get("classes") for r in records):
+        return "The jobs differ in their classes, so their scores do not compare."
+    return None

@@ -1,0 +1,133 @@
+"""Bringing jobs to an end: reuse what is finished, launch the rest, and outlive their crashes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from testonce.config.compose import amend
+from testonce.core.files import write_atomically
+from testonce.core.progress import Progress
+from testonce.core.record import Record
+from testonce.operations.sweeping.jobs import Job, Work, failure
+from testonce.operations.sweeping.launching import Launcher
+from testonce.operations.sweeping.results import Entry, Outcome
+from testonce.report.numbers import estimate_text
+from testonce.stages.freezing import FOLDER as FROZEN
+from testonce.stages.naming import shortened
+from testonce.stages.request import Request
+from testonce.stages.stored_config import CONFIG, to_yaml
+from testonce.tracking.keys import safe_key
+from testonce.tracking.runs import Run
+from testonce.tracking.sweeps import SweepRun
+
+
+@dataclass(frozen=True)
+class Ended:
+    job: Job
+    entry: Entry
+    record: Record | None
+    """Of a job that finished."""
+
+    @property
+    def merit(self) -> float | None:
+        """The validation score, with the sign that makes higher better."""
+        score = self.entry.validation
+        if score is None or score.value is None:
+            return None
+        return score.value if self.higher_is_better else -score.value
+
+    @property
+    def higher_is_better(self) -> bool:
+        assert self.record is not None and self.record.primary is not None
+        return bool(self.record.metrics[self.record.primary].higher_is_better)
+
+
+@dataclass
+class Runner:
+    sweep: SweepRun
+    folder: Path
+    launcher: Launcher
+    progress: Progress
+    _taken: set[str] = field(default_factory=set)
+
+    def run(self, jobs: Sequence[Job]) -> list[Ended]:
+        ended, waiting = [], {}
+        for job in jobs:
+            if outcome := job.failure or self._reuse(job):
+                ended.append(self._end(job, outcome))
+            else:
+                waiting[job.number] = job
+        for numbers in self.launcher.batches(list(waiting)):
+            if len(numbers) > 1:
+                self.progress.stage("launch", f"{len(numbers)} jobs by {self.launcher.name}")
+            cores = self.launcher.cores_each(len(numbers))
+            work = {number: self._work(waiting[number], cores) for number in numbers}
+            ended += (self._end(waiting[n], outcome) for n, outcome in self._launch(work))
+        return sorted(ended, key=lambda each: each.job.number)
+
+    @property
+    def _scratch(self) -> Path:
+        return self.folder.resolve() / ".launcher" / self.sweep.run.id
+
+    def _launch(self, work: dict[int, Work]) -> Iterator[tuple[int, Outcome]]:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        crash: Exception | None = None
+        try:
+            self.launcher.launch(dict(work), self._scratch)
+        except Exception as error:  # a process died, and each launcher says so in its own way
+            crash = error
+        for number, each in work.items():
+            if outcome := each.result():
+                yield number, outcome
+            elif len(work) > 1:  # it may only have gone down with another
+                yield from self._launch({number: each})
+            else:
+                cause = failure(crash).error if crash else "it left no result"
+                yield number, Outcome(exit_code=1, error=f"Its process was lost. {cause}")
+        for sent in self._scratch.rglob("*.pkl"):  # they hold the config, with any credentials
+            sent.unlink(missing_ok=True)
+
+    def _work(self, job: Job, cores: int | None) -> Work:
+        own = {"jobs": job.config.compute.jobs or cores}
+        request = Request(
+            "run",
+            amend(job.config, {"out": str(self.folder / str(job.number)), "compute": own}),
+            tags=self._tags(job),
+            params=self._params(job),
+        )
+        return Work(request, self._scratch / f"{job.number}.json")
+
+    def _tags(self, job: Job) -> dict[str, str]:
+        assert job.pinned is not None and job.inputs is not None
+        name = " ".join([job.pinned.name, *(shortened(k, v) for k, v in job.overrides.items())])
+        return self.sweep.job_tags(job.number, name, job.inputs)
+
+    def _params(self, job: Job) -> dict[str, str]:
+        return {safe_key(key): value for key, value in job.params.items()}
+
+    def _reuse(self, job: Job) -> Outcome | None:
+        # A model that is fetched by its URI may have been replaced.
+        if not job.config.sweep.reuse or job.config.model.uri is not None or job.inputs is None:
+            return None
+        folder = self.folder / str(job.number)
+        for run in self.sweep.finished_jobs(job.inputs):
+            if run.id not in self._taken and run.copy_to(folder, without=FROZEN):
+                run.upload(folder, [write_atomically(folder / CONFIG, to_yaml(job.config, folder))])
+                run.add(params=self._params(job), tags=self._tags(job))
+                return Outcome(run_id=run.id, reused=True)
+        return None
+
+    def _end(self, job: Job, outcome: Outcome) -> Ended:
+        attempt = self.sweep.close_job(job.number)
+        outcome = outcome.model_copy(update={"run_id": outcome.run_id or attempt})
+        entry = Entry(number=job.number, overrides=job.overrides, outcome=outcome)
+        record, text = None, f"{outcome.status}: {outcome.error}"
+        if outcome.run_id is not None and outcome.status == "finished":
+            self._taken.add(outcome.run_id)
+            record = Run(self.sweep.run.store, outcome.run_id, self.sweep.run.experiment).record()
+            entry = entry.measured(record)
+            text = "reused" if outcome.reused else "finished"
+            if entry.validation is not None:
+                text += f", {entry.primary} {estimate_text(entry.validation)}"
+        self.progress.stage(f"job {job.number}", f"{entry.label}: {text}".removeprefix(": "))
+        return Ended(job, entry, record)

@@ -1,0 +1,155 @@
+"""The two things that a user asks for: run a sweep, and test its winners."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from testonce.config.compose import compose
+from testonce.config.layers import Layer
+from testonce.config.schema import Config
+from testonce.core.errors import InputError, LeakageError, TestonceError
+from testonce.core.progress import Progress
+from testonce.operations.sweeping import files
+from testonce.operations.sweeping.jobs import Job, Planner
+from testonce.operations.sweeping.launching import Launcher
+from testonce.operations.sweeping.opening import Opening, require_winner
+from testonce.operations.sweeping.ranking import differing_yardstick, rank, table_of
+from testonce.operations.sweeping.results import Outcome, SweepRecord
+from testonce.operations.sweeping.running import Ended, Runner
+from testonce.operations.sweeping.search import search
+from testonce.operations.sweeping.space import Point, Space
+from testonce.operations.testing import require_unfrozen
+from testonce.stages.journal import make_room, new_folder, owner
+from testonce.tracking.series import tuning_series
+from testonce.tracking.store import Store
+from testonce.tracking.sweeps import SweepRun
+
+
+@dataclass(frozen=True)
+class Swept:
+    record: SweepRecord
+    error: TestonceError | None
+    """What the command ends with, once it has shown the leaderboard."""
+
+
+def run_sweep(space: Space, launcher: Launcher, progress: Progress) -> Swept:
+    shared = space.config(next(space.landmarks()))
+    trials = shared.sweep.trials
+    adaptive = trials is not None and trials < space.size
+    points = list(space.landmarks()) if adaptive else space.grid()
+    configs = [space.config(point) for point in points]  # a typing error costs no fit
+    if adaptive:
+        _require_one_contest(configs)
+    if shared.out is not None:
+        make_room(Path(shared.out))
+    store = Store.open(shared.tracking)
+    planner = Planner(store, progress)
+    jobs = [planner.plan(n, *each) for n, each in enumerate(zip(points, configs, strict=True))]
+    if error := _common_error([job.failure or Outcome() for job in jobs]):
+        raise error
+
+    name = _name(jobs, space)
+    sweep = SweepRun.start(store, shared.tracking.experiment, name)
+    with sweep.ending():
+        folder = Path(shared.out or new_folder(sweep.run.id))
+        files.empty(folder)
+        runner = Runner(sweep, folder, launcher, progress)
+        if trials is not None and adaptive:
+            ended = _search(space, trials, planner, runner)
+        else:
+            ended = runner.run(jobs)
+        record = SweepRecord(
+            run_id=sweep.run.id,
+            name=name,
+            folder=str(folder.resolve()),
+            boards=rank(store, ended),
+            test=shared.sweep.test,
+        )
+        _save(sweep, record)
+        error = _common_error([each.entry.outcome for each in ended])
+        if error is None and shared.stop_after == "test":
+            changes = shared.model_dump(include={"tracking", "test"})
+            opening = Opening(sweep, changes, progress, trust_fresh=True)
+            return _open(sweep, record, opening)
+    if error is not None:
+        sweep.run.end("FAILED")
+    return Swept(record, error)
+
+
+def open_sweep(sweep: SweepRun, changes: Layer, progress: Progress) -> Swept:
+    """Test the winners of a sweep that ran earlier."""
+    own, changes = changes.get("sweep", {}), {k: v for k, v in changes.items() if k != "sweep"}
+    require_unfrozen(changes)
+    settings = compose([{"sweep": own}]).sweep
+    if frozen := own.keys() - {"test"}:
+        raise InputError(f"sweep.{min(frozen)} has no use once the sweep has run.")
+    record = files.load(sweep)
+    require_winner(record)
+    folder = Path(record.folder)
+    if (out := compose([changes]).out) is not None and Path(out).resolve() != folder:
+        files.empty(folder := Path(out))
+    elif owner(folder, "sweep_id") != sweep.run.id:
+        folder = new_folder(sweep.run.id)
+    test = settings.test if own else record.test
+    record = record.model_copy(update={"folder": str(folder.resolve()), "test": test})
+    return _open(sweep, record, Opening(sweep, changes, progress, trust_fresh=False))
+
+
+def _open(sweep: SweepRun, record: SweepRecord, opening: Opening) -> Swept:
+    record = opening.open(record)
+    _save(sweep, record)
+    return Swept(record, opening.errors[0] if opening.errors else None)
+
+
+def _save(sweep: SweepRun, record: SweepRecord) -> None:
+    files.save(sweep, record)
+    sweep.mark_winners([str(b.winner.outcome.run_id) for b in record.boards if b.winner])
+
+
+def _search(space: Space, trials: int, planner: Planner, runner: Runner) -> list[Ended]:
+    numbers = itertools.count()
+
+    def run(points: Sequence[Point]) -> list[Ended]:
+        return runner.run([planner.plan(next(numbers), p, space.config(p)) for p in points])
+
+    ended = search(space, trials, run)
+    scored = [each for each in ended if each.merit is not None]
+    if scored:
+        sign = 1 if scored[0].higher_is_better else -1
+        merits = [each.merit or 0.0 for each in scored]
+        history = tuning_series(
+            str(scored[0].entry.primary),
+            [each.job.number + 1 for each in scored],
+            [sign * merit for merit in merits],
+            [sign * merit for merit in itertools.accumulate(merits, max)],
+        )
+        runner.sweep.run.add(series=history)
+    return ended
+
+
+def _require_one_contest(configs: Sequence[Config]) -> None:
+    key = differing_yardstick(configs)
+    if key is not None or len({table_of(config) for config in configs}) > 1:
+        raise InputError(
+            f"An adaptive search chooses by score, and {key or 'the dataset'} is never chosen "
+            "so. Give it one value, or leave out sweep.trials."
+        )
+
+
+def _common_error(outcomes: Sequence[Outcome]) -> TestonceError | None:
+    """A sweep fails only if every job does, and then as its first job did."""
+    if any(outcome.exit_code == 0 for outcome in outcomes):
+        return None
+    kinds = {kind.exit_code: kind for kind in (InputError, LeakageError)}
+    first = outcomes[0]
+    same = all(outcome.error == first.error for outcome in outcomes)
+    return kinds.get(first.exit_code, TestonceError)(
+        first.error if same else f"No job finished. The first said: {first.error}"
+    )
+
+
+def _name(jobs: Sequence[Job], space: Space) -> str:
+    tables = {job.pinned.name for job in jobs if job.pinned}
+    start = f"{tables.pop()} sweep" if len(tables) == 1 else "sweep"
+    return f"{start} over {', '.join(space.axes)}" if space.axes else start

@@ -1,0 +1,62 @@
+"""A sweep's run, with a child for each job."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from testonce.tracking.keys import COMMAND, NAME, PARENT, SWEEP
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+_JOB, _INPUTS, _WINNER = "testonce.job", "testonce.inputs", "testonce.winner"
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    run: Run
+
+    @classmethod
+    def start(cls, store: Store, experiment: str, name: str) -> Self:
+        return cls(Run.start(store, experiment, name, {COMMAND: "sweep"}))
+
+    @classmethod
+    def find(cls, store: Store, run_id: str) -> Self | None:
+        """None if this run is no sweep."""
+        run = Run.find(store, run_id)
+        return cls(run) if store.client.get_run(run.id).data.tags.get(COMMAND) == "sweep" else None
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            with suppress(Exception):  # the store may be what failed
+                self.run.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+            raise
+        self.run.end("FINISHED")
+
+    def job_tags(self, number: int, name: str, inputs: str) -> dict[str, str]:
+        own = self.run.id
+        return {PARENT: own, SWEEP: own, NAME: name, _JOB: str(number), _INPUTS: inputs}
+
+    def finished_jobs(self, inputs: str) -> list[Run]:
+        """Of any sweep in this experiment, the latest first."""
+        found = self._search(f"tags.`{_INPUTS}` = '{inputs}' and attributes.status = 'FINISHED'")
+        return [Run(self.run.store, each.info.run_id, self.run.experiment) for each in found]
+
+    def close_job(self, number: int) -> str | None:
+        """Fail the attempts whose process died. Return the latest attempt's id, if any began."""
+        attempts = self._search(f"tags.`{SWEEP}` = '{self.run.id}' and tags.`{_JOB}` = '{number}'")
+        for attempt in attempts:
+            if attempt.info.status == "RUNNING":
+                self.run.store.client.set_terminated(attempt.info.run_id, "FAILED")
+        return str(attempts[0].info.run_id) if attempts else None
+
+    def mark_winners(self, run_ids: Sequence[str]) -> None:
+        for job in self._search(f"tags.`{SWEEP}` = '{self.run.id}'"):
+            won = job.info.run_id in run_ids
+            self.run.store.client.set_tag(job.info.run_id, _WINNER, str(won).lower())
+
+    def _search(self, condition: str) -> list[Any]:
+        return list(self.run.store.client.search_runs([self.run.experiment], condition))
