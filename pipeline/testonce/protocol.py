@@ -6,14 +6,15 @@ read → split → check → fit → tune → freeze → validate ║ open the t
 from dataclasses import replace
 
 from testonce.core.record import Record
-from testonce.stages import looking, validating
+from testonce.stages import gating, looking, validating
 from testonce.stages.adopting import adopt
 from testonce.stages.developing import develop_model
 from testonce.stages.journal import Journal
+from testonce.stages.predicting import Predictors
 from testonce.stages.reading import read
 from testonce.stages.request import Request
 from testonce.stages.scoring import score_alone
-from testonce.stages.splitting import split
+from testonce.stages.splitting import Prepared, split
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.models import fetch_model
 from testonce.tracking.runs import Run
@@ -27,22 +28,16 @@ def run(request: Request) -> Journal:
     store = Store.open(config.tracking)
     if found.made is not None and found.dataset.rows.given is None:
         return score_alone(request, found, store)
-    if config.model.uri is not None:
-        request = replace(request, model=fetch_model(store, config.model.uri))
 
+    request = with_model(request, store)
     prepared = split(request, found, MlflowLedger(store))
     journal = Journal.start(request, store, prepared.task, prepared.facts)
     with journal.recording():
-        validating.check(request, prepared, journal)
-        if config.stop_after == "split":
-            return journal
-        candidate = (adopt if prepared.made else develop_model)(request, prepared)
-        validating.store(request, prepared, candidate, journal)
-        validating.validate(request, prepared, candidate, journal)
+        develop(request, prepared, journal)
         if config.stop_after == "test":
             journal.save(with_report=False)  # after a crash, `test` can take it from here
-            looking.look(request, prepared, looking.load(prepared, journal, unpickle=True), journal)
-        elif prepared.sealed.refusal(candidate.facts.fingerprint):
+            _look(request, prepared, looking.load(prepared, journal, unpickle=True), journal)
+        elif (system := journal.record.system) and prepared.sealed.refusal(system.fingerprint):
             journal.warn("Another system was tested on these rows: a look needs test.reopen.")
     return journal
 
@@ -56,5 +51,25 @@ def test(request: Request, stored: Run, record: Record, *, new_out: bool) -> Jou
     journal.renumber(prepared.assignment)
     predictors = looking.load(prepared, journal, unpickle=request.config.test.unpickle)
     with journal.recording():
-        looking.look(request, prepared, predictors, journal)
+        _look(request, prepared, predictors, journal)
     return journal
+
+
+def develop(request: Request, prepared: Prepared, journal: Journal) -> None:
+    """All that comes between the split and the look."""
+    validating.check(request, prepared, journal)
+    if request.config.stop_after != "split":
+        candidate = (adopt if prepared.made else develop_model)(request, prepared)
+        validating.store(request, prepared, candidate, journal)
+        validating.validate(request, prepared, candidate, journal)
+
+
+def with_model(request: Request, store: Store) -> Request:
+    uri = request.config.model.uri
+    return request if uri is None else replace(request, model=fetch_model(store, uri))
+
+
+def _look(request: Request, prepared: Prepared, predictors: Predictors, journal: Journal) -> None:
+    predicted = looking.look(request, prepared, predictors, journal)
+    gating.record(journal, gating.floors(prepared.task, predicted))
+    gating.enforce(journal.record)

@@ -8,7 +8,8 @@ from testonce.core.estimate import Estimate
 from testonce.core.record import Evidence, Record
 from testonce.data.readers import without_credentials
 from testonce.operations.comparison import Compared
-from testonce.operations.status import DatasetStatus
+from testonce.operations.retraining.outcome import Outcome, in_words
+from testonce.operations.status import ChampionStatus, DatasetStatus
 from testonce.report import verdict
 from testonce.report.numbers import estimate_text, interval_text, number
 from testonce.stages.journal import SPLITS, Journal
@@ -33,16 +34,15 @@ def show_run(journal: Journal, stated_uri: str | None) -> None:
         _show_metrics(record, record.partition)
     for claim in verdict.gains(record):
         say(claim.headline, "result")
+    for gate in record.gates:
+        if gate.passed:  # a failed one is among the findings
+            say(gate.message, "passed")
     findings = verdict.findings(record)
     for finding in findings[:_MOST_FINDINGS]:
         say(finding.text, finding.level, "bold yellow" if finding.level == "warning" else "bold")
     if len(findings) > _MOST_FINDINGS:
         say(f"The report has {len(findings) - _MOST_FINDINGS} more findings.", "note")
-    store = (
-        ""
-        if stated_uri is None
-        else " " + shlex.quote(f"tracking.uri={without_credentials(stated_uri)}")
-    )
+    store = store_argument(stated_uri)
     say()
     say(str(journal.folder / "report.html"), "report")
     say(f"run {record.run_id}; browse with: testonce ui{store}", "mlflow")
@@ -50,6 +50,13 @@ def show_run(journal: Journal, stated_uri: str | None) -> None:
         say(str(journal.folder / SPLITS), "splits")
     if command := verdict.next_command(record):
         say(f"When this is the system to keep, test it once: {command}{store}", "next")
+
+
+def store_argument(stated_uri: str | None) -> str:
+    """What to add to a printed command so that it finds the same store."""
+    if stated_uri is None:
+        return ""
+    return " " + shlex.quote(f"tracking.uri={without_credentials(stated_uri)}")
 
 
 def show_comparison(compared: Compared) -> None:
@@ -71,7 +78,16 @@ def show_comparison(compared: Compared) -> None:
     say(str(compared.folder / "report.html"), "report")
 
 
-def show_status(datasets: Sequence[DatasetStatus]) -> None:
+def show_retraining(outcome: Outcome, stated_uri: str | None) -> None:
+    if outcome.journal is not None and outcome.ruling.decision != "nothing_new":
+        show_run(outcome.journal, stated_uri)
+    say()
+    say(f"{outcome.ruling.decision}: {in_words(outcome.ruling)}", "decision")
+    for reason in outcome.ruling.reasons:
+        say(reason, "because")
+
+
+def show_status(datasets: Sequence[DatasetStatus], champions: Sequence[ChampionStatus]) -> None:
     if not datasets:
         say("The ledger of this store knows no dataset yet.")
     for dataset in datasets:
@@ -85,6 +101,9 @@ def show_status(datasets: Sequence[DatasetStatus]) -> None:
         for look in dataset.looks:
             reason = f", reason: {look.reason}" if look.reason else ""
             say(f"{look.when} by {look.who}, run {look.run_id}{reason}", "  look", style="")
+    for champion in champions:
+        run = f", run {champion.run_id}" if champion.run_id else ""
+        say(f"{champion.name}: version {champion.version}{run}", "champion")
 
 
 def _show_metrics(record: Record, partition: str) -> None:

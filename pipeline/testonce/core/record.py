@@ -84,6 +84,25 @@ class SealFacts(Value):
     """Every look at this dataset so far, this run's included."""
 
 
+class Gate(Value):
+    name: str
+    """Its key under `gates`."""
+    passed: bool
+    message: str
+
+
+class Ruling(Value):
+    """What a retraining did to a registered model."""
+
+    decision: Literal["promoted", "kept", "nothing_new", "appointed"]
+    name: str
+    champion: str | None
+    """The champion's version afterwards."""
+    previous: str | None
+    reasons: list[str] = []
+    """Why the champion did not change."""
+
+
 class Record(Value):
     format: Literal[1] = 1
     run_id: str
@@ -110,6 +129,8 @@ class Record(Value):
     """Results of developing: tuning, price_of_leakage, nested, learning_curve and the like."""
     evidence: dict[str, Evidence] = {}
     """By partition: validation, nested, test."""
+    gates: list[Gate] = []
+    ruling: Ruling | None = None
     warnings: list[str] = []
     environment: dict[str, str] = {}
     """Git commit, hardware and library versions."""

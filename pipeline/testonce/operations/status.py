@@ -1,9 +1,10 @@
-"""What the ledger knows of each dataset."""
+"""What the ledger knows of each dataset, and the registry of each champion."""
 
 from dataclasses import dataclass, field
 
 from testonce.core.record import Look
 from testonce.sealing.entries import LookEntry, PinEntry, read_entries
+from testonce.tracking import registry
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.store import Store
 
@@ -22,6 +23,21 @@ def datasets(store: Store) -> list[DatasetStatus]:
             version = entries[entry.pin]
             assert isinstance(version, PinEntry)
             known[version.dataset].looks.append(entry.look)
-        else:
+        elif isinstance(entry, PinEntry):
             known.setdefault(entry.dataset, DatasetStatus(entry)).latest = entry
     return list(known.values())
+
+
+@dataclass(frozen=True)
+class ChampionStatus:
+    name: str
+    version: str
+    run_id: str | None
+    """None for a model that was registered by other means."""
+
+
+def champions(store: Store) -> list[ChampionStatus]:
+    return [
+        ChampionStatus(name, version, registry.source_run_id(store, name, version))
+        for name, version in sorted(registry.champions(store).items())
+    ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from testonce.core.record import Record
+from testonce.core.record import DataFacts, Record, Ruling
 
 FORMAT = 1
 
@@ -31,4 +31,21 @@ def summarise(record: Record) -> dict[str, Any]:
         "systems": latest.get("systems", {}),
         "comparisons": latest.get("comparisons", []),
         "warnings": [*record.warnings, *latest.get("warnings", [])],
+        "gates": plain["gates"],
+        **({} if record.ruling is None else _decision(record.ruling)),
+    }
+
+
+def summarise_alone(ruling: Ruling, task: str, rows: dict[str, int]) -> dict[str, Any]:
+    """A retraining that fitted nothing: the same keys, left empty."""
+    data = DataFacts(source="", target="", rows=rows, columns={})
+    empty = Record(run_id="", name="", task=task, created="", stage="split", data=data)
+    return summarise(empty) | {"run_id": None, "stage": None} | _decision(ruling)
+
+
+def _decision(ruling: Ruling) -> dict[str, Any]:
+    return {
+        "decision": ruling.decision,
+        "reasons": ruling.reasons,
+        "registry": ruling.model_dump(include={"name", "champion", "previous"}),
     }

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Protocol
 from pydantic import Field, TypeAdapter, ValidationError
 
 from testonce.core.errors import InputError
-from testonce.core.record import Look
+from testonce.core.record import Look, Ruling
 from testonce.core.value import Value
 
 
@@ -54,9 +54,19 @@ class LookEntry(Value):
     """The number of the entry whose test rows were opened."""
     test_set: str
     look: Look
+    challenges: str | None = None
+    """For a retraining, the registered model. A `RulingEntry` finishes the look."""
 
 
-Entry = PinEntry | LookEntry
+class RulingEntry(Value):
+    format: Literal[1] = 1
+    kind: Literal["ruling"] = "ruling"
+    run_id: str | None
+    """The challenger's. None for an appointment."""
+    ruling: Ruling
+
+
+Entry = PinEntry | LookEntry | RulingEntry
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 

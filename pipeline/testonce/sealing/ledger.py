@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
-from testonce.core.arrays import Array
+from testonce.core.arrays import Array, Bools
 from testonce.core.errors import InputError, SpentTestSetError
 from testonce.core.record import Look
 from testonce.data.identity import Identity
@@ -46,10 +47,16 @@ class Request:
 
 
 class Ledger:
-    """The ledger, as it bears on one table."""
+    """The ledger, as it bears on one table. A retraining names the model that it `challenges`."""
 
-    def __init__(self, storage: LedgerStorage, identity: Identity, name: str | None) -> None:
-        self._storage = storage
+    def __init__(
+        self,
+        storage: LedgerStorage,
+        identity: Identity,
+        name: str | None,
+        challenges: str | None = None,
+    ) -> None:
+        self._storage, self._challenges = storage, challenges
         self._recogniser = Recogniser(identity, name, storage.get)
 
     def pin(self, draw: Callable[[Array | None], Split], settings: str, source: str) -> Pin:
@@ -100,9 +107,38 @@ class Ledger:
         """Every look at this dataset."""
         return [entry.look for entry, _ in self._earlier(read_entries(self._storage), pin)]
 
+    def seen(self) -> Bools:
+        """The rows that were in a partition of an earlier look. All others are fresh."""
+        seen = np.zeros(len(self._recogniser.identity), dtype=bool)
+        for entry, _, match in self._looks(read_entries(self._storage)):
+            if match is None:
+                continue
+            if match.earlier is None:
+                raise InputError(
+                    f"These rows cannot be paired with those of run {entry.look.run_id}, so none "
+                    "is known to be fresh. Restore the columns that it had, and use data.drop."
+                )
+            seen |= match.pinned(len(seen)) != ""
+        return seen
+
+    def partition_at(self, look: LookEntry) -> Array:
+        """Each row's partition in that look, or "" if it had none."""
+        identity, version = self._recogniser.identity, read_entries(self._storage)[look.pin]
+        assert isinstance(version, PinEntry)
+        if (match := self._recogniser.match(version)) is None:
+            return np.full(len(identity), "", dtype=object)
+        partition = match.pinned(len(identity))
+        # Without ids, a later copy of a row is matched with it too.
+        earlier = Snapshot.from_bytes(self._storage.get(version.snapshot))
+        ours = pd.Series(identity.rows)
+        copies = ours.map(pd.Series(earlier.labelled_keys).value_counts())
+        return np.where(ours.groupby(ours).cumcount() >= copies, "", partition)
+
     def refusal(self, request: Request) -> str | None:
         """Why this request would be refused, as the ledger stands."""
-        return _refusal(self._earlier(read_entries(self._storage), request.pin), request)
+        return _refusal(
+            self._earlier(read_entries(self._storage), request.pin), request, self._challenges
+        )
 
     def admit(self, request: Request) -> None:
         """Record the look, unless it is one that was already taken. Raise if it is refused."""
@@ -111,10 +147,14 @@ class Ledger:
         while True:
             entries = read_entries(self._storage)
             earlier = self._earlier(entries, request.pin)
-            taken = {(entry.look.system, entry.test_set) for entry, _ in earlier}
-            if (request.system, request.test_set) in taken:
+            for entry, _ in earlier:
+                if (entry.look.system, entry.test_set) != (request.system, request.test_set):
+                    continue
+                # Two challengers may well be one system, and only one of them may go on.
+                if self._challenges is not None and entry.look.run_id != request.run_id:
+                    raise SpentTestSetError(f"Run {entry.look.run_id} has opened these rows.")
                 return
-            if refusal := _refusal(earlier, request):
+            if refusal := _refusal(earlier, request, self._challenges):
                 raise SpentTestSetError(refusal)
             look = Look(
                 run_id=request.run_id,
@@ -123,7 +163,12 @@ class Ledger:
                 when=datetime.now(UTC).isoformat(timespec="seconds"),
                 reason=request.reason,
             )
-            entry = LookEntry(pin=request.pin.number, test_set=request.test_set, look=look)
+            entry = LookEntry(
+                pin=request.pin.number,
+                test_set=request.test_set,
+                look=look,
+                challenges=self._challenges,
+            )
             if self._storage.claim(len(entries), entry.model_dump_json()):
                 return
 
@@ -134,19 +179,25 @@ class Ledger:
 
     def _earlier(self, entries: list[Entry], pin: Pin) -> list[tuple[LookEntry, Match | None]]:
         """The looks at this dataset, each with how its rows correspond to ours."""
-        earlier = []
+        return [
+            (entry, match)
+            for entry, version, match in self._looks(entries)
+            if match or version.dataset == pin.dataset
+        ]
+
+    def _looks(self, entries: list[Entry]) -> Iterator[tuple[LookEntry, PinEntry, Match | None]]:
         for entry in entries:
             if isinstance(entry, LookEntry):
                 version = entries[entry.pin]
                 assert isinstance(version, PinEntry)
-                match = self._recogniser.match(version)
-                if match or version.dataset == pin.dataset:
-                    earlier.append((entry, match))
-        return earlier
+                yield entry, version, self._recogniser.match(version)
 
 
-def _refusal(earlier: list[tuple[LookEntry, Match | None]], request: Request) -> str | None:
-    if request.reason is not None or any(e.look.system == request.system for e, _ in earlier):
+def _refusal(
+    earlier: list[tuple[LookEntry, Match | None]], request: Request, challenges: str | None
+) -> str | None:
+    is_known = challenges is None and any(e.look.system == request.system for e, _ in earlier)
+    if request.reason is not None or is_known:
         return None
     test_rows = np.flatnonzero(request.pin.split.partition == TEST)
     for entry, match in earlier:

@@ -74,8 +74,18 @@ def freeze(run: Run, systems: Systems, witness: pd.DataFrame) -> tuple[str, bool
         return log_model(run, first, code, deployed.columns, example, requirements), not portable
 
 
-def thaw(run: Run, witness: pd.DataFrame, *, unpickle: bool) -> Systems:
-    """Load what was frozen, and make sure that it still behaves as it did."""
+def thaw(run: Run, witness: pd.DataFrame | None, *, unpickle: bool) -> Systems:
+    """Load what was frozen. Given the `witness` rows, make sure that it behaves as it did."""
+    return _thaw(run, witness, unpickle, slice(None))
+
+
+def thaw_deployed(run: Run, *, unpickle: bool) -> System:
+    """Only the model to deploy, for use long after its development rows were at hand."""
+    (seeds,) = _thaw(run, None, unpickle, slice(1)).values()
+    return next(iter(seeds.values()))
+
+
+def _thaw(run: Run, witness: pd.DataFrame | None, unpickle: bool, which: slice) -> Systems:
     manifest = Manifest.model_validate_json(run.read(f"{FOLDER}/{MANIFEST}"))
     if manifest.pickled and not unpickle:
         raise InputError(
@@ -87,27 +97,27 @@ def thaw(run: Run, witness: pd.DataFrame, *, unpickle: bool) -> Systems:
         folder = run.download(FOLDER, Path(scratch))
         sys.path.insert(0, code := str(folder / "code"))
         try:
-            for stored in manifest.systems:
+            for stored in manifest.systems[which]:
                 systems.setdefault(stored.name, {})[stored.seed] = _load(folder, stored, witness)
         finally:
             sys.path.remove(code)
     return systems
 
 
-def _load(folder: Path, stored: Stored, witness: pd.DataFrame) -> System:
+def _load(folder: Path, stored: Stored, witness: pd.DataFrame | None) -> System:
     path, what = folder / stored.file, f"The frozen {stored.name} (seed {stored.seed})"
     if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != stored.sha256:
         raise InputError(f"{what} is missing or damaged in the store. Run it again.")
     try:
         with warnings.catch_warnings(action="ignore"):
             system: System = storage.load(path)
-            scores = system.model.respond(witness)
+            scores = None if witness is None else system.model.respond(witness)
     except Exception as error:  # it imports and runs the user's code
         raise InputError(
             f"{what} does not load here: {type(error).__name__}: {error}. Install the libraries "
             "that its report lists."
         ) from error
-    if not np.allclose(scores, stored.witness, atol=1e-6):
+    if scores is not None and not np.allclose(scores, stored.witness, atol=1e-6):
         raise InputError(
             f"{what} no longer gives the scores that it was frozen with: its code or libraries "
             "changed, or it predicts at random. Test it in a new process, or run it again."

@@ -29,8 +29,7 @@ def require_frozen(record: Record) -> None:
 def require_same_data(request: Request, prepared: Prepared, record: Record) -> None:
     assert record.system is not None and record.test_set is not None
     same = (
-        prepared.facts.fingerprints["development"] == record.data.fingerprints["development"]
-        and prepared.sealed.fingerprint == record.test_set.fingerprint
+        prepared.develops_as(record) and prepared.sealed.fingerprint == record.test_set.fingerprint
     )
     if same and prepared.made is not None:
         same = adopt(request, prepared).facts.fingerprint == record.system.fingerprint
@@ -50,7 +49,8 @@ def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
             thaw(journal.run, witness_scores(made), unpickle=unpickle) if system.model_uri else {}
         )
         return readers(task, made, prepared.sealed.positions, frozen)
-    witness = prepared.development.frame.iloc[:WITNESS_ROWS]
+    rows = prepared.development.frame
+    witness = rows.iloc[:WITNESS_ROWS] if prepared.develops_as(journal.record) else None
     learner = task.learner(prepared.table)
     return {
         name: {seed: predictor(learner, s.model, s.head) for seed, s in seeds.items()}
@@ -58,7 +58,9 @@ def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
     }
 
 
-def look(request: Request, prepared: Prepared, predictors: Predictors, journal: Journal) -> None:
+def look(
+    request: Request, prepared: Prepared, predictors: Predictors, journal: Journal
+) -> Predicted:
     record, development = journal.record, prepared.development
     assert record.system is not None
     try:
@@ -76,13 +78,15 @@ def look(request: Request, prepared: Prepared, predictors: Predictors, journal: 
     if prepared.made is None:
         seeds = list(predictors[outputs.name].items())[: 1 if record.system.deterministic else None]
         probe = Probe(dict(seeds), development.take(np.flatnonzero(prepared.partition == TRAIN)))
+    predicted = Predicted(outputs, rows, probe)
     evidence = evaluate(
         prepared.task,
         request.config,
-        Predicted(outputs, rows, probe),
+        predicted,
         as_equals=prepared.made is not None,
         validation=record.evidence.get(VALIDATION),
         overlapping=overlap(prepared, TEST),
     )
     journal.add_evidence(outputs, evidence)
     journal.update(stage="test")
+    return predicted

@@ -11,17 +11,18 @@ import pandas as pd
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Ints
 from testonce.core.errors import InputError
-from testonce.core.record import DataFacts, SealFacts
+from testonce.core.record import DataFacts, Record, SealFacts
 from testonce.data.hashing import digest, hash_cells, mix
 from testonce.data.predictions import Predictions
 from testonce.data.rows import Roles, Rows
 from testonce.data.table import Table
 from testonce.leakage.subject import Subject
 from testonce.sealing.entries import LedgerStorage
-from testonce.sealing.ledger import Ledger
+from testonce.sealing.ledger import Ledger, Pin
 from testonce.sealing.sealed import SealedTestSet
 from testonce.splitting.draw import draw_split
 from testonce.splitting.split import PARTITIONS, TEST, TRAIN, VALIDATION, Split, SplitKind
+from testonce.stages.gating import check_settings
 from testonce.stages.reading import Read
 from testonce.stages.request import Request
 from testonce.tasks.task import Task
@@ -55,6 +56,10 @@ class Prepared:
     def is_small(self) -> bool:
         return len(self.development) + len(self.sealed) < _SMALL_DATA
 
+    def develops_as(self, record: Record) -> bool:
+        """Whether the development rows and their partitions are those of that run."""
+        return self.facts.fingerprints["development"] == record.data.fingerprints["development"]
+
     def seal_facts(self) -> SealFacts | None:
         sealed = self.sealed
         return (
@@ -63,6 +68,11 @@ class Prepared:
 
 
 def split(request: Request, found: Read, storage: LedgerStorage) -> Prepared:
+    ledger = Ledger(storage, found.dataset.identity, request.config.data.name)
+    return prepare(request, found, pin_split(request, found, ledger), ledger)
+
+
+def pin_split(request: Request, found: Read, ledger: Ledger) -> Pin:
     config, dataset = request.config, found.dataset
     rows, strata = dataset.rows, found.task_type.strata(dataset.rows)
 
@@ -71,8 +81,11 @@ def split(request: Request, found: Read, storage: LedgerStorage) -> Prepared:
             return _as_given(rows, config)
         return draw_split(rows, config.split, strata, pinned if rows.given is None else None)
 
-    ledger = Ledger(storage, dataset.identity, config.data.name)
-    pin = ledger.pin(draw, _settings_digest(config, rows), dataset.table.source)
+    return ledger.pin(draw, _settings_digest(config, rows), dataset.table.source)
+
+
+def prepare(request: Request, found: Read, pin: Pin, ledger: Ledger) -> Prepared:
+    config, dataset, rows = request.config, found.dataset, found.dataset.rows
     drawn, sealed = pin.split, SealedTestSet(dataset, pin, ledger)
     if config.stop_after == "test" and not len(sealed):
         raise InputError("stop_after=test needs test rows, and this split has none.")
@@ -82,6 +95,7 @@ def split(request: Request, found: Read, storage: LedgerStorage) -> Prepared:
     # Predictions may be missing on training rows, and classes on test rows are sealed.
     problem = found.task_type.describe(development, config, found.made)
     task = found.task_type(config, problem)
+    check_settings(task, rows.roles, has_model=found.made is None)
 
     counts = dict.fromkeys(PARTITIONS, 0) | pd.Series(drawn.partition).value_counts().to_dict()
     notes = [*found.facts.notes, *drawn.notes]

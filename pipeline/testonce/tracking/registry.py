@@ -1,6 +1,8 @@
 """Registered models, and which version of each is the champion."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from testonce.core.errors import InputError
 from testonce.core.record import Record
@@ -8,6 +10,8 @@ from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 
 CHAMPION = "champion"
+_SEATED, _CHALLENGES = "testonce.ruling", "testonce.challenges"
+_DECISION, _PRUNED = "testonce.decision", "testonce.pruned"
 
 
 @dataclass(frozen=True)
@@ -23,27 +27,26 @@ def champion(store: Store, name: str) -> Champion | None:
 
 
 def champion_version(store: Store, name: str) -> str | None:
-    from mlflow.exceptions import MlflowException
-
-    try:
-        aliases = store.client.get_registered_model(name).aliases
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
+    model = _registered(store, name)
+    aliases = {} if model is None else model.aliases
     return str(aliases[CHAMPION]) if CHAMPION in aliases else None
 
 
 def run_of(store: Store, name: str, version: str) -> Run:
+    if (run_id := source_run_id(store, name, version)) is None:
+        raise InputError(f"Version {version} of {name!r} does not come from a testonce run.")
+    return Run.find(store, run_id)
+
+
+def source_run_id(store: Store, name: str, version: str) -> str | None:
     from mlflow.exceptions import MlflowException
 
     try:
-        run_id = store.client.get_model_version(name, version).run_id
+        return store.client.get_model_version(name, version).run_id or None
     except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
         raise InputError(f"The registered model {name!r} has no version {version}.") from error
-    if not run_id:
-        raise InputError(f"Version {version} of {name!r} does not come from a testonce run.")
-    return Run.find(store, run_id)
 
 
 def register(store: Store, name: str, record: Record) -> str:
@@ -69,3 +72,80 @@ def register(store: Store, name: str, record: Record) -> str:
 
 def set_champion(store: Store, name: str, version: str) -> None:
     store.client.set_registered_model_alias(name, CHAMPION, version)
+
+
+def champions(store: Store) -> dict[str, str]:
+    """The champion's version, for each registered model that has one."""
+    found, token = {}, None
+    while True:
+        page = store.client.search_registered_models(page_token=token)
+        found |= {m.name: champion_version(store, m.name) for m in page}
+        if not (token := page.token):
+            return {name: version for name, version in found.items() if version is not None}
+
+
+def seat(store: Store, name: str, version: str, ruling: str) -> None:
+    """Carry a ruling out, and note that, so that an alias moved by hand later is left alone."""
+    set_champion(store, name, version)
+    store.client.set_registered_model_tag(name, _SEATED, ruling)
+
+
+def awaits(store: Store, name: str, ruling: str) -> bool:
+    """Whether a ruling has yet to be carried out. A model that was deleted awaits none."""
+    model = _registered(store, name)
+    return model is not None and model.tags.get(_SEATED) != ruling
+
+
+def withdraw(store: Store, name: str, version: str) -> None:
+    store.client.delete_model_version(name, version)
+
+
+def mark_challenger(run: Run, name: str) -> None:
+    run.store.client.set_tag(run.id, _CHALLENGES, name)
+
+
+def mark_decision(run: Run, decision: str) -> None:
+    run.store.client.set_tag(run.id, _DECISION, decision)
+
+
+def prune(store: Store, name: str, folder: str, spare: Collection[str]) -> int:
+    """Delete the models of ended challengers that no registered model holds. Return how many.
+
+    `folder` holds a run's stored systems. The run, its report and the ledger stay.
+    """
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    client, count = store.client, 0
+    for run in _challengers(store, name):
+        run_id = run.info.run_id
+        if run.info.status == "RUNNING" or run_id in spare or _PRUNED in run.data.tags:
+            continue
+        if client.search_model_versions(f"run_id = '{run_id}'"):
+            continue
+        for output in client.get_run(run_id).outputs.model_outputs:
+            location = client.get_logged_model(output.model_id).artifact_location
+            get_artifact_repository(location, tracking_uri=store.uri).delete_artifacts()
+            client.delete_logged_model(output.model_id)
+            count += 1
+        files = get_artifact_repository(run.info.artifact_uri, tracking_uri=store.uri)
+        if files.list_artifacts(folder):
+            files.delete_artifacts(folder)
+        client.set_tag(run_id, _PRUNED, "true")
+    return count
+
+
+def _challengers(store: Store, name: str) -> list[Any]:
+    experiments = [each.experiment_id for each in store.client.search_experiments()]
+    runs = store.client.search_runs(experiments, f"tags.`{_CHALLENGES}` LIKE '%'")
+    return [run for run in runs if run.data.tags[_CHALLENGES] == name]
+
+
+def _registered(store: Store, name: str) -> Any:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return store.client.get_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None

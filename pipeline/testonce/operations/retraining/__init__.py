@@ -1,0 +1,1 @@
+"""Scheduled retraining: a challenger against the champion, on rows that neither has seen."""

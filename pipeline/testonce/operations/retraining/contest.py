@@ -1,0 +1,74 @@
+"""One look for challenger and rivals together, and the gates that follow from it."""
+
+from dataclasses import replace
+from typing import Any
+
+from testonce.core.estimate import Comparison
+from testonce.core.record import Gate
+from testonce.operations.retraining.fresh import margin
+from testonce.operations.retraining.rivals import CHAMPION, Rival
+from testonce.splitting.split import TEST
+from testonce.stages import gating, looking
+from testonce.stages.journal import Journal
+from testonce.stages.request import Request
+from testonce.stages.splitting import Prepared
+from testonce.stats.estimates import estimate
+from testonce.stats.paired import compare, in_words
+
+
+def hold_contest(
+    request: Request,
+    prepared: Prepared,
+    journal: Journal,
+    rivals: dict[str, Rival],
+    *,
+    unpickle: bool,
+) -> list[Gate]:
+    config, task = request.config, prepared.task
+    predictors = looking.load(prepared, journal, unpickle=unpickle)
+    # Whatever keeps a rival from answering must show before the rows are spent.
+    answers = {role: rival.answers(prepared) for role, rival in rivals.items()}
+    predicted = looking.look(request, prepared, predictors, journal)
+
+    outputs, evidence = predicted.outputs, journal.record.evidence[TEST]
+    sample, primary = outputs.sample, task.metrics[task.primary[0]]
+    overall = {n: m for n, m in task.metrics.items() if "/" not in n or m is primary}
+    payloads: dict[str, Any] = dict(outputs.systems)
+    systems, comparisons, gates = dict(evidence.systems), list(evidence.comparisons), []
+    for role, rival in rivals.items():
+        assert rival.record.system is not None
+        payload = task.restore(answers[role].assign(target=predicted.rows.target))
+        payloads[role] = {rival.record.system.seeds[0]: payload}
+        systems[role] = estimate(overall, [payload], sample, config.metrics)
+        found = compare(
+            primary,
+            outputs.seeds[:1],
+            [payload],
+            sample,
+            config.metrics,
+            names=("challenger", role),
+        )
+        comparisons.append(found)
+        must_win = role == CHAMPION and config.gates.challenger == "better"
+        tolerated = None if must_win else margin(config, rivals[CHAMPION].record)
+        gates.append(paired_gate(found, evidence.n, tolerated, bool(primary.higher_is_better)))
+    journal.add_evidence(
+        replace(outputs, systems=payloads),
+        evidence.model_copy(update={"systems": systems, "comparisons": comparisons}),
+    )
+    return [*gates, *gating.floors(task, predicted)]
+
+
+def paired_gate(
+    found: Comparison, rows: int, tolerated: float | None, higher_is_better: bool
+) -> Gate:
+    """The challenger must be better, or with a `tolerated` loss, surely not worse by that much."""
+    name = "challenger" if found.b == CHAMPION else found.b
+    message = "The " + in_words(found.model_copy(update={"b": f"the {found.b}"}), rows)
+    if tolerated is None:
+        return Gate(name=name, passed=found.verdict == "better", message=message)
+    passed = (
+        found.ci is not None and (-found.ci[0] if higher_is_better else found.ci[1]) < tolerated
+    )
+    message += f" A loss of {tolerated:.3g} is{'' if passed else ' not'} ruled out."
+    return Gate(name=name, passed=passed, message=message)

@@ -1,0 +1,183 @@
+"""A retraining, step by step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from testonce import protocol
+from testonce.config.compose import compose
+from testonce.config.layers import Layer
+from testonce.config.schema import Config
+from testonce.core.errors import InputError, SpentTestSetError
+from testonce.core.record import Gate, Ruling
+from testonce.operations.retraining import succession
+from testonce.operations.retraining.contest import hold_contest
+from testonce.operations.retraining.fresh import TooFewRowsError, draw_fresh, rows_needed
+from testonce.operations.retraining.outcome import Outcome, in_words
+from testonce.operations.retraining.recovery import follow_the_file, prepare_again
+from testonce.operations.retraining.rivals import CHAMPION, Rival, find_rivals
+from testonce.sealing.entries import LookEntry
+from testonce.sealing.ledger import Ledger
+from testonce.sealing.rulings import History
+from testonce.stages import gating
+from testonce.stages.freezing import FOLDER
+from testonce.stages.journal import Journal
+from testonce.stages.reading import Read, read
+from testonce.stages.request import Request
+from testonce.stages.splitting import Prepared, pin_split, prepare
+from testonce.stages.stored_config import CONFIG, from_yaml
+from testonce.tracking import registry
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+_OF_TONIGHT = ("data", "out", "test", "tracking", "compute")
+"""What a recovered look takes from the present config. Its gates stay as they were before it."""
+
+
+def compose_retraining(layers: Sequence[Layer]) -> Config:
+    # Under a split by time, a plain holdout would keep the newest rows from the challenger.
+    config = compose([{"validation": {"refit": True}}, *layers, {"stop_after": "test"}])
+    if config.registry.name is None:
+        raise InputError("Name the registered model to retrain, as in registry.name=churn.")
+    if config.data.partition is not None or config.data.test_path is not None:
+        raise InputError(
+            "retrain chooses its own test rows. Remove data.partition and data.test_path."
+        )
+    if config.test.reopen is not None:
+        raise InputError("retrain tests on fresh rows only. Remove test.reopen.")
+    if config.split.test == 0:
+        raise InputError("retrain needs test rows. Remove split.test=0.")
+    return config
+
+
+def retrain(request: Request) -> Outcome:
+    config, name = request.config, request.config.registry.name
+    assert name is not None
+    if (wanted := config.retrain.champion) is not None:
+        store = Store.open(config.tracking, create=False)
+        ruling = succession.appoint(store, succession.settled_history(store, name), wanted)
+        return Outcome.without_run(config, ruling, {})
+
+    found = read(request)
+    store = Store.open(config.tracking)
+    night = _Night(request, found, store, succession.settled_history(store, name))
+    finished = (night.finish(entry) for entry in night.history.unfinished)
+    outcome = next(filter(None, finished), None) or night.challenge()
+    if config.retrain.prune:
+        waiting = {entry.look.run_id for entry in night.history_now().unfinished}
+        pruned = registry.prune(store, name, FOLDER, spare=waiting)
+        request.progress.stage("prune", f"models deleted that were never promoted: {pruned}")
+    return outcome
+
+
+@dataclass(frozen=True)
+class _Night:
+    request: Request
+    found: Read
+    store: Store
+    history: History
+    """Read before the champion is, so that any later change of champion shows."""
+
+    def history_now(self) -> History:
+        return History.read(self.history.storage, self.history.name)
+
+    def challenge(self) -> Outcome:
+        request, name = protocol.with_model(self.request, self.store), self.history.name
+        rivals = find_rivals(self.store, name, request.config)
+        try:
+            prepared = self._prepare(rivals.get(CHAMPION))
+        except TooFewRowsError as shortage:
+            return self._nothing_new(str(shortage))
+        journal = Journal.start(request, self.store, prepared.task, prepared.facts)
+        registry.mark_challenger(journal.run, name)
+        with journal.recording():
+            protocol.develop(request, prepared, journal)
+            journal.save(with_report=False)  # after a crash, the next run takes it from here
+            try:
+                gates = hold_contest(request, prepared, journal, rivals, unpickle=True)
+            except SpentTestSetError:
+                reason = "Another run opened these rows first."
+                journal.update(stopped=reason, ruling=self._idle(reason))
+                return Outcome.of(journal)
+            is_ours = self._rule(journal, gates, rivals.get(CHAMPION))
+        return Outcome.of(journal) if is_ours else self._overtaken(journal)
+
+    def finish(self, entry: LookEntry) -> Outcome | None:
+        """Finish a look from its stored system. None if that can no longer be done."""
+        run_id, tonight, name = entry.look.run_id, self.request.config, self.history.name
+        self.request.progress.stage("resume", f"run {run_id} opened its test rows, then stopped")
+        try:
+            run = Run.find(self.store, run_id)
+        except InputError:
+            return self._give_up(run_id, "it was deleted")
+        record = run.record()
+        config = from_yaml(run.read(CONFIG)).model_copy(
+            update={key: getattr(tonight, key) for key in _OF_TONIGHT}
+        )
+        request = replace(self.request, config=config)
+        prepared = prepare_again(request, self.found, self.history.storage, entry, record)
+        if prepared is None:
+            return self._give_up(run_id, "its rows have changed")
+        rivals = find_rivals(self.store, name, config)
+        journal = Journal.resume(run, record, config, new_out=config.out is not None)
+        follow_the_file(journal, prepared)
+        with journal.recording():
+            gates = hold_contest(request, prepared, journal, rivals, unpickle=config.test.unpickle)
+            is_ours = self._rule(journal, gates, rivals.get(CHAMPION))
+        return Outcome.of(journal) if is_ours else self._overtaken(journal)
+
+    def _prepare(self, champion: Rival | None) -> Prepared:
+        request, found = self.request, self.found
+        config, dataset = request.config, found.dataset
+        history = self.history
+        ledger = Ledger(history.storage, dataset.identity, config.data.name, history.name)
+        seen = ledger.seen()
+        if champion is None and not seen.any():
+            return prepare(request, found, pin_split(request, found, ledger), ledger)
+        needed = rows_needed(config, champion and champion.record)
+        strata = found.task_type.strata(dataset.rows)
+        split = draw_fresh(dataset.rows, strata, seen, config, needed)
+        pin = ledger.pin(lambda _: split, "fresh rows", dataset.table.source)
+        return prepare(request, found, replace(pin, inherited=0), ledger)
+
+    def _rule(self, journal: Journal, gates: list[Gate], champion: Rival | None) -> bool:
+        """Promote or keep. False if another run finished this same look first."""
+        history, previous = self.history, champion.version if champion else None
+        journal.save(with_report=False)  # a champion's test evidence must be in the store
+        version = None
+        if all(gate.passed for gate in gates):
+            version = succession.promote(self.store, history, journal.record, previous)
+            if version is None and self.history_now().ruling_on(journal.run.id) is None:
+                gates = [*gates, _OUTDATED]
+        standing = registry.champion_version(self.store, history.name)
+        is_ours = version is not None or succession.keep(history, journal.run.id, standing)
+        ruling = self.history_now().ruling_on(journal.run.id)
+        assert ruling is not None
+        reasons = [gate.message for gate in gates if not gate.passed]
+        journal.update(ruling=ruling.model_copy(update={"reasons": reasons}))
+        gating.record(journal, gates, in_words(ruling))
+        registry.mark_decision(journal.run, ruling.decision)
+        return is_ours
+
+    def _give_up(self, run_id: str, why: str) -> None:
+        name = self.history.name
+        succession.keep(self.history, run_id, registry.champion_version(self.store, name))
+        self.request.progress.note(f"It is given up, since {why}. Its test rows stay spent.")
+
+    def _overtaken(self, journal: Journal) -> Outcome:
+        return self._nothing_new(f"Another run finished the look of run {journal.run.id} first.")
+
+    def _nothing_new(self, reason: str) -> Outcome:
+        ruling = self._idle(reason)
+        return Outcome.without_run(self.request.config, ruling, self.found.facts.rows)
+
+    def _idle(self, reason: str) -> Ruling:
+        name = self.history.name
+        version = registry.champion_version(self.store, name)
+        return Ruling(
+            decision="nothing_new", name=name, champion=version, previous=version, reasons=[reason]
+        )
+
+
+_OUTDATED = Gate(
+    name="challenger", passed=False, message="The champion changed while this run was under way."
+)

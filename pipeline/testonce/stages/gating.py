@@ -1,0 +1,154 @@
+"""Floors that the deployable model has to clear on the test rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from testonce.analyses.context import Context
+from testonce.analyses.probing.asking import Subject
+from testonce.analyses.robustness.analysis import applicable
+from testonce.analyses.robustness.own import custom_trials
+from testonce.analyses.robustness.trial import Refusal, Trial, run
+from testonce.core.errors import GateError, InputError
+from testonce.core.outputs import Outputs
+from testonce.core.record import Gate, Record
+from testonce.core.section import Highlight, Section, Table
+from testonce.data.rows import Roles
+from testonce.metrics.metric import Metric
+from testonce.splitting.split import TEST
+from testonce.stages.candidate import Predicted
+from testonce.stages.journal import Journal
+from testonce.stats.estimates import rows_by_group
+from testonce.tasks.task import Task
+
+_PERTURBED_ROWS = 500
+
+
+def check_settings(task: Task[Any], roles: Roles, *, has_model: bool) -> None:
+    """A gate that cannot be judged should cost neither a fit nor a look."""
+    gates = task.config.gates
+    for key, limits in (("metrics", gates.metrics), ("subgroups", gates.subgroups)):
+        for name, limit in limits.items():
+            low, high = task.directed_metric(name, f"gates.{key}").bounds
+            if not low <= limit <= high:
+                raise InputError(
+                    f"gates.{key}.{name} is {limit:g}, but the metric runs from {low:g} to "
+                    f"{high:g}. Choose a value in that range."
+                )
+    if gates.subgroups and not roles.subgroups:
+        raise InputError("gates.subgroups needs columns to audit. Name them in data.subgroups.")
+    if gates.robustness is not None and not has_model:
+        raise InputError("gates.robustness needs a model, and here are only its predictions.")
+
+
+def floors(task: Task[Any], predicted: Predicted) -> list[Gate]:
+    config, outputs = task.config, predicted.outputs
+    gates = [
+        _floor(task.directed_metric(name, "gates.metrics"), limit, outputs)
+        for name, limit in config.gates.metrics.items()
+    ]
+    small = config.analyses.subgroups.small
+    gates += [
+        _worst_group(task.directed_metric(name, "gates.subgroups"), limit, outputs, small)
+        for name, limit in config.gates.subgroups.items()
+    ]
+    if config.gates.robustness is not None:
+        gates.append(_robustness(task, config.gates.robustness, predicted))
+    return gates
+
+
+def record(journal: Journal, gates: Sequence[Gate], conclusion: str | None = None) -> None:
+    """Keep `gates` in the record, and as the first analysis of its test rows."""
+    journal.update(gates=list(gates))
+    if not gates and conclusion is None:
+        return
+    failed = [gate for gate in gates if not gate.passed]
+    table = Table(
+        name="gates",
+        title="Gates",
+        columns=["Gate", "Result", "Why"],
+        rows=[[gate.name, "passed" if gate.passed else "failed", gate.message] for gate in gates],
+        note="Gates judge the model to deploy, which is the first seed's.",
+    )
+    section = Section(
+        title="Gates",
+        text=[conclusion or f"{len(gates) - len(failed)} of {len(gates)} passed."],
+        highlights=[Highlight(text=f"A gate failed: {gate.message}") for gate in failed],
+        tables=[table] if gates else [],
+    )
+    evidence = journal.record.evidence
+    others = {key: each for key, each in evidence[TEST].sections.items() if key != "gates"}
+    tested = evidence[TEST].model_copy(update={"sections": {"gates": section, **others}})
+    journal.update(evidence=evidence | {TEST: tested})
+
+
+def enforce(record: Record) -> None:
+    if failed := [f"gates.{gate.name}: {gate.message}" for gate in record.gates if not gate.passed]:
+        raise GateError(" ".join(failed))
+
+
+def _floor(metric: Metric[Any], limit: float, outputs: Outputs[Any]) -> Gate:
+    name = f"metrics.{metric.name}"
+    if (value := metric.value(outputs.seeds[0], outputs.sample.weights)) is None:
+        return Gate(name=name, passed=False, message=f"{metric.name} is undefined on these rows.")
+    return _judged(name, metric, value, limit)
+
+
+def _worst_group(metric: Metric[Any], limit: float, outputs: Outputs[Any], small: int) -> Gate:
+    name, values, unjudged = f"subgroups.{metric.name}", {}, 0
+    for column, groups in outputs.subgroups.items():
+        for group, rows in rows_by_group(groups):
+            value = metric.value(outputs.seeds[0].take(rows), outputs.sample.take(rows).weights)
+            if value is None or len(rows) < small:
+                unjudged += 1
+            else:
+                values[f" where {column} = {group} ({len(rows):,} rows)"] = value
+    if not values:
+        message = f"No group has {small} test rows and a value of {metric.name}."
+        return Gate(name=name, passed=False, message=message)
+    where = (min if metric.higher_is_better else max)(values, key=values.__getitem__)
+    gate = _judged(name, metric, values[where], limit, where)
+    rest = f" Groups too small or without a value: {unjudged}." if unjudged else ""
+    return gate.model_copy(update={"message": gate.message + rest})
+
+
+def _judged(name: str, metric: Metric[Any], value: float, limit: float, where: str = "") -> Gate:
+    passed = value >= limit if metric.higher_is_better else value <= limit
+    bound = "at least" if metric.higher_is_better else "at most"
+    message = f"{metric.name} is {value:.4g}{where}, and must be {bound} {limit:g}."
+    return Gate(name=name, passed=passed, message=message)
+
+
+def _robustness(task: Task[Any], limit: float, predicted: Predicted) -> Gate:
+    config, probe = task.config, predicted.probe
+    assert probe is not None
+    context = Context(
+        predicted.outputs,
+        predicted.rows,
+        task.metrics,
+        task.primary[0],
+        probe,
+        settings=config.analyses,
+    )
+    trials = [trial for trial in _harmless_trials(Subject(context, probe)) if len(trial.changed)]
+    kept = {}
+    for result in run(Subject(context, probe), trials):
+        if isinstance(result, Refusal):
+            message = f"The model raises {result.error} under {result.trial.label}."
+            return Gate(name="robustness", passed=False, message=message)
+        kept[result.trial.label] = 1 - float(result.flipped.mean())
+    if not kept:
+        return Gate(name="robustness", passed=False, message="No perturbation changes these rows.")
+    worst = min(kept, key=kept.__getitem__)
+    message = f"Under {worst}, {kept[worst]:.1%} of the decisions stay, and {limit:.1%} must."
+    return Gate(name="robustness", passed=kept[worst] >= limit, message=message)
+
+
+def _harmless_trials(subject: Subject[Any]) -> Iterator[Trial]:
+    """Changes that keep a row's meaning, the mildest strength of the others, and the user's."""
+    settings = subject.context.settings.robustness
+    frame, sample = subject.draw(settings.rows or _PERTURBED_ROWS)
+    for perturbation in applicable(settings.skip, subject.roles):
+        for strength in perturbation.strengths[: None if perturbation.keeps_meaning else 1]:
+            changed = perturbation.apply(strength, frame, subject.roles, subject.typical)
+            yield Trial(perturbation.title, strength, frame, changed, sample)
+    yield from custom_trials(subject, frame, sample)
