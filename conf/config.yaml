@@ -2,4 +2,5 @@
 defaults:
   - split: auto
   - validation: auto
+  - compute: local
   - _self_

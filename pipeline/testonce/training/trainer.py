@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from testonce.config.split import SplitSettings
 from testonce.core.arrays import Ints
@@ -18,7 +19,7 @@ from testonce.training.fitting import Fit, Inputs, encode, fit
 from testonce.training.learner import Held, Learner
 from testonce.training.recipe import Params, Ready, Recipe
 from testonce.training.stopping import takes_stopping_rows
-from testonce.training.workers import Workers
+from testonce.training.workers import Kept, Workers
 
 _STOPPING_SHARE = 0.1
 _MOST_CACHED_ROWS = 3_000_000
@@ -34,6 +35,18 @@ class Job:
     resampled: bool = False
 
 
+class _Encoding(NamedTuple):
+    """Candidates and seeds share a fold's encoding, unless they can change it."""
+
+    recipe: Recipe
+    fit: bytes
+    held: bytes
+    row_count: int
+    seed: int | None
+    resampled: bool
+    stops_early: bool
+
+
 @dataclass(frozen=True)
 class Trainer(Generic[P]):
     """Holds development rows only."""
@@ -44,7 +57,13 @@ class Trainer(Generic[P]):
     split: SplitSettings
     learner: Learner[P]
     workers: Workers
-    _encoded: dict[object, Inputs] = field(default_factory=dict, repr=False)
+    _features: Kept = field(default=None, repr=False)
+    """The feature columns, which the workers get once. Trainers made from this one use them too."""
+    _encoded: dict[_Encoding, Kept] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self._features is None:
+            object.__setattr__(self, "_features", self.workers.share(self.rows.features))
 
     def within(self, positions: Ints) -> "Trainer[P]":
         rows, clusters = self.rows.take(positions), self.clusters[positions]
@@ -84,12 +103,15 @@ class Trainer(Generic[P]):
                 Fit(recipe.model, recipe.model.respond(f) if len(f) else np.empty(0))
                 for f in frames
             ]
-        if sum(len(inputs.target) for inputs in self._encoded.values()) > _MOST_CACHED_ROWS:
+        if sum(key.row_count for key in self._encoded) > _MOST_CACHED_ROWS:
             self._encoded.clear()
         keys = [self._encoding_key(recipe, job) for job in jobs]
         new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._encoded}
-        encoded = self.workers.run(
-            [partial(encode, recipe, self._inputs(recipe, job), job.seed) for job in new.values()],
+        encoded = self.workers.keep(
+            [
+                partial(_encode, recipe, self._features, self._inputs(recipe, job), job.seed)
+                for job in new.values()
+            ],
             kind=(encode, recipe),
         )
         self._encoded.update(zip(new, encoded, strict=True))
@@ -106,16 +128,16 @@ class Trainer(Generic[P]):
         response = np.concatenate([fit.response for fit in fits])
         return Held(self.rows.take(positions), self.clusters[positions], response)
 
-    def _encoding_key(self, recipe: Recipe, job: Job) -> object:
-        """Candidates and seeds share a fold's encoding, unless they can change it."""
+    def _encoding_key(self, recipe: Recipe, job: Job) -> _Encoding:
         seed = job.seed if recipe.before or job.resampled else None
-        rows = (job.fold.fit.tobytes(), job.fold.held.tobytes())
-        return recipe, rows, seed, job.resampled, self._stops_early(recipe, job)
+        rows = (job.fold.fit.tobytes(), job.fold.held.tobytes(), len(job.fold.fit))
+        return _Encoding(recipe, *rows, seed, job.resampled, self._stops_early(recipe, job))
 
     def _stops_early(self, recipe: Recipe, job: Job) -> bool:
         return takes_stopping_rows(recipe.configured(job.params, job.seed)[1], len(job.fold.fit))
 
     def _inputs(self, recipe: Recipe, job: Job) -> Inputs:
+        """With the rows' labels in the index in place of the rows, which the workers have."""
         positions, stopping = job.fold.fit, None
         if stops_early := self._stops_early(recipe, job):
             rows = self.rows.take(positions)
@@ -130,19 +152,28 @@ class Trainer(Generic[P]):
             known = np.flatnonzero(self.learner.fit_target(stopping, train) >= 0)
             stopping = stopping.take(known)
             stopping_target = self.learner.fit_target(stopping, train)
-        held = self.rows.frame.iloc[job.fold.held]
+        held = self.rows.positions[job.fold.held]
         unordered = self.rows.times is None and self.rows.roles.group is None
         return Inputs(
-            train=train.frame[recipe.features],
+            train=train.positions,
             target=self.learner.fit_target(train, train),
             weights=self.learner.fit_weights(train) if recipe.weighted else None,
-            held=held[recipe.features] if len(held) else None,
-            stopping=None if stopping is None else stopping.frame[recipe.features],
+            held=held if len(held) else None,
+            stopping=None if stopping is None else stopping.positions,
             stopping_target=stopping_target,
             may_stop_blindly=unordered and not stops_early,
             texts=self.rows.roles.named("text"),
             wrap=self.learner.wrapper(train, recipe.features),
         )
+
+
+def _encode(recipe: Recipe, features: pd.DataFrame, inputs: Inputs, seed: int) -> Inputs:
+    columns = features[recipe.features]
+    train, held, stopping = (
+        None if labels is None else columns.loc[labels]
+        for labels in (inputs.train, inputs.held, inputs.stopping)
+    )
+    return encode(recipe, replace(inputs, train=train, held=held, stopping=stopping), seed)
 
 
 def _fit_or_fail(recipe: Recipe, job: Job, inputs: Inputs) -> Fit | InputError:

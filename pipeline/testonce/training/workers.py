@@ -1,20 +1,30 @@
 """Running many fits at once, with the same results as one after another."""
 
+import multiprocessing
+import os
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from threadpoolctl import ThreadpoolController
 
 from testonce.config.compute import ComputeSettings
+from testonce.core.errors import InputError
 from testonce.core.progress import Progress
 
 T = TypeVar("T")
 
+Kept: TypeAlias = Any
+"""Stands for a value that the workers hold. As a call's positional argument, it is that value."""
+
 _WORTH_PROCESSES = 5.0  # seconds of work; starting the workers takes two or three
-_WORTH_SENDING = 0.05  # seconds a call
+_WORTH_SENDING = 0.01  # seconds a call
+_WORTH_A_ROUND = 0.1  # seconds for all the calls that are left
+_CORE_LIMIT = "LOKY_MAX_CPU_COUNT"
 
 
 class Workers:
@@ -24,26 +34,32 @@ class Workers:
     """
 
     def __init__(self, jobs: int | None, progress: Progress, *, threaded: bool) -> None:
-        self._jobs = jobs or cpu_count()
+        self._jobs = jobs or _own_cores()
         self._progress, self._threaded = progress, threaded
-        self._threads = ThreadpoolController()
         self._seconds = 0.0
         self._latest: dict[object, float] = {}
 
-    def run(self, calls: Sequence[Callable[[], T]], kind: object) -> list[T]:
+    def share(self, value: object) -> Kept:
+        """Hand over a value that many calls will take."""
+        return value
+
+    def keep(self, calls: Sequence[partial[Any]], kind: object) -> list[Kept]:
+        """Run calls whose results only later calls will take."""
+        return self.run(calls, kind)
+
+    def run(self, calls: Sequence[partial[T]], kind: object) -> list[T]:
         """Calls of one `kind` take about equally long, which tells whether processes pay."""
         results: list[T] = []
-        with self._threads.limit(limits=self._jobs if self._threaded else 1):
-            while (left := len(calls) - len(results)) and not self._worth_processes(kind, left):
-                start = time.perf_counter()
-                results.append(calls[-left]())
-                self._latest[kind] = time.perf_counter() - start
-                self._seconds += self._latest[kind]
-                self._progress.advance(len(results), len(calls))
+        while (left := len(calls) - len(results)) and not self._worth_processes(kind, left):
+            start = time.perf_counter()
+            results.append(confined(calls[-left], self._jobs if self._threaded else 1))
+            self._latest[kind] = time.perf_counter() - start
+            self._seconds += self._latest[kind]
+            self._progress.advance(len(results), len(calls))
         if left:
             with parallel_config("loky", inner_max_num_threads=1):
                 pool = Parallel(self._jobs, return_as="generator", max_nbytes=None)
-                for result in pool(delayed(call)() for call in calls[-left:]):
+                for result in pool(delayed(confined)(call) for call in calls[-left:]):
                     results.append(result)
                     self._progress.advance(len(results), len(calls))
         return results
@@ -52,11 +68,51 @@ class Workers:
         each = self._latest.get(kind, 0.0)
         if self._threaded or self._jobs == 1 or left < 2 or each < _WORTH_SENDING:
             return False
-        return self._seconds + each * left > _WORTH_PROCESSES
+        return each * left > max(_WORTH_A_ROUND, _WORTH_PROCESSES - self._seconds)
 
 
 @contextmanager
 def open_workers(
     settings: ComputeSettings, progress: Progress, *, threaded: bool
 ) -> Iterator[Workers]:
-    yield Workers(settings.jobs, progress, threaded=threaded)
+    if settings.kind == "local":
+        if settings.address is not None:
+            progress.note("fitting on this machine: compute.address counts only with compute=dask")
+        yield Workers(settings.jobs, progress, threaded=threaded)
+        return
+    try:
+        from testonce.training.cluster import connect
+    except ImportError as error:
+        raise InputError(
+            'compute=dask needs the dask extra: pip install ".[dask]" in a clone of testonce.'
+        ) from error
+    with connect(settings, progress) as cluster:
+        yield cluster
+
+
+def confined(call: partial[T], threads: int = 1) -> T:
+    """Run a call on this many threads, whether it asks BLAS, OpenMP or joblib for all cores."""
+    before = os.environ.get(_CORE_LIMIT)
+    os.environ[_CORE_LIMIT] = str(threads)
+    try:
+        with _thread_pools(len(sys.modules)).limit(limits=threads):
+            return call()
+    finally:
+        if before is None:
+            del os.environ[_CORE_LIMIT]
+        else:
+            os.environ[_CORE_LIMIT] = before
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(module_count: int) -> ThreadpoolController:
+    """Finding them is slow, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def _own_cores() -> int:
+    """A pool that started this process, as a sweep's launcher does, has said what its share is."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    if multiprocessing.parent_process() is not None and share.isdecimal():
+        return max(1, min(int(share), int(cpu_count())))
+    return int(cpu_count())

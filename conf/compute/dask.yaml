@@ -1,0 +1,2 @@
+# Fits run on the Dask cluster at compute.address.
+kind: dask

@@ -1,0 +1,2 @@
+# Fits run on this machine, one a core.
+kind: local
