@@ -6,11 +6,14 @@ on PostgreSQL and through a server alike.
 
 import tempfile
 import uuid
-from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from testonce.core.errors import InputError
 from testonce.tracking.store import Store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 _HOME = "testonce ledger"
 _POINTER = "testonce ledger pointer"
@@ -34,18 +37,19 @@ class MlflowLedger:
 
         # The token tells our entry from an equal one, and makes a retried request safe.
         key, value = f"{number:08d}", f"{uuid.uuid4().hex} {entry}"
+        run_id = self._writable_run()
         try:
-            self._client.log_param(self._writable_run, key, value)
+            self._client.log_param(run_id, key, value)
         except MlflowException:
-            if key not in self._params(self._writable_run):
+            if key not in self._params(run_id):
                 raise
-        return self._params(self._writable_run)[key] == value
+        return self._params(run_id)[key] == value
 
     def put(self, name: str, data: bytes) -> None:
         self._blobs[name] = data
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / Path(name).name).write_bytes(data)
-            self._client.log_artifacts(self._writable_run, folder, Path(name).parent.as_posix())
+            self._client.log_artifacts(self._writable_run(), folder, Path(name).parent.as_posix())
 
     def get(self, name: str) -> bytes:
         from mlflow.exceptions import MlflowException
@@ -61,25 +65,47 @@ class MlflowLedger:
         return self._blobs[name]
 
     def _params(self, run_id: str) -> dict[str, str]:
-        return dict(self._client.get_run(run_id).data.params)
+        return dict(self._run(run_id).data.params)
+
+    def _run(self, run_id: str) -> "Run":
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self._client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            raise InputError(
+                f"The ledger's run {run_id} was erased, as `mlflow gc` does to deleted runs, so "
+                "earlier looks are unknown. Restore the store from a backup, or use a new one."
+            ) from error
 
     def _find_run(self) -> str | None:
-        if self._known_run is None and (pointer := self._client.get_experiment_by_name(_POINTER)):
-            self._known_run = pointer.tags[_RUN_TAG]
+        """By a tag and among deleted experiments too, since the UI can rename and delete."""
+        from mlflow.entities import ViewType
+
+        if self._known_run is None:
+            pointers = self._client.search_experiments(
+                ViewType.ALL, 1, f"tags.`{_RUN_TAG}` LIKE '%'", ["creation_time ASC"]
+            )
+            self._known_run = pointers[0].tags[_RUN_TAG] if pointers else None
         return self._known_run
 
-    @cached_property
     def _writable_run(self) -> str:
+        run = self._run(self._find_run() or self._create_run()).info
+        if run.lifecycle_stage == "deleted":
+            self._store.restore_experiment(run.experiment_id)
+            self._client.restore_run(run.run_id)
+        return str(run.run_id)
+
+    def _create_run(self) -> str:
+        """Experiment names are unique, so of several first runs exactly one is published."""
         home = self._store.experiment(_HOME, {"mlflow.note.content": _NOTE})
-        if self._find_run() is None:
-            # Experiment names are unique, so of several first runs exactly one is published.
-            mine = self._client.create_run(home, run_name="ledger").info.run_id
-            self._client.set_terminated(mine)
-            self._store.experiment(_POINTER, {_RUN_TAG: mine, "mlflow.note.content": _NOTE})
-            if self._find_run() != mine:
-                self._client.delete_run(mine)
-        run_id = self._find_run()
-        assert run_id is not None
-        if self._client.get_run(run_id).info.lifecycle_stage == "deleted":
-            self._client.restore_run(run_id)
-        return run_id
+        mine = self._client.create_run(home, run_name="ledger").info.run_id
+        self._client.set_terminated(mine)
+        self._store.experiment(_POINTER, {_RUN_TAG: mine, "mlflow.note.content": _NOTE})
+        published = self._find_run()
+        assert published is not None
+        if published != mine:
+            self._client.delete_run(mine)
+        return published

@@ -3,12 +3,15 @@
 import contextlib
 import logging
 import os
+import re
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock
 
@@ -19,17 +22,21 @@ from testonce.data.readers import without_credentials
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+T = TypeVar("T")
+
 _SQLITE = "sqlite:///"
 QUIET_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_UV_AUTO_DETECT": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # Otherwise an unreachable server means minutes of silence.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
 }
-_SECONDS_TO_ANSWER = 8
+_SECONDS_TO_ANSWER = 10
+_MIGRATION_LOCK = int.from_bytes(b"testonce")
 
 
 def store_uri(settings: TrackingSettings) -> str:
@@ -62,19 +69,17 @@ class Store:
             )
         for name, value in QUIET_ENVIRONMENT.items():
             os.environ.setdefault(name, value)
-        from mlflow import MlflowClient
-
         logging.getLogger("alembic").setLevel(logging.ERROR)
         try:
-            with _first_contact(uri, database):
-                client = MlflowClient(uri, registry_uri=uri)
-                client.search_experiments(max_results=1)
+            return cls(uri, _connect(uri))
         except Exception as error:  # each of MLflow's back ends raises its own kinds
+            way_out = "Check tracking.uri and MLFLOW_TRACKING_URI."
+            if isinstance(error, ImportError) and uri.startswith("postgresql://"):
+                way_out = 'Install the driver: pip install ".[postgres]" in a clone of testonce.'
             raise InputError(
                 f"Cannot open the MLflow store {without_credentials(uri)}: {_cause(error, uri)}. "
-                "Check tracking.uri and MLFLOW_TRACKING_URI."
-            ) from error
-        return cls(uri, client)
+                f"{way_out}"
+            ) from None  # a traceback of the cause could show the password
 
     def experiment(self, name: str, tags: dict[str, str] | None = None) -> str:
         """The id of an experiment, which is created or restored as needed."""
@@ -90,8 +95,18 @@ class Store:
         found = self.client.get_experiment_by_name(name)
         assert found is not None
         if found.lifecycle_stage == "deleted":
-            self.client.restore_experiment(found.experiment_id)
+            self.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
+
+    def restore_experiment(self, experiment_id: str) -> None:
+        """Make sure that it is not deleted."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            self.client.restore_experiment(experiment_id)
+        except MlflowException:  # also raised if it is active, as when another process was first
+            if self.client.get_experiment(experiment_id).lifecycle_stage == "deleted":
+                raise
 
     def read_artifact(self, run_id: str, path: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
@@ -102,35 +117,72 @@ class Store:
         return None if database is None else (database.parent / "mlartifacts").as_uri()
 
 
+def _connect(uri: str) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    if uri.startswith(("http://", "https://")):
+        client = MlflowClient(uri, registry_uri=uri)
+        _promptly(lambda: client.search_experiments(max_results=1))
+        return client
+    if "://" not in uri and not uri.startswith("databricks"):
+        raise ValueError("it is neither a URI nor a .db file, as in sqlite:///store/mlflow.db")
+    with _sole_access(uri):
+        client = MlflowClient(uri, registry_uri=uri)
+        client.search_experiments(max_results=1)
+    return client
+
+
 @contextlib.contextmanager
-def _first_contact(uri: str, database: Path | None) -> Iterator[None]:
-    if database is not None:
+def _sole_access(uri: str) -> Iterator[None]:
+    """Processes that create one store at the same time would collide in its migrations.
+
+    This also tries the database first, since MLflow retries one that it cannot open for minutes.
+    """
+    if (database := database_file(uri)) is not None:
         database.parent.mkdir(parents=True, exist_ok=True)
-        # Processes that create one store at the same time would collide in its migrations.
         with FileLock(f"{database}.lock"):
-            # MLflow retries a database that it cannot open for minutes, so ask first.
             with contextlib.closing(sqlite3.connect(database, timeout=60)) as connection:
                 connection.execute("PRAGMA schema_version")
             yield
-        return
-    if uri.startswith(("http://", "https://")):
-        import requests
-
-        # Any answer will do, so certificates and credentials are left to MLflow.
-        with contextlib.suppress(requests.exceptions.SSLError):
-            requests.get(f"{uri.rstrip('/')}/health", timeout=_SECONDS_TO_ANSWER)
     elif uri.startswith(("postgresql", "mysql", "mssql")):
         import sqlalchemy
 
-        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-        engine.connect().close()
-    elif "://" not in uri and not uri.startswith("databricks"):
-        raise ValueError("it is neither a URI nor a .db file, as in sqlite:///store/mlflow.db")
-    yield
+        if "@" in (sqlalchemy.make_url(uri).host or ""):
+            raise ValueError("an @ in the password must be written as %40")
+        engine = sqlalchemy.create_engine(
+            uri, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+        )
+        with _promptly(engine.connect) as session:
+            if engine.name == "postgresql":  # held until the connection closes
+                session.exec_driver_sql(f"SELECT pg_advisory_lock({_MIGRATION_LOCK})")
+            yield
+    else:
+        yield
+
+
+def _promptly(ask: Callable[[], T]) -> T:
+    """Give up on a silent server, which drivers wait minutes for, each in its own way."""
+    answer: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(ask())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    if not wait([answer], _SECONDS_TO_ANSWER).done:
+        raise TimeoutError(f"no answer within {_SECONDS_TO_ANSWER} s")
+    return answer.result()
 
 
 def _cause(error: BaseException, uri: str) -> str:
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
     text = (str(error).strip() or type(error).__name__).splitlines()[0]
-    return text.replace(uri, without_credentials(uri))[:200].rstrip(".")
+    text = text.replace(uri, without_credentials(uri))
+    # Libraries also quote a URL in parts, or after they have changed it.
+    if login := re.search(r"://[^:/@]*:(.+)@", uri):
+        for part in filter(None, re.split("[/?#@]", login[1])):
+            text = re.sub(rf"(?<=[:/?#@']){re.escape(part)}(?!\w)", "***", text)
+    return text[:200].rstrip(".")
