@@ -15,6 +15,7 @@ from testonce.stages.candidate import Candidate
 from testonce.stages.evaluating import evaluate, measure
 from testonce.stages.freezing import freeze
 from testonce.stages.journal import SPLITS, Journal
+from testonce.stages.reference import store_reference
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
 
@@ -47,6 +48,7 @@ def store(request: Request, prepared: Prepared, candidate: Candidate, journal: J
                 "The model is stored as a pickle, since it holds a lambda or code from a script or "
                 "notebook. testonce test needs test.unpickle=true to load it."
             )
+        _keep_reference(prepared, journal)
     tried = journal.run.systems_tried(
         prepared.facts.fingerprints["development"], facts.fingerprint, facts.systems_tried
     )
@@ -88,6 +90,17 @@ def validate(request: Request, prepared: Prepared, candidate: Candidate, journal
 def overlap(prepared: Prepared, partition: str) -> Ints | None:
     """The rows to score apart, where a split made elsewhere has duplicates across its cuts."""
     return overlapping_rows(prepared.subject, partition) if prepared.kind == "given" else None
+
+
+def _keep_reference(prepared: Prepared, journal: Journal) -> None:
+    rows = prepared.development
+    try:
+        store_reference(journal.run, rows, prepared.task.weights(rows))
+    except Exception as error:  # a fitted model is worth more than its reference
+        journal.warn(
+            f"testonce monitor will not work on this model, since its reference could not be "
+            f"stored: {type(error).__name__}: {error}"
+        )
 
 
 def _wide_interval(validation: Evidence, primary: str, prepared: Prepared) -> str | None:

@@ -1,0 +1,73 @@
+"""Distances between two distributions, each given as counts over the same bins."""
+
+import numpy as np
+from scipy.special import rel_entr
+
+from testonce.core.arrays import Floats
+from testonce.metrics.metric import UndefinedError
+
+BINS = 20
+PSI_FLOOR = 1e-4
+"""The share that an empty bin counts as. The other shares are not rescaled."""
+
+
+def quantile_cuts(values: Floats) -> Floats:
+    """Cuts near every twentieth of the values, and just outside their range.
+
+    They lie midway between neighbours, so that rounding moves no common value to another bin.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if not len(distinct):
+        return distinct
+    halves = distinct / 2  # their differences cannot overflow
+    gaps = np.diff(halves) if len(distinct) > 1 else np.maximum(np.abs(halves) * 1e-6, 1e-12)
+    with np.errstate(over="ignore"):
+        outside = np.nan_to_num([distinct[0] - gaps[0], distinct[-1] + gaps[-1]])
+    between = np.concatenate([outside[:1], halves[:-1] + halves[1:], outside[1:]])
+    at = np.searchsorted(np.cumsum(counts), np.arange(1, BINS + 1) * len(values) / BINS)
+    common = at[counts[at] * 2 * BINS > len(values)]  # each gets a bin of its own
+    return np.asarray(between[np.unique(np.concatenate([[0], common, at + 1]))])
+
+
+def binned(values: Floats, weights: Floats, cuts: Floats) -> tuple[Floats, Floats]:
+    """Each bin's weight and mean value. The outer bins are open, so no value is lost."""
+    bins = np.searchsorted(cuts, values)
+    counts = np.bincount(bins, weights, len(cuts) + 1).astype(np.float64)
+    means = np.bincount(bins, values * (weights / counts[bins]), len(cuts) + 1)
+    return counts, np.nan_to_num(means.astype(np.float64))
+
+
+def shares(counts: Floats) -> Floats:
+    if not counts.any():
+        raise UndefinedError("one side has no values")
+    return np.asarray(counts / counts.sum())
+
+
+def total_variation(old: Floats, new: Floats) -> float:
+    """The share of rows that would have to change bins."""
+    return float(np.abs(shares(old) - shares(new)).sum() / 2)
+
+
+def kolmogorov_smirnov(old: Floats, new: Floats) -> float:
+    """The largest share of rows that would have to cross one cut. The bins are in order."""
+    return float(np.abs(np.cumsum(shares(old) - shares(new))).max())
+
+
+def jensen_shannon(old: Floats, new: Floats) -> float:
+    """The distance in base 2, from 0 to 1."""
+    both = np.array([shares(old), shares(new)])
+    return float(np.sqrt(max(rel_entr(both, both.mean(axis=0)).sum(), 0) / (2 * np.log(2))))
+
+
+def population_stability(old: Floats, new: Floats) -> float:
+    before, after = (np.where(side > 0, side, PSI_FLOOR) for side in (shares(old), shares(new)))
+    return float(np.sum((after - before) * np.log(after / before)))
+
+
+def wasserstein(old: Floats, old_means: Floats, new: Floats, new_means: Floats) -> float:
+    """How far the values would have to move on average, with each at the mean of its bin."""
+    places = np.concatenate([old_means, new_means])
+    order = np.argsort(places)
+    surplus = np.cumsum(np.concatenate([shares(old), -shares(new)])[order])
+    with np.errstate(over="ignore"):
+        return float(np.nan_to_num(2 * (np.abs(surplus[:-1]) @ np.diff(places[order] / 2))))

@@ -1,0 +1,78 @@
+"""Monitoring from start to end."""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from testonce.config.compose import compose
+from testonce.config.schema import Config
+from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
+from testonce.core.progress import Progress
+from testonce.operations.api import Result, Source, read_sources
+from testonce.operations.monitoring.champion import Watched
+from testonce.operations.monitoring.sections import sections
+from testonce.operations.monitoring.summary import series, summarise_monitoring
+from testonce.operations.monitoring.watching import Findings, watch
+from testonce.report.html import render_comparison
+from testonce.stages.journal import SUMMARY, make_room
+from testonce.tracking.monitoring import log_series, start_monitoring
+from testonce.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class Monitored:
+    findings: Findings
+    summary: dict[str, Any]
+    folder: Path
+
+
+def monitor(*sources: Source, **settings: Any) -> Result:
+    """Check served predictions or new rows against the champion of `registry.name`.
+
+    It takes settings as `run` does. An alert raises nothing: see `result.summary["alerts"]`.
+    """
+    layers, frame, model = read_sources(sources, settings)
+    if model is not None:
+        raise InputError("monitor takes no model: it watches the champion of registry.name.")
+    done = carry_out(compose(layers), frame, Progress())
+    return Result(done.summary, done.folder.resolve(), done.summary["run_id"])
+
+
+def carry_out(config: Config, frame: pd.DataFrame | None, progress: Progress) -> Monitored:
+    if config.registry.name is None:
+        raise InputError("Name the model to monitor: testonce monitor registry.name=NAME.")
+    store = Store.open(config.tracking, create=False)
+    watched = Watched.find(store, config.registry.name)
+    findings = watch(config, frame, watched, progress)
+    if config.out is not None:
+        make_room(Path(config.out))
+    run = start_monitoring(store, config.tracking.experiment, watched.name, watched.version)
+    folder = Path(config.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_{run.id[:8]}")
+    try:
+        summary = summarise_monitoring(findings, run.id)
+        title = f"Monitoring {watched.name}, version {watched.version}"
+        contents = {
+            SUMMARY: json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n",
+            "report.html": render_comparison(title, sections(findings, config.monitor.min_shift)),
+        }
+        run.upload(folder, [write_atomically(folder / n, text) for n, text in contents.items()])
+        log_series(run, series(findings), _milliseconds(findings), len(findings.alerts))
+    except BaseException:
+        with suppress(Exception):  # the store may be what failed
+            run.end("FAILED")
+        raise
+    run.end("FINISHED")
+    return Monitored(findings, summary, folder)
+
+
+def _milliseconds(findings: Findings) -> list[int]:
+    """When each period began, so that MLflow can draw the series against dates."""
+    starts = (each.period.start for each in findings.periods)
+    return [max(int(1000 * (time.time() if s is None else s.timestamp())), 0) for s in starts]

@@ -1,0 +1,158 @@
+"""A period's columns against the champion's development rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.masking import mask
+from testonce.core.arrays import Array, Bools, Floats
+from testonce.core.errors import listing
+from testonce.metrics import drift
+from testonce.operations.monitoring.signals import Kind, Signal
+from testonce.report.numbers import number
+from testonce.stages.distributions import Levels, Numbers, Texts, Tokens, hash_levels
+from testonce.stages.reference import Feature
+from testonce.stats.two_sample import Units, chi_square_test, ks_test, pool_rare, share_test
+
+NOVELTY = 0.01
+"""The least share of rows for something unheard of to alert, such as a new category."""
+_COMMON_WORD = 0.01
+_NAMED = 3
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class Comparer:
+    min_shift: float
+    quote: bool = True
+    """Whether values of the new rows may be named."""
+
+    def feature(
+        self, old: Feature, n: float, cells: pd.Series, units: Units, unreadable: Bools | None
+    ) -> Iterator[Signal]:
+        name, gaps = old.column.name, np.asarray(pd.isna(cells.array))
+        if unreadable is not None and unreadable.any():
+            what = f"are no {old.column.kind}, and are read as missing"
+            yield novelty(f"{name}: unreadable", "schema", 0.0, n, unreadable, units, what)
+        if (missing := units.share(gaps)) or old.missing:
+            yield Signal(
+                f"{name}: missing",
+                "feature",
+                abs(missing - old.missing),
+                self.min_shift,
+                share_test(old.missing, missing, n, units.effective),
+                detail=f"from {old.missing:.1%} to {missing:.1%} of rows",
+            )
+        if missing:
+            cells, units = cells[~gaps], units.take(~gaps)
+        if old.missing == 1 or cells.empty:
+            side = "this period has" if cells.empty else "the development rows had"
+            yield Signal(name, "feature", reason=f"{side} no value")
+        elif isinstance(old.values, Numbers):
+            yield self.numbers(name, "feature", old.values, cells.to_numpy(np.float64), units)
+        elif isinstance(old.values, Levels):
+            yield from self.levels(name, "feature", old.values, cells, units)
+        elif isinstance(old.values, Texts):
+            yield from self._texts(name, old.values, Tokens(cells, units))
+        else:
+            why = "dates move on by nature" if old.column.kind == "date" else "too many categories"
+            yield Signal(name, "feature", reason=why)
+
+    def numbers(self, name: str, kind: Kind, old: Numbers, values: Floats, units: Units) -> Signal:
+        before, old_means = np.array(old.counts), np.array(old.means)
+        after, means = drift.binned(values, units.weights, np.array(old.cuts))
+        distance = drift.kolmogorov_smirnov(before, after)
+        was, now = drift.shares(before) @ old_means, drift.shares(after) @ means
+        detail = f"mean from {number(float(was))} to {number(float(now))}"
+        if (outside := float(drift.shares(after)[[0, -1]].sum())) >= NOVELTY:
+            detail += f"; {outside:.0%} outside the earlier range"
+        distances = _distances(before, after)
+        distances["wasserstein"] = drift.wasserstein(before, old_means, after, means)
+        p = ks_test(distance, old.n, units.effective)
+        return Signal(name, kind, distance, self.min_shift, p, detail=detail, distances=distances)
+
+    def levels(
+        self, name: str, kind: Kind, old: Levels, cells: pd.Series, units: Units
+    ) -> Iterator[Signal]:
+        codes, values = pd.factorize(cells)
+        shares = drift.shares(np.bincount(codes, units.weights).astype(np.float64))
+        before, after, names = self._side_by_side(old, np.asarray(values, dtype=object), shares)
+        pooled = pool_rare(before, after, old.n, units.effective)
+        yield Signal(
+            name,
+            kind,
+            drift.total_variation(*pooled),
+            self.min_shift,
+            chi_square_test(*pooled, old.n, units.effective),
+            detail=_largest_moves(before, after, names),
+            distances=_distances(before, after),
+        )
+        if kind == "feature" and (new := np.flatnonzero(before == 0)).size:
+            named = [n for n in names[new[np.argsort(-after[new], kind="stable")]] if n]
+            what = f"hold a new category{': ' if named else ''}{listing(named, _NAMED)}"
+            is_new = ~np.isin(hash_levels(np.asarray(values)), np.array(old.hashes, np.uint64))
+            title = f"{name}: new categories"
+            yield novelty(title, kind, old.lone, old.n, is_new[codes], units, what)
+
+    def _texts(self, name: str, old: Texts, tokens: Tokens) -> Iterator[Signal]:
+        units, known = tokens.units, np.array(old.words.hashes, dtype=np.uint64)
+        unknown = tokens.share_in_each_text(~np.isin(hash_levels(tokens.words), known))
+        yield self.numbers(f"{name}: length in words", "text", old.lengths, tokens.lengths, units)
+        yield self.numbers(f"{name}: unknown words", "text", old.unknown, unknown, units)
+        before, after, names = self._side_by_side(old.words, tokens.words, tokens.shares)
+        if not len(before):
+            return
+        n, m = old.words.n, units.effective
+        most = int(np.abs(after - before).argmax())
+        # It is the largest of many moves. An unknown word may still have been in one unit.
+        searched = max(int(np.sum(np.maximum(before, after) >= _COMMON_WORD)), 1)
+        p = share_test(max(before[most], 1 / n), after[most], n, m)
+        yield Signal(
+            f"{name}: common words",
+            "text",
+            float(abs(after[most] - before[most])),
+            self.min_shift,
+            min(p * searched, 1.0),
+            detail=_largest_moves(before, after, names),
+        )
+
+    def _side_by_side(
+        self, old: Levels, values: Array, shares: Floats
+    ) -> tuple[Floats, Floats, Array]:
+        """Both sides' shares of every level, in an order that favours neither, and its name."""
+        known, hashes = np.array(old.hashes, dtype=np.uint64), hash_levels(values)
+        every = np.union1d(known, hashes)
+        before, after = np.zeros(len(every)), np.zeros(len(every))
+        names, ours = np.full(len(every), "", dtype=object), np.searchsorted(every, hashes)
+        before[np.searchsorted(every, known)], after[ours] = old.shares, shares
+        names[np.searchsorted(every, np.array([*old.names], np.uint64))] = [*old.names.values()]
+        if self.quote:
+            names[ours] = values
+        return before, after, np.array([mask(n)[:_LONGEST_NAME] for n in names], dtype=object)
+
+
+def novelty(
+    name: str, kind: Kind, expected: float, n: float, found: Bools, units: Units, what: str
+) -> Signal:
+    """Rows of a kind that the champion never saw, against the share that chance would bring."""
+    share = units.share(found)
+    p = share_test(expected, share, n, units.effective, "higher")
+    chance = f" (chance would bring {expected:.1%})" if expected >= NOVELTY / 10 else ""
+    detail = f"{share:.1%} of rows {what}{chance}"
+    return Signal(name, kind, share - expected, NOVELTY, p, detail=detail)
+
+
+def _distances(before: Floats, after: Floats) -> dict[str, float]:
+    return {
+        "jensen_shannon": drift.jensen_shannon(before, after),
+        "psi": drift.population_stability(before, after),
+    }
+
+
+def _largest_moves(before: Floats, after: Floats, names: Array) -> str:
+    return ", ".join(
+        f"{repr(names[i]) if names[i] else 'a rare value'} from {before[i]:.1%} to {after[i]:.1%}"
+        for i in np.argsort(-np.abs(after - before), kind="stable")[:_NAMED]
+    )

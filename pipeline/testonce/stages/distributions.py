@@ -1,0 +1,132 @@
+"""Summaries of a column that later rows can be compared with. They hold no row."""
+
+import re
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.masking import mask
+from testonce.core.arrays import Array, Floats, Hashes, Ints
+from testonce.core.value import Value
+from testonce.data.hashing import hash_cells, mix
+from testonce.metrics.drift import binned, quantile_cuts
+from testonce.stats.two_sample import Units
+
+MOST_LEVELS = 10_000
+MOST_TEXTS = 20_000
+_MOST_WORDS_OF_A_TEXT = 300
+_MOST_NAMES = 200
+_FEWEST_UNITS_TO_NAME = 5
+_FEWEST_UNITS_TO_KNOW = 2
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0dff])+")
+
+
+class Numbers(Value):
+    cuts: list[float]
+    counts: list[float]
+    means: list[float]
+    n: float
+    """The effective number of rows."""
+
+    @classmethod
+    def of(cls, values: Floats, units: Units) -> Self:
+        cuts = quantile_cuts(values)
+        counts, means = binned(values, units.weights, cuts)
+        return cls(
+            cuts=cuts.tolist(), counts=counts.tolist(), means=means.tolist(), n=units.effective
+        )
+
+
+class Levels(Value):
+    """How common each category or word is. Only common ones are stored as text."""
+
+    hashes: list[int]
+    shares: list[float]
+    names: dict[int, str]
+    n: float
+    lone: float = 0.0
+    """The share of rows whose level no other unit has: what chance makes new (Good-Turing)."""
+
+
+class Texts(Value):
+    lengths: Numbers
+    unknown: Numbers
+    """Each text's share of words that the other texts do not know."""
+    words: Levels
+    """The share of texts that hold each known word."""
+
+
+def count_levels(cells: pd.Series, units: Units) -> Levels:
+    """Of cells that have a value."""
+    codes, values = pd.factorize(cells)
+    shares = np.bincount(codes, units.weights, len(values)) / units.weights.sum()
+    spread = _units_with(codes, units.codes, len(values))
+    levels = _levels(np.asarray(values, dtype=object), shares, spread, units.effective)
+    return levels.model_copy(update={"lone": float(shares[spread == 1].sum())})
+
+
+class Tokens:
+    """The distinct words of each text, for a sample of the texts."""
+
+    def __init__(self, texts: pd.Series, units: Units) -> None:
+        sample = thinned(len(texts), MOST_TEXTS)
+        self.units = units.take(sample)
+        split = [_WORD.findall(text.casefold()) for text in texts.iloc[sample].tolist()]
+        self.lengths = np.array([len(words) for words in split], dtype=np.float64)
+        distinct = [dict.fromkeys(words[:_MOST_WORDS_OF_A_TEXT]) for words in split]
+        self._text = np.repeat(np.arange(len(split)), [len(words) for words in distinct])
+        flat = np.array([word for words in distinct for word in words], dtype=object)
+        self._word, self.words = pd.factorize(flat)
+        weights = self.units.weights
+        totals = np.bincount(self._word, weights[self._text], len(self.words))
+        self.shares: Floats = totals / weights.sum()
+
+    def share_in_each_text(self, chosen: Array) -> Floats:
+        """Each text's share of the words that `chosen` marks."""
+        count = len(self.lengths)
+        marked = np.bincount(self._text, chosen[self._word], count)
+        return np.asarray(marked / np.maximum(np.bincount(self._text, minlength=count), 1))
+
+    def summary(self) -> Texts:
+        spread = _units_with(self._word, self.units.codes[self._text], len(self.words))
+        known = spread >= _FEWEST_UNITS_TO_KNOW
+        # A later text will not have helped to make its words known, so neither may one of these.
+        unknown = self.share_in_each_text(spread - 1 < _FEWEST_UNITS_TO_KNOW)
+        return Texts(
+            lengths=Numbers.of(self.lengths, self.units),
+            unknown=Numbers.of(unknown, self.units),
+            words=_levels(
+                self.words[known], self.shares[known], spread[known], self.units.effective
+            ),
+        )
+
+
+def hash_levels(values: Array) -> Hashes:
+    return hash_cells(pd.Series(values, dtype=object))
+
+
+def thinned(count: int, most: int) -> Ints:
+    """The positions of a fixed random sample."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.argpartition(mix(np.arange(count, dtype=np.uint64)), most)[:most])
+
+
+def _units_with(levels: Ints, units: Ints, count: int) -> Ints:
+    pairs = np.unique(units.astype(np.int64) * count + levels)
+    return np.bincount(pairs % max(count, 1), minlength=count)
+
+
+def _levels(values: Array, shares: Floats, spread: Ints, n: float) -> Levels:
+    hashes = hash_levels(values)
+    order = np.argsort(hashes)
+    commonest = np.lexsort((hashes, -shares))[:_MOST_NAMES]
+    named = commonest[spread[commonest] >= _FEWEST_UNITS_TO_NAME]
+    return Levels(
+        hashes=hashes[order].tolist(),
+        shares=shares[order].tolist(),
+        names={int(hashes[i]): mask(str(values[i])) for i in named},
+        n=n,
+    )

@@ -1,0 +1,154 @@
+"""What monitoring needs of the development rows, stored at freeze since they may not last."""
+
+import gzip
+import io
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from testonce.analyses.grouping import FEW_VALUES, group_names, ordered_values, readable_edges
+from testonce.core.arrays import Array, Floats, Hashes
+from testonce.core.errors import InputError
+from testonce.core.outputs import MISSING
+from testonce.core.value import Value
+from testonce.data.hashing import hash_cells, hash_rows
+from testonce.data.rows import Rows
+from testonce.runtime.columns import Column
+from testonce.stages.distributions import (
+    MOST_LEVELS,
+    Levels,
+    Numbers,
+    Texts,
+    Tokens,
+    count_levels,
+    thinned,
+)
+from testonce.stats.two_sample import Units
+from testonce.tracking.runs import Run
+
+SUMMARIES, HASHES = "reference/columns.json.gz", "reference/rows.npz"
+_MOST_CELLS, _FEWEST_ROWS = 10_000_000, 2000
+
+
+class Feature(Value):
+    """A date has no summary, since it moves on by nature. Nor has a column of endless levels."""
+
+    column: Column
+    missing: float
+    values: Numbers | Levels | Texts | None
+
+
+class Bins(Value):
+    """The groups of a subgroup column of numbers or dates."""
+
+    edges: list[float]
+    names: list[str]
+
+    def assign(self, cells: pd.Series) -> Array:
+        values = ordered_values(cells)
+        if values is None:
+            return np.full(len(cells), MISSING, dtype=object)
+        names = np.array(self.names, dtype=object)
+        found = names[np.searchsorted(self.edges, values.astype(np.float64), side="right")]
+        return np.where(cells.isna(), MISSING, found)
+
+
+class Reference(Value):
+    format: Literal[1] = 1
+    rows: int
+    n: float
+    """The effective number of the rows that were summarised."""
+    row_worth: float
+    """How much of an independent row each is worth, given its group."""
+    features: list[Feature]
+    subgroups: dict[str, Bins | None]
+
+    @classmethod
+    def of(cls, rows: Rows, weights: Floats | None = None) -> Self:
+        """`weights` bring the rows to the mix that is expected in deployment."""
+        codes = np.arange(len(rows)) if rows.groups is None else pd.factorize(rows.groups)[0]
+        most = max(_MOST_CELLS // max(len(rows.roles.features), 1), _FEWEST_ROWS)
+        sample = thinned(len(rows), most)
+        units, frame = Units.of(codes, weights).take(sample), rows.frame.iloc[sample]
+        return cls(
+            rows=len(rows),
+            n=units.effective,
+            row_worth=Units.of(codes).effective / len(rows),
+            # Levels are counted on every row, or a rare one would later pass for new.
+            features=[
+                _feature(column, rows.frame[column.name], Units.of(codes, weights))
+                if column.kind == "category" and len(sample) < len(rows)
+                else _feature(column, frame[column.name], units)
+                for column in rows.roles.features
+            ],
+            subgroups={name: _bins(rows.frame[name]) for name in rows.roles.subgroups},
+        )
+
+
+def row_hashes(
+    frame: pd.DataFrame, features: Iterable[str] | None, **roles: str | None
+) -> dict[str, Hashes]:
+    """A hash of the features, and one for each role that has a column."""
+    hashes = {role: hash_cells(frame[name]) for role, name in roles.items() if name is not None}
+    return hashes if features is None else hashes | {"features": hash_rows(frame, features)}
+
+
+def store_reference(run: Run, rows: Rows, weights: Floats | None) -> None:
+    roles = rows.roles
+    if weights is not None and rows.weights is not None:
+        weights = weights / rows.weights  # later rows are counted without data.weight too
+    hashes = row_hashes(
+        rows.frame, roles.named() or None, id=roles.id, time=roles.time, group=roles.group
+    )
+    summaries = Reference.of(rows, weights).model_dump_json().encode()
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, HASHES), Path(scratch, SUMMARIES)]
+        files[0].parent.mkdir()
+        np.savez(files[0], allow_pickle=False, **hashes)
+        files[1].write_bytes(gzip.compress(summaries, compresslevel=1))
+        run.upload(Path(scratch), files)
+
+
+def load_reference(run: Run) -> tuple[Reference, dict[str, Hashes]]:
+    """The summaries, and the hashes of the development rows."""
+    try:
+        summaries, hashes = run.read(SUMMARIES), run.read(HASHES)
+    except InputError as error:
+        raise InputError(
+            f"Run {run.id} stored no reference to compare new rows with. Retrain to get one."
+        ) from error
+    try:
+        reference = Reference.model_validate_json(gzip.decompress(summaries))
+    except ValidationError as error:
+        raise InputError(f"Run {run.id} was written by a newer testonce. Upgrade.") from error
+    with np.load(io.BytesIO(hashes), allow_pickle=False) as arrays:
+        return reference, dict(arrays)
+
+
+def _feature(column: Column, cells: pd.Series, units: Units) -> Feature:
+    gaps = np.asarray(pd.isna(cells.array))
+    missing = units.share(gaps)
+    if missing:
+        cells, units = cells[~gaps], units.take(~gaps)
+    values: Numbers | Levels | Texts | None = None
+    if column.kind in ("number", "boolean"):
+        values = Numbers.of(cells.to_numpy(dtype=np.float64), units)
+    elif column.kind == "text" and len(cells):
+        values = Tokens(cells, units).summary()
+    elif column.kind == "category" and 0 < cells.nunique() <= MOST_LEVELS:
+        values = count_levels(cells, units)
+    return Feature(column=column, missing=missing, values=values)
+
+
+def _bins(cells: pd.Series) -> Bins | None:
+    values = ordered_values(cells.dropna())
+    if values is None or len(np.unique(values)) <= FEW_VALUES:
+        return None
+    edges = readable_edges(values, (0.25, 0.5, 0.75))
+    names = group_names(pd.Series(np.concatenate([[values.min()], edges])), cells)
+    return Bins(edges=edges.astype(np.float64).tolist(), names=names.tolist())

@@ -1,0 +1,116 @@
+"""Tests of whether two samples come from one distribution.
+
+Their sizes are effective ones: how many independent rows a sample is worth at least.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from scipy.special import chdtrc, kolmogorov, ndtr, ndtri
+from scipy.stats import hypergeom
+
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.metrics.drift import shares
+
+_MOST_EXACT_PAIRS = 2500
+_LEAST_EXPECTED = 5
+_Z_95 = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Units:
+    """The weight of each row, and the independent unit that it belongs to."""
+
+    codes: Ints
+    weights: Floats
+    worth: float = 1.0
+    """What a row counts for, where rows are known to come in groups that are not named."""
+
+    @classmethod
+    def of(cls, codes: Ints, weights: Floats | None = None, worth: float = 1.0) -> Self:
+        return cls(codes, np.ones(len(codes)) if weights is None else weights, worth)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.codes[rows], self.weights[rows], self.worth)
+
+    @cached_property
+    def effective(self) -> float:
+        """Kish's size, as if the rows of a unit were all alike. It holds for any column."""
+        if not len(self.codes):
+            return 0.0
+        totals = np.bincount(np.unique(self.codes, return_inverse=True)[1], self.weights)
+        return float(self.worth * totals.sum() ** 2 / (totals**2).sum())
+
+    def share(self, holds: Array) -> float:
+        return float(self.weights[holds].sum() / self.weights.sum())
+
+
+def ks_test(distance: float, n: float, m: float) -> float:
+    """The two-sided p of a Kolmogorov-Smirnov distance. Ties and bins make it cautious."""
+    if n * m > _MOST_EXACT_PAIRS:
+        return float(kolmogorov(distance * math.sqrt(n * m / (n + m))))
+    rows, columns = _whole(n), _whole(m)
+    # Count the orders of the two samples in which their distributions stay closer than that.
+    paths = [1] + [0] * columns
+    for i in range(rows + 1):
+        for j in range(columns + 1):
+            inside = abs(i / rows - j / columns) < distance - 1e-9
+            paths[j] = paths[j] + (paths[j - 1] if j else 0) if inside else 0
+    orders = math.comb(rows + columns, rows)
+    return (orders - paths[-1]) / orders
+
+
+def pool_rare(old: Floats, new: Floats, n: float, m: float) -> tuple[Floats, Floats]:
+    """Both sides' shares, with rare levels merged until the smaller side expects a few of each.
+
+    Only the two sides together decide, since choosing levels by one would favour that one.
+    """
+    old, new = shares(old), shares(new)
+    expected = (old * n + new * m) / (n + m) * min(n, m)
+    order = np.argsort(-expected, kind="stable")
+    pools = np.empty(len(order), dtype=np.intp)
+    pool, filled = 0, 0.0
+    for level, amount in zip(order.tolist(), expected[order].tolist(), strict=True):
+        pools[level], filled = pool, filled + amount
+        if filled >= _LEAST_EXPECTED:
+            pool, filled = pool + 1, 0.0
+    pools = np.minimum(pools, max(pool - 1, 0))
+    return np.bincount(pools, old).astype(np.float64), np.bincount(pools, new).astype(np.float64)
+
+
+def chi_square_test(old: Floats, new: Floats, n: float, m: float) -> float:
+    """Pearson's test of homogeneity, on counts or shares of the same levels."""
+    old, new = shares(old), shares(new)
+    pooled = (old * n + new * m) / (n + m)
+    seen = pooled > 0
+    statistic = n * m / (n + m) * np.sum((old - new)[seen] ** 2 / pooled[seen])
+    return float(chdtrc(seen.sum() - 1, statistic)) if seen.sum() > 1 else 1.0
+
+
+def share_test(
+    old: float, new: float, n: float, m: float, side: Literal["either", "higher"] = "either"
+) -> float:
+    """Fisher's exact test of two shares. For either side, twice the smaller tail."""
+    rows, others = _whole(n), _whole(m)
+    hits = round(new * others)
+    table = rows + others, round(old * rows) + hits, others
+    higher = float(hypergeom.sf(hits - 1, *table))
+    if side == "higher":
+        return higher
+    return min(1.0, 2 * min(higher, float(hypergeom.cdf(hits, *table))))
+
+
+def drop_test(drop: float, old_reach: float, new_reach: float) -> float:
+    """The one-sided p of a drop between two independent estimates.
+
+    Each reach is how far that estimate's 95% interval extends towards the other (Newcombe).
+    """
+    error = math.hypot(old_reach, new_reach) / _Z_95
+    return float(ndtr(-drop / error)) if error else float(drop <= 0)
+
+
+def _whole(size: float) -> int:
+    return max(int(size + 1e-6), 1)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
+
+from testonce.stats.two_sample import (
+    Units,
+    chi_square_test,
+    drop_test,
+    ks_test,
+    pool_rare,
+    share_test,
+)
+
+counts = st.lists(st.integers(1, 80), min_size=4, max_size=4).map(np.array)
+
+
+def test_two_samples_of_five_that_do_not_overlap():
+    assert ks_test(1.0, 5, 5) == pytest.approx(2 / 252)
+
+
+def test_no_difference_has_p_one():
+    assert ks_test(0.0, 5, 9) == ks_test(0.0, 5000, 900) == 1
+    assert chi_square_test(np.array([4.0]), np.array([9.0]), 4, 9) == 1
+    assert share_test(0, 0, 50, 70) == 1
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 1000))
+def test_small_samples_get_scipys_exact_p(n, m, seed):
+    rng = np.random.default_rng(seed)
+    theirs = stats.ks_2samp(rng.normal(size=n), rng.normal(0.7, size=m), method="exact")
+    assert ks_test(theirs.statistic, n, m) == pytest.approx(theirs.pvalue)
+
+
+def test_large_samples_are_close_to_the_exact_p_and_no_bolder():
+    rng = np.random.default_rng(0)
+    theirs = stats.ks_2samp(rng.normal(size=3000), rng.normal(0.15, size=500), method="exact")
+    assert 1 <= ks_test(theirs.statistic, 3000, 500) / theirs.pvalue < 1.15
+
+
+@given(counts, counts)
+def test_chi_square_agrees_with_scipy(old, new):
+    expected = stats.chi2_contingency([old, new], correction=False).pvalue
+    assert chi_square_test(old, new, old.sum(), new.sum()) == pytest.approx(expected)
+
+
+@given(counts)
+def test_shares_get_fishers_p(cells):
+    table = cells.reshape(2, 2)
+    sizes = table.sum(axis=1)
+    arguments = (*(table[:, 0] / sizes), *sizes)
+    higher, lower = (stats.fisher_exact(table, side).pvalue for side in ("less", "greater"))
+    assert share_test(*arguments, "higher") == pytest.approx(higher)
+    assert share_test(*arguments) == pytest.approx(min(1, 2 * higher, 2 * lower))
+
+
+def test_a_drop_is_significant_where_newcombes_interval_ends():
+    old_reach = 0.9 - proportion_confint(180, 200, method="wilson")[0]
+    new_reach = proportion_confint(40, 50, method="wilson")[1] - 0.8
+    low, _ = confint_proportions_2indep(180, 200, 40, 50, method="newcomb")
+    assert drop_test(0.1 - low, old_reach, new_reach) == pytest.approx(0.025)
+
+
+def test_many_rare_levels_keep_the_level_of_the_test():
+    rng, ps = np.random.default_rng(0), []
+    for _ in range(300):
+        old, new = (rng.multinomial(size, np.full(500, 1 / 500)) for size in (1500, 200))
+        ps.append(chi_square_test(*pool_rare(old, new, 1500, 200), 1500, 200))
+    assert 0.01 < np.mean(np.array(ps) < 0.05) < 0.09
+
+
+def test_a_unit_counts_once_however_many_rows_it_has():
+    assert Units.of(np.arange(60)).effective == 60
+    assert Units.of(np.arange(60) // 3).effective == 20
+    assert Units.of(np.arange(2), np.array([3.0, 1.0])).effective == 1.6
+    assert Units.of(np.arange(60), worth=0.5).take(np.arange(10)).effective == 5
