@@ -76,3 +76,11 @@ def test_a_long_text_is_not_cut_inside_a_card_number():
 def test_no_errors_no_sheet():
     section = errors(context_of(binary([0, 1], [0, 1])))
     assert (section.text, section.tables) == (["The model to deploy is wrong on 0 of 2 rows."], [])
+
+
+def test_no_floor_is_claimed_from_columns_that_the_predictions_do_not_rest_on():
+    target = np.arange(40) % 2
+    context = context_of(
+        binary(target, target ^ (np.arange(40) < 3)), frame=pd.DataFrame({"a": [1] * 40})
+    )
+    assert "any model" not in " ".join(errors(context).text)

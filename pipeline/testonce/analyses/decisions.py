@@ -79,10 +79,11 @@ def _cases(count: float) -> str:
 
 
 def _expected(deployed: Classified, counts: dict[str, Estimate]) -> str:
+    lead = "Of 1,000 cases" + ("" if deployed.referred is None else ", besides any sent to review")
     if deployed.positive is None:
-        return f"Of 1,000 cases, expect {with_interval(counts['Errors'], _cases, 'errors')}."
+        return f"{lead}, expect {with_interval(counts['Errors'], _cases, 'errors')}."
     return (
-        "Of 1,000 cases, expect "
+        f"{lead}, expect "
         f"{with_interval(counts['False positives'], _cases, 'false positives')} and "
         f"{with_interval(counts['False negatives'], _cases, 'false negatives')}, where positive "
         f"means '{deployed.classes[deployed.positive]}'."

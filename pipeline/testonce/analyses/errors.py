@@ -152,6 +152,9 @@ def _twins(cases: Cases) -> Section | None:
     rows = cases.context.rows
     if not rows.roles.features:
         return None
+    decisions = pd.Series(cases.deployed.prediction).groupby(rows.content).nunique()
+    if cases.context.probe is None and decisions.max() > 1:
+        return None  # predictions made elsewhere rest on more than these columns
     counts = pd.Series(cases.deployed.target).groupby(rows.content).value_counts()
     forced = int(counts.sum() - counts.groupby(level=0).max().sum())
     if not forced:

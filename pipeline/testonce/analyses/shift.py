@@ -39,12 +39,12 @@ class _Measured:
 
 def shift(context: Context[Answers]) -> Section:
     """Measure the deployed model on each of `analyses.shift.sets`."""
+    if context.probe is None:
+        return without_model(_TITLE)
     settings = context.settings.shift
     if not settings.sets:
         reason = "No other domain is given. Name one with analyses.shift.sets={name: path}."
         return Section(title=_TITLE, status="not_applicable", text=[reason])
-    if context.probe is None:
-        return without_model(_TITLE)
     subject = Subject(context, context.probe)
     read = {name: _read(subject, name, path) for name, path in settings.sets.items()}
     remarks = [remark for _, remark in read.values() if remark]

@@ -74,10 +74,9 @@ def _gain(record: Record, comparison: Comparison) -> Claim:
         tone, headline = "neutral", f"{comparison.a} is {relation} {comparison.b}"
     if comparison.difference is None:
         return Claim(tone, headline, [comparison.reason] if comparison.reason else [])
-    details = [f"Difference {difference_text(comparison)}."]
     other = _baseline_score(record, comparison)
-    if other is not None:
-        details.append(f"That baseline scores {number(other)}.")
+    lead = "Difference" if other is None else f"Baseline {number(other)}, difference"
+    details = [f"{lead} {difference_text(comparison)}."]
     if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
         details.append(f"These rows could reliably show {number(comparison.detectable)} or more.")
     return Claim(tone, headline, details)
