@@ -6,7 +6,6 @@ import pytest
 from testonce.cli.main import main
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import InputError
-from testonce.tracking import store as stores
 from testonce.tracking.store import Store, store_uri
 from tests.servers import LOOPBACK, PASSWORD
 
@@ -65,7 +64,7 @@ def test_a_closed_port_is_named_without_the_password(scheme, closed_port, capsys
 
 @pytest.mark.parametrize("scheme", ["http", "https", "postgresql"])
 def test_a_silent_server_is_given_up(scheme, silent_port, capsys, monkeypatch):
-    monkeypatch.setattr(stores, "_SECONDS_TO_ANSWER", 0.5)
+    monkeypatch.setattr("testonce.core.waiting._SECONDS_TO_ANSWER", 0.5)
     line = refusal(f"{scheme}://team:{PASSWORD}@{LOOPBACK}:{silent_port}/store", capsys)
     assert "no answer within 0.5 s" in line
     assert PASSWORD not in line

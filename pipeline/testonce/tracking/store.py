@@ -6,23 +6,20 @@ import os
 import re
 import sqlite3
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import InputError
+from testonce.core.waiting import promptly
 from testonce.data.readers import without_credentials
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-T = TypeVar("T")
 
 _SQLITE = "sqlite:///"
 QUIET_ENVIRONMENT = {
@@ -35,7 +32,6 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
 }
-_SECONDS_TO_ANSWER = 10
 _MIGRATION_LOCK = int.from_bytes(b"testonce")
 
 
@@ -122,7 +118,7 @@ def _connect(uri: str) -> "MlflowClient":
 
     if uri.startswith(("http://", "https://")):
         client = MlflowClient(uri, registry_uri=uri)
-        _promptly(lambda: client.search_experiments(max_results=1))
+        promptly(lambda: client.search_experiments(max_results=1))
         return client
     if "://" not in uri and not uri.startswith("databricks"):
         raise ValueError("it is neither a URI nor a .db file, as in sqlite:///store/mlflow.db")
@@ -152,28 +148,12 @@ def _sole_access(uri: str) -> Iterator[None]:
         engine = sqlalchemy.create_engine(
             uri, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
         )
-        with _promptly(engine.connect) as session:
+        with promptly(engine.connect) as session:
             if engine.name == "postgresql":  # held until the connection closes
                 session.exec_driver_sql(f"SELECT pg_advisory_lock({_MIGRATION_LOCK})")
             yield
     else:
         yield
-
-
-def _promptly(ask: Callable[[], T]) -> T:
-    """Give up on a silent server, which drivers wait minutes for, each in its own way."""
-    answer: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            answer.set_result(ask())
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    if not wait([answer], _SECONDS_TO_ANSWER).done:
-        raise TimeoutError(f"no answer within {_SECONDS_TO_ANSWER} s")
-    return answer.result()
 
 
 def _cause(error: BaseException, uri: str) -> str:

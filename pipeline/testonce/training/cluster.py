@@ -27,11 +27,12 @@ from distributed import Client, Future, KilledWorker, wait
 from testonce.config.compute import ComputeSettings
 from testonce.core.errors import TestonceError
 from testonce.core.progress import Progress
+from testonce.core.waiting import promptly
 from testonce.training.workers import Kept, Workers, confined
 
 T = TypeVar("T")
 
-_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_RETRY = 5
 _SAME_EVERYWHERE = ("testonce", "distributed", "scikit-learn", "numpy", "scipy", "pandas")
 # A fit seeds the global generators and sets thread limits, and those belong to the process.
 _ONE_AT_A_TIME = threading.Lock()
@@ -82,7 +83,7 @@ class Cluster(Workers):
         staffed_at = time.monotonic()
         while True:
             with self._while_connected():
-                with suppress(TimeoutError):
+                with suppress(TimeoutError), self._client.as_current():
                     wait(future, timeout=1)
                 if not future.done() and self._client.nthreads():
                     staffed_at = time.monotonic()
@@ -138,7 +139,9 @@ def connect(settings: ComputeSettings, progress: Progress) -> Iterator[Cluster]:
 def _client(address: str) -> Client:
     try:
         with warnings.catch_warnings(action="ignore"):  # versions get a check of their own
-            return Client(address, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
+            return promptly(
+                lambda: Client(address, timeout=_SECONDS_TO_RETRY, set_as_default=False)
+            )
     except Exception as error:  # each transport raises its own kinds
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise ClusterError(
