@@ -72,7 +72,10 @@ def record(journal: Journal, gates: Sequence[Gate], conclusion: str | None = Non
     section = Section(
         title="Gates",
         text=[conclusion or f"{len(gates) - len(failed)} of {len(gates)} passed."],
-        highlights=[Highlight(text=f"A gate failed: {gate.message}") for gate in failed],
+        highlights=[
+            *(Highlight(text=f"A gate failed: {gate.message}") for gate in failed),
+            *([] if conclusion is None else [Highlight(text=conclusion, level="note")]),
+        ],
         tables=[table] if gates else [],
     )
     evidence = journal.record.evidence
@@ -148,7 +151,7 @@ def _harmless_trials(subject: Subject[Any]) -> Iterator[Trial]:
     settings = subject.context.settings.robustness
     frame, sample = subject.draw(settings.rows or _PERTURBED_ROWS)
     for perturbation in applicable(settings.skip, subject.roles):
-        for strength in perturbation.strengths[: None if perturbation.keeps_meaning else 1]:
+        for strength in [*perturbation.strengths][: None if perturbation.keeps_meaning else 1]:
             changed = perturbation.apply(strength, frame, subject.roles, subject.typical)
             yield Trial(perturbation.title, strength, frame, changed, sample)
     yield from custom_trials(subject, frame, sample)

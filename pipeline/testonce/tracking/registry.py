@@ -55,6 +55,8 @@ def register(store: Store, name: str, record: Record) -> str:
 
     if record.system is None or record.system.model_uri is None:
         raise InputError(f"Run {record.run_id} stored no model, so there is none to register.")
+    if _PRUNED in store.client.get_run(record.run_id).data.tags:
+        raise InputError(f"The model of run {record.run_id} was pruned. Choose another run.")
     try:
         store.client.create_registered_model(name)
     except MlflowException as error:
@@ -76,7 +78,8 @@ def set_champion(store: Store, name: str, version: str) -> None:
 
 def champions(store: Store) -> dict[str, str]:
     """The champion's version, for each registered model that has one."""
-    found, token = {}, None
+    found: dict[str, str | None] = {}
+    token = None
     while True:
         page = store.client.search_registered_models(page_token=token)
         found |= {m.name: champion_version(store, m.name) for m in page}
@@ -113,8 +116,6 @@ def prune(store: Store, name: str, folder: str, spare: Collection[str]) -> int:
 
     `folder` holds a run's stored systems. The run, its report and the ledger stay.
     """
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
     client, count = store.client, 0
     for run in _challengers(store, name):
         run_id = run.info.run_id
@@ -122,16 +123,23 @@ def prune(store: Store, name: str, folder: str, spare: Collection[str]) -> int:
             continue
         if client.search_model_versions(f"run_id = '{run_id}'"):
             continue
-        for output in client.get_run(run_id).outputs.model_outputs:
+        outputs = client.get_run(run_id).outputs
+        for output in outputs.model_outputs if outputs else ():
             location = client.get_logged_model(output.model_id).artifact_location
-            get_artifact_repository(location, tracking_uri=store.uri).delete_artifacts()
+            _files(store, location).delete_artifacts()
             client.delete_logged_model(output.model_id)
             count += 1
-        files = get_artifact_repository(run.info.artifact_uri, tracking_uri=store.uri)
+        files = _files(store, run.info.artifact_uri)
         if files.list_artifacts(folder):
             files.delete_artifacts(folder)
         client.set_tag(run_id, _PRUNED, "true")
     return count
+
+
+def _files(store: Store, location: str) -> Any:
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(location, tracking_uri=store.uri)
 
 
 def _challengers(store: Store, name: str) -> list[Any]:

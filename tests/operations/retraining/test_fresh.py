@@ -89,3 +89,8 @@ def test_half_the_margin_needs_four_times_the_rows():
 def test_the_default_margin_follows_the_scale_of_a_loss():
     assert margin(Config(), champion(0.03)) == 0.05
     assert margin(Config(), champion(3, name="expected_cost", value=40)) == pytest.approx(4)
+
+
+def test_validation_keeps_its_share_of_the_development_rows():
+    partition = drawn(table(4000), np.arange(4000) < 500).partition
+    assert np.mean(partition[partition != "test"] == "validation") == pytest.approx(0.15, abs=0.02)

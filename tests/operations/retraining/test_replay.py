@@ -16,9 +16,9 @@ LINEAR = {"model": "linear"}
 
 
 def extract(month):
-    """As the month ends. Until it is settled, a message stands in the default queue."""
+    """The last seven months. Until it is settled, a message stands in the default queue."""
     now = START + pd.DateOffset(months=month)
-    known = MESSAGES[MESSAGES["time"] < now]
+    known = MESSAGES[MESSAGES["time"].between(now - pd.DateOffset(months=7), now)]
     unsettled = known["time"] > now - pd.Timedelta(days=30)
     return known.assign(intent=known["intent"].mask(unsettled, "billing"))
 
@@ -48,7 +48,7 @@ def test_replay():
     assert decision == "kept"
     assert gain < -0.3
 
-    # The same recipe again: ahead in some month, and by no more than chance would give.
+    # The same recipe on as many rows of the same kind can be ahead only by luck.
     decisions, gains = zip(month(9, LINEAR), month(10, LINEAR), month(11, LINEAR), strict=True)
     assert set(decisions) == {"kept"}
     assert max(gains) > 0

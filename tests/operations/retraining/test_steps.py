@@ -202,3 +202,14 @@ def test_only_a_tested_run_can_be_appointed(project):
         == "appointed"
     )
     assert night(customers(600)).summary["decision"] == "nothing_new"
+
+
+@pytest.mark.usefixtures("no_reports")
+def test_on_a_shared_server(project, mlflow_server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
+    night(customers(600))
+    kept = night(customers(1000), WEAK, "retrain.prune=true")
+    assert (kept.summary["decision"], champion()) == ("kept", "1")
+    assert not store().client.list_artifacts(kept.run_id, "frozen")
+    with pytest.raises(InputError, match="was pruned"):
+        night(customers(1000), f"retrain.champion={kept.run_id}")

@@ -9,6 +9,7 @@ from testonce.config.schema import Config
 from testonce.config.split import SplitSettings
 from testonce.core.arrays import Array, Bools
 from testonce.core.record import Record
+from testonce.data.hashing import mix
 from testonce.data.rows import Rows
 from testonce.metrics.names import canonical
 from testonce.splitting.dealing import deal
@@ -74,7 +75,7 @@ def draw_fresh(rows: Rows, strata: Array | None, seen: Bools, config: Config, ne
 
     require(round(share * fresh.sum()))
     split = (_latest if rule in BY_TIME else _by_lot)(rows, strata, fresh, settings, share)
-    count = np.count_nonzero(split.partition == TEST)
+    count = int(np.sum(split.partition == TEST))
     require(count, " that share no group or copy with earlier rows")
     return split
 
@@ -102,7 +103,9 @@ def _by_lot(
     partition = drawn.partition.copy()
     if len(unknown):
         alike, shares = np.zeros(len(unknown), dtype=np.intp), np.array([1 - share, share])
-        sides = deal(drawn.clusters[unknown], row_keys(rows)[unknown], alike, shares, settings.seed)
+        # Hashed again: the same lots would take the test rows out of validation first.
+        keys = mix(row_keys(rows)[unknown])
+        sides = deal(drawn.clusters[unknown], keys, alike, shares, settings.seed)
         partition[unknown[sides == 1]] = TEST
     description = f"{drawn.description}, with test rows drawn from the fresh ones"
     return replace(drawn, partition=partition, description=description)

@@ -38,13 +38,14 @@ class Rival:
 
     def answers(self, prepared: Prepared) -> pd.DataFrame:
         """Its predictions for the sealed rows, from raw cells as in service, and with no label."""
-        ours, theirs = prepared.task.problem, self.record.problem
+        ours = prepared.task.problem
+        theirs: dict[str, Any] = self.record.problem
         if ours["target"].casefold() != theirs["target"].casefold():
             raise InputError(
                 f"The target is {ours['target']!r}, but {self} predicts {theirs['target']!r}. "
                 + _WAY_OUT
             )
-        if gone := [c for c in theirs.get("classes", ()) if c not in ours["classes"]]:  # type: ignore[union-attr]
+        if gone := [c for c in theirs.get("classes", ()) if c not in ours["classes"]]:
             raise InputError(f"The data lacks {listing(gone)}, which {self} predicts. {_WAY_OUT}")
         system = thaw_deployed(self.run, unpickle=prepared.task.config.test.unpickle)
         try:

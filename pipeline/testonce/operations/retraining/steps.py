@@ -86,7 +86,8 @@ class _Night:
         try:
             prepared = self._prepare(rivals.get(CHAMPION))
         except TooFewRowsError as shortage:
-            return self._nothing_new(str(shortage))
+            hint = "" if rivals else " To start from a tested run, set retrain.champion=RUN_ID."
+            return self._nothing_new(f"{shortage}{hint}")
         journal = Journal.start(request, self.store, prepared.task, prepared.facts)
         registry.mark_challenger(journal.run, name)
         with journal.recording():
@@ -108,7 +109,8 @@ class _Night:
         try:
             run = Run.find(self.store, run_id)
         except InputError:
-            return self._give_up(run_id, "it was deleted")
+            self._give_up(run_id, "it was deleted")
+            return None
         record = run.record()
         config = from_yaml(run.read(CONFIG)).model_copy(
             update={key: getattr(tonight, key) for key in _OF_TONIGHT}
@@ -116,7 +118,8 @@ class _Night:
         request = replace(self.request, config=config)
         prepared = prepare_again(request, self.found, self.history.storage, entry, record)
         if prepared is None:
-            return self._give_up(run_id, "its rows have changed")
+            self._give_up(run_id, "its rows have changed")
+            return None
         rivals = find_rivals(self.store, name, config)
         journal = Journal.resume(run, record, config, new_out=config.out is not None)
         follow_the_file(journal, prepared)
@@ -133,7 +136,7 @@ class _Night:
         seen = ledger.seen()
         if champion is None and not seen.any():
             return prepare(request, found, pin_split(request, found, ledger), ledger)
-        needed = rows_needed(config, champion and champion.record)
+        needed = rows_needed(config, champion.record if champion else None)
         strata = found.task_type.strata(dataset.rows)
         split = draw_fresh(dataset.rows, strata, seen, config, needed)
         pin = ledger.pin(lambda _: split, "fresh rows", dataset.table.source)
