@@ -3,16 +3,14 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: install demo test lint benchmark-tools pins
+.PHONY: install demo test lint docs benchmark-tools pins
 
 install: .venv/installed
 
-# The demo has a store of its own, made anew each time: a ledger would rightly refuse to test
-# a changed model on the same rows again.
+# If the code has changed since an earlier demo, this is another system, and needs a reason to look.
 demo: .venv/installed data/adult.csv.gz
-	rm -rf outputs/demo
 	$(BIN)/testonce experiment=adult stop_after=test \
-		tracking.uri=sqlite:///outputs/demo/mlflow.db out=outputs/demo/run
+		$(if $(wildcard outputs/mlflow.db),test.reopen="the demo was run again")
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
@@ -22,6 +20,10 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python -m testonce.config.reference > docs/config.md
+	$(BIN)/python -m testonce.metrics.reference > docs/metrics.md
 
 benchmark-tools: .venv/installed-benchmark
 

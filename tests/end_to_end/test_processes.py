@@ -97,7 +97,7 @@ def test_changed_code_under_the_same_config_is_another_system(project):
     config = OWN_CONFIG.format(target="sklearn.ensemble.RandomForestClassifier", more="")
     (project.folder / "own.yaml").write_text(config)
     (project.folder / "pipeline.py").write_text(OWN_CODE.format(offset=1))
-    assert finish(project.start("own.yaml", *WORDS, "out=first"))[0] == 0
+    assert finish(project.start("own.yaml", *WORDS, "out=first"))[::2] == (0, "")
     (project.folder / "pipeline.py").write_text(OWN_CODE.format(offset=1000))
     # The first run is tested with the code that it was frozen with.
     assert finish(project.start("test", project.summary("first")["run_id"]))[0] == 0

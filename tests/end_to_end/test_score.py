@@ -261,6 +261,8 @@ def test_a_fitted_model_gets_every_analysis(project, form):
     if form == "function":
         assert main(["test", frozen.run_id]) == 2  # a lambda needs pickle, which nobody asked for
     result = frozen.open_test()
+    if form == "function":
+        assert main(["test", frozen.run_id]) == 2  # leave that was given once is not stored
     expected = sk.roc_auc_score(table.churned[650:], fitted.predict_proba(table[650:])[:, 1])
     assert values(result)["roc_auc"] == pytest.approx(expected)
     record = pd.read_json(result.folder / "record.json", typ="series")

@@ -32,9 +32,16 @@ def test_a_few_copies_warn_and_many_fail(count, status):
     assert (f"{count} of 200 test rows" in finding.message) == (count > 0)
 
 
-@pytest.mark.parametrize("options", [{"kind": "time"}, {"split": {"duplicates_apart": "a chain"}}])
+@pytest.mark.parametrize(
+    "options", [{"kind": "time"}, {"kind": "stratified", "split": {"duplicates_apart": "a chain"}}]
+)
 def test_copies_that_could_not_be_kept_together_only_warn(options):
     assert run("duplicate_overlap", with_copies(100, **options)).status == "warning"
+
+
+def test_a_chain_among_training_rows_does_not_excuse_copies_in_a_given_test_set():
+    subject = with_copies(100, split={"duplicates_apart": "a chain"})
+    assert run("duplicate_overlap", subject).status == "failed"
 
 
 @pytest.mark.parametrize("columns", [["a", "b", "c", "d", "twice_a"], ["d"], ["a", "b"]])

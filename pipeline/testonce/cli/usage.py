@@ -64,7 +64,8 @@ testonce retrain [FILE.yaml] [key=value ...]
 Fit a challenger on the data as it now stands, score it and the champion on the same fresh rows,
 and promote it if every gate passes.
 
-  testonce retrain churn.yaml registry.name=churn
+  testonce retrain churn.yaml registry.name=churn gates.metrics.recall=0.8
+  testonce retrain registry.name=churn retrain.champion=previous
 """,
     "monitor": """\
 testonce monitor [FILE.yaml] [key=value ...]
@@ -78,7 +79,7 @@ testonce status [tracking.uri=URI]
 
 List the datasets that the ledger knows, and who looked at their test sets, when and why.
 
-  testonce status tracking.uri=sqlite:///outputs/demo/mlflow.db
+  testonce status tracking.uri=http://127.0.0.1:5000
 """,
     "ui": """\
 testonce ui [--port 5000] [tracking.uri=URI]

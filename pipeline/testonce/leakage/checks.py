@@ -39,7 +39,7 @@ CHECKS: dict[str, Check] = {
     "prescaled_features": prescaled_features,
     "feature_shift": feature_shift,
 }
-AFTER_FIT = ("batch_dependence",)
+AFTER_FIT = ("batch_dependence", "fitted_elsewhere")
 """Checks that need the fitted model, and so are not run from here."""
 
 

@@ -18,7 +18,7 @@ def conflicting_labels(subject: Subject) -> Finding:
     if not len(conflicts):
         return passed("Identical development rows have the same label.")
     evidence = (
-        f"{len(conflicts):,} of {len(rows):,} development rows ({len(conflicts) / len(rows):.1%}) "
+        f"{len(conflicts):,} of {len(rows):,} development rows "
         "are identical to a row with another label"
     )
     if coincidental_share(rows) >= repeated_share(rows.content):

@@ -9,6 +9,7 @@ from testonce.core.arrays import Bools, Hashes, Ints
 from testonce.core.finding import Finding
 from testonce.leakage.subject import Outline, Subject
 from testonce.leakage.suspicion import allow
+from testonce.splitting.split import TEST
 
 FEW_ROWS = 2
 FEW_SHARE = 0.05
@@ -77,7 +78,7 @@ def judge_copies(
     crowded = [partition for partition in overlap if many(partition)]
     if subject.by_time:
         excuse = "Time order outranks keeping duplicates together."
-    elif subject.duplicates_apart is not None:
+    elif subject.duplicates_apart is not None and not (subject.kind == "given" and TEST in crowded):
         excuse = f"They could not be kept together: {subject.duplicates_apart.rstrip('.')}."
     elif not crowded:
         excuse = "So few can move the score only a little."

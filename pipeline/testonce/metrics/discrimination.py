@@ -89,7 +89,7 @@ def _placements(payload: Classified) -> list[Floats]:
 
 
 def discrimination_metrics(binary: bool) -> Iterator[Metric[Classified]]:
-    average = "" if binary else ", macro"
+    average = "" if binary else " (macro)"
     yield Metric(
         name="roc_auc",
         title=f"ROC-AUC{average}",

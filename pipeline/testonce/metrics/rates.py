@@ -51,7 +51,7 @@ class Rate:
 
         return Metric(
             name=f"{self.name}_{how}",
-            title=f"{self.title}, {how}",
+            title=f"{self.title} ({how})",
             higher_is_better=True,
             tally=tally_decisions,
             formula=lambda totals: mean_of_defined(by_class(totals), weights(totals)),
@@ -221,7 +221,7 @@ def averaged_rates(accuracy: Metric[Classified], beta: float) -> Iterator[Metric
     for rate in (PRECISION, RECALL, F1, fbeta(beta)):
         yield macro(rate)
         yield replace(
-            accuracy, name=f"{rate.name}_micro", title=f"{rate.title}, micro", about=MICRO
+            accuracy, name=f"{rate.name}_micro", title=f"{rate.title} (micro)", about=MICRO
         )
         yield rate.averaged("weighted", lambda totals: RECALL.trials(*totals), WEIGHTED)
 

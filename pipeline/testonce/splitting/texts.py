@@ -14,6 +14,9 @@ _MOST_PAIRS = 1_000_000
 _LONG = 100
 # Letters that stand alone, or two of a script that is written without spaces.
 _WORD = r"(^|[^\pL\pM\pN])[\pL\pM]{2,}($|[^\pL\pM\pN])|\p{Lo}{2}"
+# A few digits after a letter are part of a name, as in E11 or iphone15, and no number.
+_NUMBER = r"(^|[^\p{Ll}\p{Nd}])\p{Nd}+(?:[.,:/-]\p{Nd}+)*"
+_SERIAL = r"\p{Nd}{5,}"
 
 
 class NearDuplicates:
@@ -70,7 +73,8 @@ def normalise(texts: pa.Array) -> pa.Array:
     texts = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
     texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
     texts = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), _text(" "))
-    masked = pc.replace_substring_regex(texts, r"\p{Nd}+([.,:/-]\p{Nd}+)*", "0")
+    masked = pc.replace_substring_regex(texts, _NUMBER, r"\10")
+    masked = pc.replace_substring_regex(masked, _SERIAL, "0")
     return pc.if_else(_has_a_word(texts), masked, texts)
 
 

@@ -63,6 +63,11 @@ def diagnose(
 def _respected(trainer: Trainer[Any]) -> str:
     """What the split respects and a random one would not, in words."""
     rows = trainer.rows
-    parts = ["groups"] * (rows.groups is not None) + ["time"] * (rows.times is not None)
+    declared = {"groups": rows.groups, "time": rows.times}
+    parts = (
+        []
+        if trainer.kind in ("random", "stratified")
+        else [n for n, v in declared.items() if v is not None]
+    )
     repeats = 1 - len(np.unique(trainer.clusters)) / len(rows)
     return " and ".join(parts) or ("duplicates" if repeats >= _DUPLICATES_THAT_MATTER else "")

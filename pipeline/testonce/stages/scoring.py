@@ -1,6 +1,7 @@
 """Measuring predictions that come with no split."""
 
 from testonce.splitting.split import TEST
+from testonce.stages import gating
 from testonce.stages.adopting import readers
 from testonce.stages.candidate import Predicted
 from testonce.stages.evaluating import evaluate
@@ -15,6 +16,7 @@ def score_alone(request: Request, found: Read, store: Store) -> Journal:
     config, rows, made = request.config, found.dataset.rows, found.made
     assert made is not None
     task = found.task_type(config, found.task_type.describe(rows, config, made))
+    gating.check_settings(task, rows.roles, has_model=False)
     rule = task.given_rule()
     payloads = predict(readers(task, made, rows.positions, {}), rows)
     facts = found.facts.model_copy(update={"rows": found.facts.rows | {TEST: len(rows)}})
@@ -31,4 +33,6 @@ def score_alone(request: Request, found: Read, store: Store) -> Journal:
             stage="test",
             context=task.context | ({} if rule is None else {"Decisions": rule}),
         )
+        gating.record(journal, gating.floors(task, Predicted(outputs, rows)))
+        gating.enforce(journal.record)
     return journal

@@ -29,7 +29,8 @@ def to_yaml(config: Config, folder: Path) -> str:
 
 
 def from_yaml(text: bytes) -> Config:
-    return validate(yaml.safe_load(text))
+    # A reason to look again, and leave to unpickle, are for the caller to give each time.
+    return validate(yaml.safe_load(text) | {"test": {}})
 
 
 def _scrubbed(key: str, value: Any) -> Any:

@@ -65,6 +65,10 @@ class Developed(Generic[P]):
         return {seed: finished.payload for seed, finished in self.finished.items()}
 
     @property
+    def deployed(self) -> System:
+        return next(iter(self.systems.values()))
+
+    @property
     def first(self) -> Finished[P]:
         return next(iter(self.finished.values()))
 

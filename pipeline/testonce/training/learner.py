@@ -41,6 +41,9 @@ class Learner(Protocol[P]):
     @property
     def primary_metric(self) -> Metric[P]: ...
 
+    def comes_fitted(self, given: Any) -> bool:
+        """Whether the model is one that was fitted elsewhere."""
+
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         """The model, then its baselines. `given` is an estimator or function from Python."""
 

@@ -8,12 +8,13 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from testonce.config.model import ModelSettings, PreprocessSettings, Range
 from testonce.core.errors import InputError, did_you_mean
-from testonce.core.plugins import instantiate
+from testonce.core.plugins import instantiate, locate
 from testonce.runtime.steps import as_texts
 from testonce.runtime.system import Head, Model
 from testonce.training.encoding import Encoding
@@ -67,6 +68,15 @@ def seeded(estimator: Any, seed: int) -> Any:
     return estimator.set_params(**dict.fromkeys(names, seed)) if names else estimator
 
 
+def fitted_predictor(model: ModelSettings, given: Any) -> Any:
+    """The function or fitted estimator that stands in for a model to fit, if there is one."""
+    if model.function is not None:
+        return locate(model.function, "model.function")
+    if isinstance(given, FrozenEstimator):
+        return given.estimator
+    return None if hasattr(given, "fit") else given
+
+
 def build_recipe(
     model: ModelSettings,
     preprocess: PreprocessSettings,
@@ -110,9 +120,18 @@ def _estimator(model: ModelSettings, given: Any) -> Any:
     _require_methods(given, "model", "fit", "predict")
     _require_parameters(given, params, "model.params")
     try:
-        return clone(given).set_params(**params)
+        return _quietened(clone(given).set_params(**params))
     except (RuntimeError, TypeError) as error:
         raise InputError(f"model: scikit-learn cannot clone it. {error}") from error
+
+
+def _quietened(estimator: Any) -> Any:
+    """LightGBM prints dozens of lines a fit, unless its user has chosen how many."""
+    for part in (estimator, *estimator.get_params().values()):
+        is_lightgbm = type(part).__module__.startswith("lightgbm")
+        if is_lightgbm and not {"verbose", "verbosity"} & part.get_params().keys():
+            part.set_params(verbose=-1)
+    return estimator
 
 
 def _transformer(spec: Mapping[str, Any], key: str) -> Any:

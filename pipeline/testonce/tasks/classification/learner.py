@@ -19,7 +19,7 @@ from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
 from testonce.tasks.classification.models import baseline_recipes, model_recipe
 from testonce.training.heads import classify
 from testonce.training.learner import Finished, Held
-from testonce.training.recipe import Ready, Recipe
+from testonce.training.recipe import Ready, Recipe, fitted_predictor
 
 if TYPE_CHECKING:
     from testonce.tasks.classification.task import Classification
@@ -33,6 +33,9 @@ class ClassLearner:
     @property
     def primary_metric(self) -> Metric[Classified]:
         return self.task.finisher.primary
+
+    def comes_fitted(self, given: Any) -> bool:
+        return fitted_predictor(self.task.config.model, given) is not None
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         config, classes = self.task.config, self.task.classes

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import f_classif
-from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -17,7 +16,6 @@ from sklearn.tree import DecisionTreeClassifier
 from testonce.config.compose import built_in_model
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
-from testonce.core.plugins import locate
 from testonce.data.labels import find_label
 from testonce.data.rows import Rows
 from testonce.data.table import Table
@@ -27,7 +25,7 @@ from testonce.runtime.keywords import KeywordRules
 from testonce.runtime.logged import LoggedModel
 from testonce.runtime.steps import as_texts
 from testonce.training.encoding import Encoding
-from testonce.training.recipe import Ready, Recipe, build_recipe
+from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
 
 _ROWS_FOR_BOOSTING = 500
 _ROWS_TO_TRY = 200
@@ -39,12 +37,8 @@ def model_recipe(
     if not train.roles.features:
         raise InputError("No column is left to learn from. Check data.drop and data.keep.")
     model = config.model
-    if model.function is not None:
-        given = locate(model.function, "model.function")
-    if isinstance(given, FrozenEstimator):
-        return _fitted_elsewhere(given.estimator, train, classes, table)
-    if given is not None and not hasattr(given, "fit"):
-        return _fitted_elsewhere(given, train, classes, table)
+    if (predictor := fitted_predictor(model, given)) is not None:
+        return _fitted_elsewhere(predictor, train, classes, table)
     description = model.kind
     if given is None and model.kind == "auto":
         kind, reason = _strong_and_quick(train)

@@ -1,0 +1,50 @@
+"""docs/config.md, generated from the schema."""
+
+import json
+import sys
+from itertools import groupby
+
+from pydantic.fields import FieldInfo
+
+from testonce.config.keys import all_keys
+
+_INTRODUCTION = """\
+# Configuration
+
+<!-- Generated from the schema by `make docs`. -->
+
+Settings come from `experiment`, `preset`, YAML files and `key=value` arguments; later ones win. No
+key needs Hydra's `+`. `testonce --keys` lists them.
+
+- A plain value under `model`, `split`, `validation` or `compute` selects that choice from `conf/`,
+  in a file too: `model: forest`. A file can use dotted keys, such as `model.params.max_depth: 8`.
+- A plain `false` under `preprocess` or an analysis switches it off.
+- One model's parameters never carry over to another.
+- Names, labels and reasons stay as typed: `no`, `007` and `1.10` need no quotes.
+- `${...}` is OmegaConf's interpolation, as in `${oc.env:DATABASE_URL}`.
+- A `_target_` imports and runs code, so read a config before you run it.
+"""
+
+
+def reference() -> str:
+    lines = [_INTRODUCTION]
+    for section, keys in groupby(all_keys(), lambda item: item[0].rpartition(".")[0].split(".")[0]):
+        lines += [f"## {section or 'Top level'}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+        lines += [f"| `{key}` | {_default(field)} | {_meaning(field)} |" for key, field in keys]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _default(field: FieldInfo) -> str:
+    default = field.get_default(call_default_factory=True)
+    if default in (None, [], {}):
+        return ""
+    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    return " ".join((field.description or "").split()).replace("|", "\\|")
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(reference().encode())

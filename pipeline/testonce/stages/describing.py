@@ -1,0 +1,79 @@
+"""The facts of a developed model: its parameters, fingerprint and latency."""
+
+import inspect
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.schema import Config
+from testonce.core.record import SystemFacts
+from testonce.runtime.system import System
+from testonce.stages.candidate import fingerprint
+from testonce.stages.splitting import Prepared
+from testonce.training.develop import Developed
+from testonce.training.recipe import Params, Ready, Recipe
+from testonce.training.scheme import Scheme
+from testonce.training.tuning import plain
+
+_SHAPING = {"preprocess", "decision", "calibration", "costs", "seeds", "resample"}
+_TIMED_BATCH = 500
+
+
+def describe(
+    config: Config,
+    prepared: Prepared,
+    recipe: Recipe | Ready,
+    scheme: Scheme,
+    model: Developed[Any],
+) -> SystemFacts:
+    params = _parameters(recipe, model.search.best.params)
+    # What shapes the fit, however the config came to it.
+    shape = {
+        "columns": [[column.name, column.kind] for column in model.deployed.columns],
+        "estimator": type(recipe.estimator).__name__ if isinstance(recipe, Recipe) else None,
+        "params": params,
+        "class_weight": config.model.class_weight,
+        "refit": scheme.refit,
+        **config.model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
+    }
+    development = prepared.facts.fingerprints["development"]
+    return SystemFacts(
+        fingerprint=fingerprint(shape, development, list(model.payloads.values())),
+        model=recipe.description,
+        params=params,
+        seeds=list(model.systems),
+        deterministic=model.deterministic,
+        validation=scheme.description,
+        systems_tried=max(len(model.search.trials), 1),
+        calibration=model.first.calibration,
+        decision=model.first.decision,
+        threshold=model.first.threshold,
+        latency_ms=_latency(model.deployed, prepared.development.frame),
+    )
+
+
+def _parameters(recipe: Recipe | Ready, tuned: Params) -> dict[str, Any]:
+    """The estimator's plain parameters that are not its defaults, and all that were tuned."""
+    if isinstance(recipe, Ready):
+        return {}
+    defaults = inspect.signature(type(recipe.estimator)).parameters
+    own = {
+        name: value
+        for name, value in recipe.estimator.get_params(deep=False).items()
+        if isinstance(value, bool | int | float | str) and name != "random_state"
+        if name not in defaults or repr(value) != repr(defaults[name].default)
+    }
+    return {name: plain(value) for name, value in (own | dict(tuned)).items()}
+
+
+def _latency(system: System, rows: pd.DataFrame) -> dict[str, float]:
+    def milliseconds(count: int) -> float:
+        start = time.perf_counter()
+        system.head(system.model.respond(rows.iloc[:count]))
+        return 1000 * (time.perf_counter() - start)
+
+    batch = min(len(rows), _TIMED_BATCH)
+    single = float(np.median([milliseconds(1) for _ in range(3)]))
+    return {"single": single, "batched": milliseconds(batch) / batch}

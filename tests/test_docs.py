@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from testonce.config.keys import all_keys, kinds_at
+from testonce.config.reference import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_config_reference_is_up_to_date():
+    assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference(), "run make docs"
+
+
+def test_every_key_says_what_it_means():
+    assert [key for key, field in all_keys() if not field.description] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_settings_exist(page):
+    text = page.read_text(encoding="utf-8")
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    sections = "|".join({key.split(".")[0] for key, _ in all_keys() if "." in key})
+    settings = re.findall(rf"(?<![\w./])((?:{sections})\.[a-z_]+)[\w.]*=", text)
+    assert [key for key in settings if not kinds_at(key.split("."))] == []
