@@ -5,6 +5,9 @@ ordinary error of one call. Everything is also the result of a task, never scatt
 scheduler can make again whatever a lost worker held.
 """
 
+# Much of Dask has no annotations.
+# mypy: allow-untyped-calls
+
 import logging
 import pickle
 import platform
@@ -45,9 +48,9 @@ class ClusterError(TestonceError):
 
 
 class Cluster(Workers):
-    def __init__(self, client: Client, timeout: float, progress: Progress) -> None:
-        self._client, self._timeout, self._progress = client, timeout, progress
-        self._address = client.scheduler.address
+    def __init__(self, client: Client, address: str, timeout: float, progress: Progress) -> None:
+        self._client, self._address = client, address
+        self._timeout, self._progress = timeout, progress
 
     def share(self, value: object) -> Kept:
         return self._submit("data", bytes, cloudpickle.dumps(value))
@@ -62,7 +65,7 @@ class Cluster(Workers):
             self._progress.advance(len(results), len(calls))
         return results
 
-    def _start(self, call: partial[Any]) -> Future:
+    def _start(self, call: partial[Any]) -> Kept:
         kept = {i: value for i, value in enumerate(call.args) if isinstance(value, Future)}
         given = [None if i in kept else value for i, value in enumerate(call.args)]
         try:
@@ -73,13 +76,13 @@ class Cluster(Workers):
             ) from error
         return self._submit(call.func.__name__.strip("_"), _perform, packed, *kept.values())
 
-    def _submit(self, name: str, *task: Any) -> Future:
+    def _submit(self, name: str, *task: Any) -> Kept:
         key = f"{name}-{uuid.uuid4().hex}"
         with self._while_connected(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(*task, key=key)
 
-    def _result(self, future: Future) -> bytes:
+    def _result(self, future: Kept) -> bytes:
         staffed_at = time.monotonic()
         while True:
             with self._while_connected():
@@ -133,7 +136,7 @@ def connect(settings: ComputeSettings, progress: Progress) -> Iterator[Cluster]:
         progress.note(f"fitting on the Dask cluster at {address}; workers: {len(threads)}")
         if max(threads.values(), default=1) > 1:
             progress.note("a worker runs one fit at a time: start more, each with --nthreads 1")
-        yield Cluster(client, settings.timeout, progress)
+        yield Cluster(client, address, settings.timeout, progress)
 
 
 def _client(address: str) -> Client:
