@@ -11,6 +11,7 @@ from testonce.stats.two_sample import (
     drop_test,
     ks_test,
     pool_rare,
+    pooled_test,
     share_test,
 )
 
@@ -67,7 +68,7 @@ def test_many_rare_levels_keep_the_level_of_the_test():
     rng, ps = np.random.default_rng(0), []
     for _ in range(300):
         old, new = (rng.multinomial(size, np.full(500, 1 / 500)) for size in (1500, 200))
-        ps.append(chi_square_test(*pool_rare(old, new, 1500, 200), 1500, 200))
+        ps.append(pooled_test(*pool_rare(old, new, 1500, 200), 1500, 200))
     assert 0.01 < np.mean(np.array(ps) < 0.05) < 0.09
 
 

@@ -67,6 +67,7 @@ def pool_rare(old: Floats, new: Floats, n: float, m: float) -> tuple[Floats, Flo
     """Both sides' shares, with rare levels merged until the smaller side expects a few of each.
 
     Only the two sides together decide, since choosing levels by one would favour that one.
+    The last pool takes what is left, and may fall short.
     """
     old, new = shares(old), shares(new)
     expected = (old * n + new * m) / (n + m) * min(n, m)
@@ -77,7 +78,6 @@ def pool_rare(old: Floats, new: Floats, n: float, m: float) -> tuple[Floats, Flo
         pools[level], filled = pool, filled + amount
         if filled >= _LEAST_EXPECTED:
             pool, filled = pool + 1, 0.0
-    pools = np.minimum(pools, max(pool - 1, 0))
     return np.bincount(pools, old).astype(np.float64), np.bincount(pools, new).astype(np.float64)
 
 
@@ -88,6 +88,17 @@ def chi_square_test(old: Floats, new: Floats, n: float, m: float) -> float:
     seen = pooled > 0
     statistic = n * m / (n + m) * np.sum((old - new)[seen] ** 2 / pooled[seen])
     return float(chdtrc(seen.sum() - 1, statistic)) if seen.sum() > 1 else 1.0
+
+
+def pooled_test(old: Floats, new: Floats, n: float, m: float) -> float:
+    """Of the shares from `pool_rare`. A last pool too small for Pearson's test gets Fisher's."""
+    if (old[-1] * n + new[-1] * m) / (n + m) * min(n, m) >= _LEAST_EXPECTED:
+        return chi_square_test(old, new, n, m)
+    exact = share_test(old[-1], new[-1], n, m)
+    if len(old) <= 2:
+        return exact
+    merged = [np.append(side[:-2], side[-2:].sum()) for side in (old, new)]
+    return min(1.0, 2 * exact, 2 * chi_square_test(merged[0], merged[1], n, m))
 
 
 def share_test(

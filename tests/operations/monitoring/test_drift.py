@@ -111,3 +111,10 @@ def test_texts_without_words():
 
 def test_a_date_is_not_compared():
     assert "move on" in compared("date", ["2024-01-01"] * 9, ["2025-01-01"] * 9)["x"].reason
+
+
+@pytest.mark.parametrize("left", ["a", "ab"])
+def test_a_category_that_vanishes_from_a_far_larger_sample(left):
+    signal = compared("category", list("abc") * 40, list(left) * 20_000)["x"]
+    assert signal.alert
+    assert signal.effect == pytest.approx(1 - len(left) / 3)

@@ -6,11 +6,13 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import recall_score, roc_auc_score
 
+import testonce
 from testonce.cli.main import main
 from testonce.core.errors import InputError
 from testonce.operations.monitoring.champion import Watched
+from testonce.stages.freezing import thaw_deployed
 from tests.operations.monitoring.champions import alerted, dated
-from tests.projects import churn
+from tests.projects import QUICK, churn
 
 HISTORY = dated(2000, 0, "2024-01-01", days=360)
 ROLES = {"data.target": "churned", "data.id": "customer", "data.time": "day"}
@@ -21,7 +23,7 @@ JANUARY, FEBRUARY = dated(500, 1, "2025-01-01"), dated(500, 2, "2025-02-01")
 def system(desk):
     settings = {"data.path": HISTORY, "data.subgroups": ["region", "tenure"], "metric": "roc_auc"}
     desk.crown("churn", ROLES, settings, {"stop_after": "test"})
-    return Watched.find(desk.store, "churn").system(unpickle=False)
+    return thaw_deployed(Watched.find(desk.store, "churn").run, unpickle=False)
 
 
 @pytest.fixture
@@ -194,3 +196,14 @@ def test_bad_input_names_the_way_out(watch, settings, message):
 def test_the_new_rows_must_be_named(watch):
     with pytest.raises(InputError, match="Name the new rows"):
         watch(None)
+
+
+def test_a_champion_from_retraining_is_monitored(desk):
+    history, later = (
+        table.rename(columns={"churned": "gone"}) for table in (HISTORY[:1000], JANUARY)
+    )
+    settings = ROLES | {"data.target": "gone", "data.name": "gone", "registry.name": "gone"}
+    testonce.retrain(QUICK, settings, desk.place(), {"data.path": history, "model": "linear"})
+    summary = desk.monitor("gone", pd.concat([history, later])).summary
+    assert (summary["partition"], summary["rows"]["monitored"]) == ("test", 500)
+    assert summary["periods"][0]["labelled"] == 1

@@ -12,7 +12,9 @@ def test_the_case_study_is_quiet_until_its_planted_drift(desk):
         {"experiment": "support_intents", "stop_after": "test"},
         {"data.loader": None, "data.path": first_months},
     )
-    found = alerted(desk.monitor("intents", messages))
+    result = desk.monitor("intents", messages)
+    found = alerted(result)
+    assert result.summary["rows"]["monitored"] == len(messages) - len(first_months)
     assert {period for period, _ in found} == {"2025-01", "2025-02"}
     assert {("2025-01", "channel: new categories"), ("2025-02", "text: unknown words")} <= found
 

@@ -1,12 +1,7 @@
 """What the store knows of the champion."""
 
-import hashlib
 import io
-import sys
-import tempfile
-import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import pandas as pd
@@ -17,9 +12,6 @@ from testonce.core.errors import InputError
 from testonce.core.record import Evidence, Record
 from testonce.metrics.classification import prevalence_weights
 from testonce.metrics.classified import Classified
-from testonce.runtime import storage
-from testonce.runtime.system import System
-from testonce.stages.freezing import FOLDER, MANIFEST, Manifest
 from testonce.stages.journal import PREDICTIONS
 from testonce.stages.reference import Reference, load_reference
 from testonce.stages.stored_config import CONFIG, from_yaml
@@ -78,30 +70,3 @@ class Watched:
             weights = prevalence_weights(payload.target, 1, prevalence)
         codes = table["unit" if self.evidence.unit == "group" else "row"].to_numpy()
         return payload, Units.of(codes, weights)
-
-    def system(self, *, unpickle: bool) -> System:
-        manifest = Manifest.model_validate_json(self.run.read(f"{FOLDER}/{MANIFEST}"))
-        deployed = manifest.systems[0]
-        if manifest.pickled and not unpickle:
-            raise InputError(
-                f"The champion of {self.name} is stored as a pickle, which can run any code. If "
-                "you trust the store, add test.unpickle=true."
-            )
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = self.run.download(FOLDER, Path(scratch))
-            path = folder / deployed.file
-            content = path.read_bytes() if path.is_file() else b""
-            if hashlib.sha256(content).hexdigest() != deployed.sha256:
-                raise InputError(f"The champion of {self.name} is damaged in the store. Retrain.")
-            sys.path.insert(0, code := str(folder / "code"))
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    system: System = storage.load(path)
-            except Exception as error:  # it imports the user's code
-                raise InputError(
-                    f"The champion of {self.name} does not load here: {type(error).__name__}: "
-                    f"{error}. Install the libraries that its report lists."
-                ) from error
-            finally:
-                sys.path.remove(code)
-        return system

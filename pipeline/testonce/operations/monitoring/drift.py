@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.masking import mask
-from testonce.core.arrays import Array, Bools, Floats
+from testonce.core.arrays import Array, Bools, Floats, Ints
 from testonce.core.errors import listing
 from testonce.metrics import drift
 from testonce.operations.monitoring.signals import Kind, Signal
 from testonce.report.numbers import number
 from testonce.stages.distributions import Levels, Numbers, Texts, Tokens, hash_levels
 from testonce.stages.reference import Feature
-from testonce.stats.two_sample import Units, chi_square_test, ks_test, pool_rare, share_test
+from testonce.stats.two_sample import Units, ks_test, pool_rare, pooled_test, share_test
 
 NOVELTY = 0.01
 """The least share of rows for something unheard of to alert, such as a new category."""
@@ -85,12 +85,12 @@ class Comparer:
             kind,
             drift.total_variation(*pooled),
             self.min_shift,
-            chi_square_test(*pooled, old.n, units.effective),
-            detail=_largest_moves(before, after, names),
+            pooled_test(*pooled, old.n, units.effective),
+            detail=_moves(before, after, names, np.argsort(-np.abs(after - before), kind="stable")),
             distances=_distances(before, after),
         )
         if kind == "feature" and (new := np.flatnonzero(before == 0)).size:
-            named = [n for n in names[new[np.argsort(-after[new], kind="stable")]] if n]
+            named = [_shown(n) for n in names[new[np.argsort(-after[new], kind="stable")]] if n]
             what = f"hold a new category{': ' if named else ''}{listing(named, _NAMED)}"
             is_new = ~np.isin(hash_levels(np.asarray(values)), np.array(old.hashes, np.uint64))
             title = f"{name}: new categories"
@@ -105,17 +105,20 @@ class Comparer:
         if not len(before):
             return
         n, m = old.words.n, units.effective
-        most = int(np.abs(after - before).argmax())
-        # It is the largest of many moves. An unknown word may still have been in one unit.
+        moved, mean = np.abs(after - before), (before + after) / 2
+        # The words that moved enough come first, and among them those least like chance.
+        order = np.lexsort((-moved / np.sqrt(mean * (1 - mean) + 1 / m), moved < self.min_shift))
+        most = order[0]
+        # It is the best of many words. An unknown word may still have been in one unit.
         searched = max(int(np.sum(np.maximum(before, after) >= _COMMON_WORD)), 1)
         p = share_test(max(before[most], 1 / n), after[most], n, m)
         yield Signal(
             f"{name}: common words",
             "text",
-            float(abs(after[most] - before[most])),
+            float(moved[most]),
             self.min_shift,
             min(p * searched, 1.0),
-            detail=_largest_moves(before, after, names),
+            detail=_moves(before, after, names, order),
         )
 
     def _side_by_side(
@@ -130,7 +133,7 @@ class Comparer:
         names[np.searchsorted(every, np.array([*old.names], np.uint64))] = [*old.names.values()]
         if self.quote:
             names[ours] = values
-        return before, after, np.array([mask(n)[:_LONGEST_NAME] for n in names], dtype=object)
+        return before, after, names
 
 
 def novelty(
@@ -144,6 +147,10 @@ def novelty(
     return Signal(name, kind, share - expected, NOVELTY, p, detail=detail)
 
 
+def _shown(name: str) -> str:
+    return mask(name)[:_LONGEST_NAME]
+
+
 def _distances(before: Floats, after: Floats) -> dict[str, float]:
     return {
         "jensen_shannon": drift.jensen_shannon(before, after),
@@ -151,8 +158,9 @@ def _distances(before: Floats, after: Floats) -> dict[str, float]:
     }
 
 
-def _largest_moves(before: Floats, after: Floats, names: Array) -> str:
-    return ", ".join(
-        f"{repr(names[i]) if names[i] else 'a rare value'} from {before[i]:.1%} to {after[i]:.1%}"
-        for i in np.argsort(-np.abs(after - before), kind="stable")[:_NAMED]
-    )
+def _moves(before: Floats, after: Floats, names: Array, order: Ints) -> str:
+    moves = []
+    for i in order[:_NAMED]:
+        name = repr(_shown(names[i])) if names[i] else "a rare value"
+        moves.append(f"{name} from {before[i]:.1%} to {after[i]:.1%}")
+    return ", ".join(moves)

@@ -24,6 +24,8 @@ _NEARLY_ALL = 0.99
 class Known:
     trained_on: Bools
     tested_on: Bools
+    set_aside: Bools
+    """By its split, such as the later rows of a group that it was trained on."""
     sealed: Bools
     unsure: bool
     """The rows cannot be paired with a sealed test set, so all count as sealed."""
@@ -33,7 +35,7 @@ class Known:
 def recognise(arrivals: Arrivals, watched: Watched, storage: LedgerStorage) -> Known:
     ours = _hashes(arrivals, watched)
     trained, warnings = _trained_on(ours, watched.hashes, len(arrivals))
-    tested, sealed, spent = (np.zeros(len(arrivals), dtype=bool) for _ in range(3))
+    tested, aside, sealed, spent = (np.zeros(len(arrivals), dtype=bool) for _ in range(4))
     entries, system = read_entries(storage), watched.record.system
     looks = [entry for entry in entries if isinstance(entry, LookEntry)]
     own = {entry.pin for entry in looks if system and entry.look.system == system.fingerprint}
@@ -50,15 +52,17 @@ def recognise(arrivals: Arrivals, watched: Watched, storage: LedgerStorage) -> K
         if paired is None:
             unsure |= number not in opened and bool(is_test.any())
             continue
-        new, old = paired
+        (new, old), in_split = paired, snapshot.partition != SET_ASIDE
+        coincidence = _coincidence(old)
         if number in own:
-            tested[~trained] |= _twins(new[~trained], old[is_test], _coincidence(old))
+            tested[~trained] |= _twins(new[~trained], old[is_test], coincidence)
+            aside |= _twins(new, old[~in_split], coincidence)
         if number in opened:
-            spent |= _twins(new, old[snapshot.partition != SET_ASIDE], _coincidence(old))
+            spent |= _twins(new, old[in_split], coincidence)
         else:
-            sealed[~trained] |= _twins(new[~trained], old[is_test], _coincidence(old))
+            sealed[~trained] |= _twins(new[~trained], old[is_test], coincidence)
     # A row that was in the split of a look can never be tested as fresh, so nothing seals it.
-    return Known(trained, tested, (sealed | unsure) & ~spent, unsure, warnings)
+    return Known(trained, tested, aside, (sealed | unsure) & ~spent, unsure, warnings)
 
 
 def _hashes(arrivals: Arrivals, watched: Watched) -> dict[str, Hashes]:

@@ -14,6 +14,7 @@ from testonce.operations.monitoring.arrivals import Arrivals
 from testonce.operations.monitoring.champion import Watched
 from testonce.runtime.decisions import ClassHead
 from testonce.runtime.system import System
+from testonce.stages.freezing import thaw_deployed
 from testonce.training.heads import classify
 
 _BATCH = 20_000
@@ -30,7 +31,9 @@ def served(
     blank = pd.DataFrame({target: [None] * len(rows)})
     payload = replace(watched.task.read(made, made.systems[0], rows)(blank), target=truth)
     if made.systems[0].prediction is None and payload.scores is not None:
-        rule = _head(watched.system(unpickle=unpickle)).rule  # served scores are calibrated
+        rule = _head(
+            thaw_deployed(watched.run, unpickle=unpickle)
+        ).rule  # served scores are calibrated
         payload = replace(payload, prediction=rule.decide(payload.scores))
     return payload, made.columns
 
@@ -39,7 +42,7 @@ def scored(
     arrivals: Arrivals, watched: Watched, rows: Ints, truth: Ints, *, unpickle: bool
 ) -> Classified | None:
     """None if a column that the champion needs is gone."""
-    system = watched.system(unpickle=unpickle)
+    system = thaw_deployed(watched.run, unpickle=unpickle)
     arrivals.add(system.columns)
     if any(column.name in arrivals.absent for column in system.columns):
         return None

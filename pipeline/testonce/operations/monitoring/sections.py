@@ -14,6 +14,7 @@ _MOST_LINES, _MOST_ROWS, _MOST_HIGHLIGHTS = 6, 40, 6
 _LEFT_OUT = {
     "trained_on": "that the champion was developed on",
     "tested_on": "that it was tested on",
+    "set_aside": "that its split set aside",
     "no_time": "without a time",
     "earlier": "before monitor.since",
 }

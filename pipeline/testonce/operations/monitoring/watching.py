@@ -16,7 +16,7 @@ from testonce.operations.monitoring import labels, predictions
 from testonce.operations.monitoring.arrivals import Arrivals
 from testonce.operations.monitoring.champion import Watched
 from testonce.operations.monitoring.drift import Comparer, novelty
-from testonce.operations.monitoring.known_rows import recognise
+from testonce.operations.monitoring.known_rows import Known, recognise
 from testonce.operations.monitoring.performance import (
     Measured,
     MetricWatch,
@@ -162,8 +162,7 @@ def watch(
         if name is not None
     }
     known = recognise(arrivals, watched, MlflowLedger(watched.run.store))
-    unused = {"trained_on": known.trained_on, "tested_on": known.tested_on}
-    rows, counts = _usable(unused | _untimely(times, settings.since))
+    rows, counts = _usable(_seen(known, times) | _untimely(times, settings.since))
     counts["sealed"] = int(np.sum(known.sealed[rows] & (truth[rows] != labels.UNLABELLED)))
     truth = np.where(known.sealed, labels.UNLABELLED, truth)[rows]
     findings = Findings(watched, source, {"read": len(arrivals)} | counts, known.warnings)
@@ -210,6 +209,14 @@ def watch(
         findings.periods.append(watching.observe(period))
         progress.advance(len(findings.periods), len(periods))
     return findings
+
+
+def _seen(known: Known, times: pd.Series | None) -> dict[str, Bools]:
+    seen = {"trained_on": known.trained_on, "tested_on": known.tested_on}
+    if times is None or not (used := known.trained_on | known.tested_on).any():
+        return seen
+    # What a split set aside is no fair sample of its time, unless it was simply too recent.
+    return seen | {"set_aside": known.set_aside & (times <= times[used].max()).to_numpy()}
 
 
 def _untimely(times: pd.Series | None, since: str | None) -> dict[str, Bools]:
