@@ -72,3 +72,12 @@ def test_a_folder_of_other_files_is_not_overwritten(project):
 def test_every_command_has_help_with_an_example(command, capsys):
     assert main([command, "--help"]) == 0
     assert "\n  testonce " in capsys.readouterr().out
+
+
+def test_an_unexpected_fault_is_one_line_without_passwords(capsys, monkeypatch):
+    def fail(words):
+        raise ConnectionError("request to http://ann:secret@127.0.0.1:1/api\nfailed")
+
+    monkeypatch.setattr("testonce.cli.commands.status.main", fail)
+    assert main(["status"]) == 1
+    assert "http://127.0.0.1:1/api failed" in capsys.readouterr().err

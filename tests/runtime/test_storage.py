@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.runtime import storage
+from testonce.runtime.columns import Column
 
 
 def test_pandas_state_and_vocabularies_come_back_without_pickle(tmp_path):
@@ -14,6 +15,8 @@ def test_pandas_state_and_vocabularies_come_back_without_pickle(tmp_path):
         "columns": frame.columns,
         "dtype": pd.CategoricalDtype(["lo", "hi"], ordered=True),
         "since": pd.Timestamp("2024-02-29 12:00"),
+        "names": [f"x{i}" for i in range(1000)],
+        "kinds": tuple(Column(f"x{i}", "date", date_formats=("%d/%m/%Y",)) for i in range(1000)),
         "vocabulary": {f"wört {i}": i for i in range(1000)},
     }
     storage.save(state, tmp_path / "state.skops")
@@ -21,5 +24,5 @@ def test_pandas_state_and_vocabularies_come_back_without_pickle(tmp_path):
     assert zipfile.is_zipfile(tmp_path / "state.skops")
     for name in ("frame", "means", "columns"):
         assert loaded[name].equals(state[name])
-    for name in ("dtype", "since", "vocabulary"):
+    for name in ("dtype", "since", "names", "kinds", "vocabulary"):
         assert loaded[name] == state[name]

@@ -1,6 +1,7 @@
 """The entry point: choose the subcommand, and turn errors into exit codes."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -54,9 +55,11 @@ def _dispatch(name: str | None, words: list[str]) -> int:
 def _report(error: Exception) -> int:
     from testonce.cli.terminal import one_line
 
+    # A library's message may quote a URL with its password.
+    message = one_line(re.sub(r"://\S*@", "://", str(error)))
     if isinstance(error, TestonceError):
-        print(f"error: {one_line(str(error))}", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)
         return error.exit_code
-    cause = one_line(f"{type(error).__name__}: {error}")[:500]
+    cause = f"{type(error).__name__}: {message}"[:500]
     print(f"error: {cause} (TESTONCE_DEBUG=1 shows the traceback)", file=sys.stderr)
     return 1

@@ -11,7 +11,7 @@ from testonce.config.data import DataSettings
 from testonce.core.arrays import Array, Bools, Ints
 from testonce.core.errors import InputError, did_you_mean, listing
 from testonce.core.outputs import MISSING
-from testonce.data.hashing import hash_cells, hash_rows, mix
+from testonce.data.hashing import hash_cells, mix
 from testonce.data.identity import Identity
 from testonce.data.kinds import as_written
 from testonce.data.labels import Target
@@ -98,7 +98,7 @@ def build_dataset(
     ties += [] if given is None else [hash_cells(given[usable])]
     order = np.lexsort([*ties, *keys])
     # With no columns to compare, no row is a duplicate of another.
-    content = hash_rows(natural, roles.content) if roles.content else mix(usable.astype(np.uint64))
+    content = identity.keys_over(roles.content) if roles.content else mix(usable.astype(np.uint64))
     rows = Rows(frame, roles, content, times, None if given is None else given[usable])
     notes = list(table.notes)
     if roles.identifiers:

@@ -31,11 +31,14 @@ def hash_text(text: str) -> int:
 
 def hash_cells(column: "pd.Series | Array") -> Hashes:
     """Hash each cell by its value, whichever format the file stored it in."""
+    if column.dtype == np.float64:  # the common case, without pandas' cost for each call
+        numbers = np.asarray(column)
+        return np.where(np.isnan(numbers), _NO_VALUE, mix(_without_last_digits(numbers)))
     cells = pd.Series(column)
     if types.is_datetime64_any_dtype(cells):
         hashes = mix(cells.dt.as_unit("us").to_numpy(dtype="datetime64[us]").view(np.uint64))
     elif types.is_numeric_dtype(cells):
-        hashes = mix(_without_last_digits(cells.to_numpy(dtype=np.float64, na_value=np.nan)))
+        return hash_cells(cells.to_numpy(dtype=np.float64, na_value=np.nan))
     else:
         codes, values = pd.factorize(cells)
         known = [*(hash_text(str(value)) for value in values), 0]

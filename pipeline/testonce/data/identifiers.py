@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from testonce.runtime.columns import Kind
@@ -14,10 +13,11 @@ _ENOUGH_TO_JUDGE = 20
 
 def is_identifier(name: str, cells: pd.Series, kind: Kind) -> bool:
     """Whether a column names its rows, or the people behind them, instead of describing them."""
-    values = cells.dropna()
-    if kind not in ("number", "category") or len(values) < 2:
+    if kind not in ("number", "category") or (
+        kind == "number" and (cells.to_numpy() % 1 > 0).any()
+    ):
         return False
-    if kind == "number" and not (values == np.floor(values)).all():
+    if len(values := cells.dropna()) < 2:
         return False
     distinct = values.nunique()
     share = distinct / len(values)

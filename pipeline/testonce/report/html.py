@@ -41,9 +41,11 @@ def render_report(record: Record, card: CardSettings) -> str:
     )
 
 
-def render_comparison(title: str, sections: Mapping[str, Section]) -> str:
+def render_comparison(
+    title: str, sections: Mapping[str, Section], eyebrow: str = "Comparison"
+) -> str:
     """A page of sections alone. No files lie beside it, so its tables are shown whole."""
-    return _render("comparison.html", title=title, sections=sections)
+    return _render("comparison.html", title=title, sections=sections, eyebrow=eyebrow)
 
 
 def _render(template: str, **values: Any) -> str:

@@ -1,7 +1,7 @@
 """Saving and loading frozen systems.
 
-skops stores them without pickle. It cannot store pandas objects, and is slow on vocabularies, so
-both are swapped for plain stand-ins. What it still cannot store is pickled, under another suffix.
+skops stores them without pickle. It cannot store pandas objects, and is slow on long
+collections, so both are swapped for plain stand-ins. What it still cannot store is pickled.
 """
 
 import io
@@ -18,8 +18,10 @@ import numpy as np
 import pandas as pd
 import skops.io
 
+from testonce.runtime.columns import Column
+
 SKOPS, PICKLE = ".skops", ".pkl"
-_LONG_VOCABULARY = 500
+_LONG = 500
 
 
 @dataclass
@@ -99,9 +101,13 @@ def _to_stand_in(part: Any) -> StandIn | None:
         return StandIn("categories", [_to_stand_in(part.categories), part.ordered])
     if isinstance(part, pd.Timestamp):
         return StandIn("timestamp", [part.isoformat()])
+    if type(part) is list and len(part) > _LONG and all(type(name) is str for name in part):
+        return StandIn("names", [json.dumps(part)])
+    if type(part) is tuple and len(part) > _LONG and all(type(item) is Column for item in part):
+        return StandIn("columns", [json.dumps([vars(column) for column in part])])
     if (
         type(part) is dict
-        and len(part) > _LONG_VOCABULARY
+        and len(part) > _LONG
         and all(isinstance(k, str) and isinstance(v, int | np.integer) for k, v in part.items())
     ):
         return StandIn("vocabulary", [json.dumps(list(part)), np.array(list(part.values()))])
@@ -121,6 +127,13 @@ def _from_stand_in(part: Any) -> Any:
             return pd.CategoricalDtype(_from_stand_in(categories), ordered)
         case StandIn("timestamp", [text]):
             return pd.Timestamp(text)
+        case StandIn("names", [names]):
+            return json.loads(names)
+        case StandIn("columns", [columns]):
+            return tuple(
+                Column(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+                for fields in json.loads(columns)
+            )
         case StandIn("vocabulary", [words, positions]):
             return dict(zip(json.loads(words), positions.tolist(), strict=True))
     return None

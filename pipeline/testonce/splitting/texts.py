@@ -41,17 +41,24 @@ class NearDuplicates:
         self.wordings = _codes_within(blocks, wording_codes, written)
         """Likewise for the wording."""
         examples = _one_row_each(self.texts, written)
-        self._similar = SimilarTexts(
-            normal.take(normal_codes[examples]).to_pylist(), blocks[examples], threshold
-        )
+        masked = normal.take(normal_codes[examples])
+        # Masking numbers shortens what two texts share too, so one spelling of each is also
+        # compared as it is.
+        spelling = np.full(len(normal), len(raw))
+        np.minimum.at(spelling, normal_codes, raw_codes)
+        unmasked = _folded(raw.take(spelling[normal_codes[examples]]))
+        self._similar = [
+            SimilarTexts(texts.to_pylist(), blocks[examples], threshold)
+            for texts in ([masked] if masked.equals(unmasked) else [masked, unmasked])
+        ]
 
     def similar(self, sides: Ints | None = None) -> Ints:
         """Pairs of codes in `texts`. A text that is near any on some side is paired with one."""
-        pairs = [self._similar.pairs]
+        pairs = [similar.pairs for similar in self._similar]
         if sides is not None:
             for side in np.flatnonzero(np.bincount(sides)):
                 members = _one_row_each(self.texts, sides == side) >= 0
-                pairs.append(self._similar.pairs_into(members))
+                pairs += [similar.pairs_into(members) for similar in self._similar]
         return np.concatenate(pairs)
 
     def row_pairs(self, sides: Ints) -> Ints:
@@ -70,12 +77,16 @@ class NearDuplicates:
 
 def normalise(texts: pa.Array) -> pa.Array:
     """Fold case, spacing and Unicode variants. Among words, every number becomes 0."""
-    texts = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
-    texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
-    texts = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), _text(" "))
+    texts = _folded(texts)
     masked = pc.replace_substring_regex(texts, _NUMBER, r"\10")
     masked = pc.replace_substring_regex(masked, _SERIAL, "0")
     return pc.if_else(_has_a_word(texts), masked, texts)
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+    texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
+    return pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), _text(" "))
 
 
 def _wording(normal: pa.Array) -> pa.Array:

@@ -37,9 +37,9 @@ class Encoding:
 
     def encoder(self, frame: pd.DataFrame, texts: Collection[str]) -> ColumnTransformer:
         """An unfitted encoder for the columns of `frame`. Categories come out first."""
-        dates = [name for name in frame if types.is_datetime64_any_dtype(frame[name])]
+        dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
         numbers = [name for name, dtype in frame.dtypes.items() if types.is_numeric_dtype(dtype)]
-        worded = [name for name in frame if name in texts and name not in numbers]
+        worded = [name for name in frame if name in texts and frame[name].dtype.kind == "O"]
         others = {*dates, *numbers, *worded}
         parts = [
             ("categories", self._categories(), [name for name in frame if name not in others]),
