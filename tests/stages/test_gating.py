@@ -12,6 +12,7 @@ from testonce.stages import gating
 from testonce.stages.candidate import Predicted
 from testonce.tasks.classification.task import Classification
 from tests.operations.retraining.nights import looks
+from tests.projects import churn
 
 CLASSES = ("no", "yes")
 PROBLEM = {"target": "y", "classes": CLASSES, "counts": [1, 1], "has_scores": False}
@@ -61,14 +62,15 @@ def test_gates_that_cannot_be_judged_are_refused(gates, message):
 def test_score_exits_5_and_still_writes_its_summary(project):
     path = project.save(pd.DataFrame({"y": TRUTH, "guess": TRUTH ^ (np.arange(100) >= 80)}))
     words = ["score", f"data.path={path}", "data.target=y", "data.prediction=guess", "out=scored"]
-    assert main([*words, "preset=quick", "gates.metrics.recall/1=0.9"]) == 5
+    assert main([*words, "preset=quick", "gates.metrics.recall=0.9"]) == 5
     assert [gate["passed"] for gate in project.summary("scored")["gates"]] == [False]
 
 
 @pytest.mark.usefixtures("shared_data")
-def test_floors_gate_the_look_and_not_the_run(project):
-    frozen = project.run(None, "gates.robustness=1", "out=run")
+def test_floors_gate_the_look_and_not_the_run(project, capsys):
+    frozen = project.run(project.save(churn()), "gates.robustness=1", "out=run")
     assert main(["test", frozen.run_id, "gates.metrics.nonsense=1"]) == 2
+    assert "nonsense is not measured" in capsys.readouterr().err
     assert not looks()
     with pytest.raises(GateError, match=r"gates\.robustness: Under .* of the decisions stay"):
         frozen.open_test()
