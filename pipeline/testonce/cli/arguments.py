@@ -12,8 +12,9 @@ MULTIRUN = ("-m", "--multirun")
 def read_words(words: list[str]) -> tuple[list[str], Layer]:
     """The plain words, and the settings."""
     if flags := [word for word in words if word.startswith("-")]:
-        hint = "Only run sweeps." if flags[0] in MULTIRUN else "Settings are written key=value."
-        raise InputError(f"There is no option {flags[0]} here. {hint}")
+        if flags[0] in MULTIRUN:
+            raise InputError(f"{flags[0]} sweeps over models, so only testonce run takes it.")
+        raise InputError(f"There is no option {flags[0]}. Settings are written key=value.")
     return [w for w in words if "=" not in w], from_arguments(w for w in words if "=" in w)
 
 

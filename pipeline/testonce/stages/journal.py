@@ -74,10 +74,11 @@ class Journal:
     def resume(cls, run: Run, record: Record, config: Config, *, new_out: bool) -> Self:
         """Continue in the run's own folder, unless that is gone or another run has taken it."""
         folder = Path(config.out or new_folder(run.id))
-        if new_out:
-            make_room(folder)
-        elif owner(folder) != run.id:
-            folder = new_folder(run.id)
+        if owner(folder) != run.id:
+            if new_out:
+                make_room(folder)
+            else:
+                folder = new_folder(run.id)
         tables = {
             name: pd.read_parquet(io.BytesIO(run.read(name)))
             for name in (SPLITS, *([PREDICTIONS] if record.evidence else []))

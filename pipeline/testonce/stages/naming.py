@@ -18,10 +18,12 @@ def data_name(config: Config, source: str) -> str:
 
 
 def shortened(key: str, value: object) -> str:
-    """`C=0.1` for model.params.C=0.1, and the end of a long value."""
+    """MLflow's table shows few letters: `forest` for model=forest, `C=1` for model.params.C=1."""
     text = str(value).replace("'", "")
     if len(text) > _LONGEST_VALUE:
         text = f"…{text[1 - _LONGEST_VALUE :]}"
+    if key == "model":
+        return text
     return f"{key.removeprefix('model.params.').removesuffix('.kind')}={text}"
 
 

@@ -18,7 +18,6 @@ _ALWAYS_LOGGED = (
     "split.kind",
     "split.seed",
     "validation.kind",
-    "model.kind",
     "model.class_weight",
     "calibration.method",
     "tune.trials",
@@ -79,7 +78,8 @@ def seed_metrics(partition: str, evidence: Evidence, position: int) -> dict[str,
 def config_params(values: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, str]:
     """The keys that differ from their defaults, and a few that every run should have."""
     everything, chosen = dict(flattened(values)), dict(flattened(stated))
-    hidden: tuple[str, ...] = ("model.params", "model.search")  # the record has the fitted ones
+    # The record knows the model that was fitted, and its parameters.
+    hidden: tuple[str, ...] = ("model.kind", "model.params", "model.search")
     if everything["model.kind"] != "custom":
         hidden += ("model._target_",)
     own = [key for key in chosen if shapes_results(key) and not key.startswith(hidden)]

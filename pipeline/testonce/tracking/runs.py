@@ -108,6 +108,7 @@ class Run:
             tags[keys.NAME] = f"{record.name} {settings}".strip()
         params = {**params, **keys.record_params(record)}
         self.add(metrics=metrics, series=record_series(record), params=params, tags=tags)
+        self._name_dataset(record)
         children = {
             child.data.params.get("seed"): child.info.run_id
             for child in self.store.client.search_runs(
@@ -163,6 +164,15 @@ class Run:
         tags = {keys.PARENT: self.id, "mlflow.source.name": "testonce"}
         run = self.store.client.create_run(self.experiment, tags=tags, run_name=f"seed {seed}")
         return str(run.info.run_id)
+
+    def _name_dataset(self, record: Record) -> None:
+        """For the Dataset column of MLflow's table, and its filter."""
+        from mlflow.entities import Dataset, DatasetInput
+
+        name, digest = self._tags().get(keys.DATA), record.data.fingerprints.get("dataset")
+        if name and digest:
+            dataset = Dataset(name[:200], digest, source_type="code", source='{"tags": {}}')
+            self.store.client.log_inputs(self.id, [DatasetInput(dataset)])
 
     def _tags(self) -> dict[str, str]:
         return dict(self.store.client.get_run(self.id).data.tags)

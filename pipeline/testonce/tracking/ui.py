@@ -1,9 +1,18 @@
-"""The command that starts MLflow's UI."""
+"""Starting MLflow's UI, and opening it on a table that is worth a look."""
 
+import json
 import os
 import sys
+from collections import Counter
+from contextlib import suppress
+from typing import Any
 
+from testonce.tracking.keys import metric_key
 from testonce.tracking.store import QUIET_ENVIRONMENT, Store, database_file
+
+_VIEW = "testonce"
+_RECENT_RUNS = 200
+_MOST_PARAMS = 4
 
 
 def ui_command(store: Store, port: int) -> tuple[list[str], dict[str, str]]:
@@ -13,4 +22,44 @@ def ui_command(store: Store, port: int) -> tuple[list[str], dict[str, str]]:
     if (database := database_file(store.uri)) is not None:
         arguments += ["--artifacts-destination", str(database.parent / "mlartifacts")]
     own = {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    return arguments, QUIET_ENVIRONMENT | dict(os.environ) | own
+    quiet = QUIET_ENVIRONMENT | {"PYTHONWARNINGS": "ignore"}
+    return arguments, quiet | dict(os.environ) | own
+
+
+def runs_page(store: Store, experiment: str) -> str:
+    """The end of the address of an experiment's runs, with their scores and what differs.
+
+    By itself the table shows no metric or parameter, so the columns are saved as a shared view.
+    """
+    from mlflow.exceptions import MlflowException
+
+    found = store.client.get_experiment_by_name(experiment)
+    if found is None or found.lifecycle_stage == "deleted":
+        return "/"
+    page = f"/#/experiments/{found.experiment_id}/runs?workflowType=machine_learning"
+    runs = store.client.search_runs(
+        [found.experiment_id], "tags.`testonce.stage` != ''", max_results=_RECENT_RUNS
+    )
+    view = json.dumps({"selectedColumns": _columns([run.data for run in runs])})
+    with suppress(MlflowException):  # a store may be open for reading only
+        store.client.set_experiment_tag(
+            found.experiment_id, f"mlflow.sharedViewState.{_VIEW}", view
+        )
+        page += f"&viewStateShareKey={_VIEW}"
+    return page
+
+
+def _columns(runs: list[Any]) -> list[str]:
+    primaries = Counter(run.params["metric"] for run in runs if "metric" in run.params)
+    shared = [key for key in (runs[0].params if runs else ()) if all(key in r.params for r in runs)]
+    differing = [key for key in shared if len({run.params[key] for run in runs}) > 1]
+    return [
+        "attributes.`Dataset`",
+        *(
+            f"metrics.`{partition}/{metric_key(metric)}`"
+            for metric, _ in primaries.most_common(2)
+            for partition in ("validation", "test")
+        ),
+        *(f"params.`{key}`" for key in differing[:_MOST_PARAMS]),
+        "tags.`testonce.stage`",
+    ]

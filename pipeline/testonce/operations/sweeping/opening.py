@@ -1,6 +1,6 @@
 """Opening the test set for a sweep's winners."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from testonce.config.layers import Layer, merge
@@ -20,11 +20,10 @@ from testonce.tracking.sweeps import SweepRun
 class Opening:
     """A refusal or a failed gate on one dataset is kept in `errors`, and the others go on."""
 
-    def __init__(
-        self, sweep: SweepRun, changes: Layer, progress: Progress, *, trust_fresh: bool
-    ) -> None:
-        self._sweep, self._store = sweep, sweep.run.store
-        self._changes, self._progress, self._trust_fresh = changes, progress, trust_fresh
+    def __init__(self, sweep: SweepRun, changes: Mapping[int, Layer], progress: Progress) -> None:
+        """`changes` are those that `testonce test` takes, by job."""
+        self._store = sweep.run.store
+        self._changes, self._progress = changes, progress
         self.errors: list[TestonceError] = []
 
     def open(self, record: SweepRecord) -> SweepRecord:
@@ -58,13 +57,11 @@ class Opening:
 
     def _look(self, entry: Entry, sweep: SweepRecord, reason: str | None) -> Record | None:
         run_id = str(entry.outcome.run_id)
-        own: Layer = {} if reason is None else {"reopen": reason}
-        if self._trust_fresh and not entry.outcome.reused:
-            own["unpickle"] = True  # this sweep has only just stored it
-        out = str(Path(sweep.folder, str(entry.number)))
+        changes = self._changes[entry.number] | {"out": str(Path(sweep.folder, str(entry.number)))}
+        if reason is not None:
+            changes = merge(changes, {"test": {"reopen": reason}})
         self._progress.stage(f"job {entry.number}", f"testing {entry.label}".strip())
         try:
-            changes = merge(self._changes, {"out": out, "test": own} if own else {"out": out})
             return open_test_set(run_id, changes, self._progress).record
         except TestonceError as error:
             self.errors.append(error)

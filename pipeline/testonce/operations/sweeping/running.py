@@ -99,11 +99,11 @@ class Runner:
 
     def _tags(self, job: Job) -> dict[str, str]:
         assert job.pinned is not None and job.inputs is not None
-        name = " ".join([job.pinned.name, *(shortened(k, v) for k, v in job.overrides.items())])
-        return self.sweep.job_tags(job.number, name, job.inputs)
+        name = " ".join(shortened(key, text) for key, text in job.overrides.items())
+        return self.sweep.job_tags(job.number, name or job.pinned.name, job.inputs)
 
     def _params(self, job: Job) -> dict[str, str]:
-        return {safe_key(key): value for key, value in job.params.items()}
+        return {safe_key(key): value for key, value in job.params.items() if key != "model.kind"}
 
     def _reuse(self, job: Job) -> Outcome | None:
         # A model that is fetched by its URI may have been replaced.

@@ -69,9 +69,8 @@ def run_sweep(space: Space, launcher: Launcher, progress: Progress) -> Swept:
         _save(sweep, record)
         error = _common_error([each.entry.outcome for each in ended])
         if error is None and shared.stop_after == "test":
-            changes = shared.model_dump(include={"tracking", "test"})
-            opening = Opening(sweep, changes, progress, trust_fresh=True)
-            return _open(sweep, record, opening)
+            changes = {each.job.number: _still_open(each) for each in ended}
+            return _open(sweep, record, Opening(sweep, changes, progress))
     if error is not None:
         sweep.run.end("FAILED")
     return Swept(record, error)
@@ -93,7 +92,16 @@ def open_sweep(sweep: SweepRun, changes: Layer, progress: Progress) -> Swept:
         folder = new_folder(sweep.run.id)
     test = settings.test if own else record.test
     record = record.model_copy(update={"folder": str(folder.resolve()), "test": test})
-    return _open(sweep, record, Opening(sweep, changes, progress, trust_fresh=False))
+    for_each = {entry.number: changes for entry in record.entries}
+    return _open(sweep, record, Opening(sweep, for_each, progress))
+
+
+def _still_open(ended: Ended) -> Layer:
+    """What the look takes from the job's own config, since the stored one has no credentials."""
+    config = ended.job.config
+    changes = config.model_dump(include={"tracking", "test"})
+    changes["test"]["unpickle"] |= not ended.entry.outcome.reused  # this sweep has just stored it
+    return changes | {"data": config.data.model_dump(include={"path", "test_path", "loader"})}
 
 
 def _open(sweep: SweepRun, record: SweepRecord, opening: Opening) -> Swept:
