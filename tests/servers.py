@@ -198,6 +198,7 @@ class DaskCluster:
         command += ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
         log = self.folder / f"{role}.log"
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        environment["DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START"] = "False"
         return self.stack.enter_context(
             running(command, log, ready=ready, cwd=self.folder, env=environment)
         )

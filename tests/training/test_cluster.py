@@ -3,6 +3,7 @@ import shutil
 import struct
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -138,7 +139,8 @@ def test_each_worker_fetches_a_shared_value_once(dask_cluster):
         def call(value):
             return whereabouts(len(value), 0.2)
 
-        for _ in range(3):
+        for pause in (0, 2.5):  # in which Dask's memory manager would drop a copy
+            time.sleep(pause)
             for length, process, threads in workers.run([partial(call, shared)] * 8, "kind"):
                 assert (length, threads) == (size, {1})
                 processes.add(process)
