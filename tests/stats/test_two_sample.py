@@ -64,12 +64,15 @@ def test_a_drop_is_significant_where_newcombes_interval_ends():
     assert drop_test(0.1 - low, old_reach, new_reach) == pytest.approx(0.025)
 
 
-def test_many_rare_levels_keep_the_level_of_the_test():
+@pytest.mark.parametrize("worth", [1, 0.9, 0.5])
+@pytest.mark.parametrize("rows", [497, 100_000])
+def test_a_long_tail_of_levels_keeps_the_level_of_the_test(rows, worth):
     rng, ps = np.random.default_rng(0), []
-    for _ in range(300):
-        old, new = (rng.multinomial(size, np.full(500, 1 / 500)) for size in (1500, 200))
-        ps.append(pooled_test(*pool_rare(old, new, 1500, 200), 1500, 200))
-    assert 0.01 < np.mean(np.array(ps) < 0.05) < 0.09
+    truth = rng.permutation(np.arange(1, 2001) ** -1.1)
+    for _ in range(200):
+        old, new = (rng.multinomial(size, truth / truth.sum()) for size in (2550, rows))
+        ps.append(pooled_test(*pool_rare(old, new, 2550 * worth, rows), 2550 * worth, rows))
+    assert np.mean(np.array(ps) < 0.05) < 0.09
 
 
 def test_a_unit_counts_once_however_many_rows_it_has():

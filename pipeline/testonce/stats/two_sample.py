@@ -66,12 +66,13 @@ def ks_test(distance: float, n: float, m: float) -> float:
 def pool_rare(old: Floats, new: Floats, n: float, m: float) -> tuple[Floats, Floats]:
     """Both sides' shares, with rare levels merged until the smaller side expects a few of each.
 
-    Only the two sides together decide, since choosing levels by one would favour that one.
+    Rare levels are merged in the order given, which must favour neither side. Sorting them by size
+    would: a row weighs differently on each side, so each side's lone levels would end up together.
     The last pool takes what is left, and may fall short.
     """
     old, new = shares(old), shares(new)
     expected = (old * n + new * m) / (n + m) * min(n, m)
-    order = np.argsort(-expected, kind="stable")
+    order = np.argsort(expected < _LEAST_EXPECTED, kind="stable")
     pools = np.empty(len(order), dtype=np.intp)
     pool, filled = 0, 0.0
     for level, amount in zip(order.tolist(), expected[order].tolist(), strict=True):

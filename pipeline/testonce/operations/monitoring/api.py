@@ -57,10 +57,11 @@ def carry_out(config: Config, frame: pd.DataFrame | None, progress: Progress) ->
     folder = Path(config.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_{run.id[:8]}")
     try:
         summary = summarise_monitoring(findings, run.id)
-        title = f"Monitoring {watched.name}, version {watched.version}"
+        title = f"{watched.name}, version {watched.version}"
+        parts = sections(findings, config.monitor.min_shift)
         contents = {
             SUMMARY: json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n",
-            "report.html": render_comparison(title, sections(findings, config.monitor.min_shift)),
+            "report.html": render_comparison(title, parts, eyebrow="Monitoring"),
         }
         run.upload(folder, [write_atomically(folder / n, text) for n, text in contents.items()])
         log_series(run, series(findings), _milliseconds(findings), len(findings.alerts))
