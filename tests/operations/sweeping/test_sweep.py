@@ -27,7 +27,7 @@ def test_a_sweep_from_its_leaderboard_to_a_spent_test_set(project, capsys):
 
     jobs = runs(project, f"tags.mlflow.parentRunId = '{summary['sweep_id']}'")
     assert {job.info.run_name: job.info.status for job in jobs} == {
-        f"data min_samples_leaf={size}": "FAILED" if size < 0 else "FINISHED"
+        f"min_samples_leaf={size}": "FAILED" if size < 0 else "FINISHED"
         for size in (400, -1, 40, 41)
     }
     assert [run.info.run_id for run in runs(project, "tags.`testonce.winner` = 'true'")] == [

@@ -43,7 +43,7 @@ def save(sweep: SweepRun, record: SweepRecord) -> None:
     contents = {
         _RECORD: record.model_dump_json(),
         SUMMARY: json.dumps(_summary(sweep, record), indent=2, ensure_ascii=False) + "\n",
-        "report.html": render_comparison(record.name, sections),
+        "report.html": render_comparison(record.name, sections, eyebrow="Sweep"),
     }
     sweep.run.upload(folder, [write_atomically(folder / n, text) for n, text in contents.items()])
 

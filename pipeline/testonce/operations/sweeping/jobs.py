@@ -129,7 +129,8 @@ def failure(error: BaseException) -> Outcome:
 def _described(point: Point, config: Config) -> tuple[dict[str, str], dict[str, str]]:
     """Values come from the stored config, in which secrets are masked."""
     stored: dict[str, Any] = dict(flattened(storable(config)))
-    overrides, params = {}, {}
+    overrides: dict[str, str] = {}
+    params: dict[str, str] = {}
     for key, text in point.items():
         typed = dict(flattened(from_arguments([f"{key}={text}"])))
         shown = {

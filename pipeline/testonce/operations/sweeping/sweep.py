@@ -93,7 +93,8 @@ def open_sweep(sweep: SweepRun, changes: Layer, progress: Progress) -> Swept:
     test = settings.test if own else record.test
     record = record.model_copy(update={"folder": str(folder.resolve()), "test": test})
     for_each = {entry.number: changes for entry in record.entries}
-    return _open(sweep, record, Opening(sweep, for_each, progress))
+    with sweep.ending():
+        return _open(sweep, record, Opening(sweep, for_each, progress))
 
 
 def _still_open(ended: Ended) -> Layer:
