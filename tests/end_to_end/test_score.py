@@ -268,3 +268,46 @@ def test_a_fitted_model_gets_every_analysis(project, form):
     record = pd.read_json(result.folder / "record.json", typ="series")
     statuses = {name: s["status"] for name, s in record["evidence"]["test"]["sections"].items()}
     assert (statuses["robustness"], statuses["explanations"]) == ("done", "done")
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [("y", 7, "only in test rows"), ("sharp", 1.02, "outside 0 to 1")],
+)
+def test_an_odd_test_row_is_refused_before_the_look(project, column, value, message):
+    table = scored().drop(columns="blunt").assign(part=["val", "test", "gap", "test"] * 100)
+    odd = table.assign(**{column: table[column].mask(table.index == 3, value)})
+    with pytest.raises(testonce.InputError, match=f"row 4: .*{message}"):
+        score(odd, {"stop_after": "test"}, score="sharp", partition="part")
+    summary = score(table, {"stop_after": "test"}, score="sharp", partition="part").summary
+    assert (summary["test_set"]["looks"], summary["rows"]["set_aside"]) == (1, 100)
+    with pytest.raises(testonce.SpentTestSetError):
+        score(table[1:].assign(sharp=0.5), {"stop_after": "test"}, score="sharp", partition="part")
+
+
+def test_other_costs_make_another_system_without_validation_rows(project):
+    table = scored().assign(part=["train", "test"] * 200)
+    settings = [{"stop_after": "test", "objective.costs.false_negative": cost} for cost in (9, 2)]
+    score(table, settings[0], score="sharp", partition="part")
+    with pytest.raises(testonce.SpentTestSetError):
+        score(table, settings[1], score="sharp", partition="part")
+
+
+def test_scores_of_the_other_class_or_on_another_scale_are_pointed_out(project):
+    table = scored().assign(sharp=lambda t: 100 * (1 - t.sharp))
+    warnings = " ".join(score(table, score="sharp").summary["warnings"])
+    assert "data.positive" in warnings
+    assert "decision.threshold" in warnings
+
+
+def test_a_model_that_fails_on_test_rows_does_not_spend_them(project):
+    table = churn().assign(part=np.repeat(["train", "test"], [450, 150]))
+    table.loc[599, "plan"] = "new"
+    with pytest.raises(testonce.InputError, match="stay sealed"):
+        project.run(table, {"data.partition": "part"}, model=own_model(churn()), stop_after="test")
+    assert (
+        project.run(table, {"data.partition": "part"}, stop_after="test").summary["test_set"][
+            "looks"
+        ]
+        == 1
+    )

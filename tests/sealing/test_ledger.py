@@ -92,6 +92,9 @@ DISGUISES = {
     "rows added and a column removed": lambda t: pd.concat(
         [t, churn(40, 9)], ignore_index=True
     ).drop(columns="plan"),
+    "rows removed and a column recoded": lambda t: t.dropna().assign(
+        spend=lambda u: np.log(u.spend)
+    ),
     "a sample": lambda t: t.sample(200, random_state=0),
     "labels corrected": lambda t: t.assign(churned=t.churned.mask(t.index < 20, "yes")),
     "labels recoded": lambda t: t.assign(churned=(t.churned == "yes").astype(int)),
@@ -114,10 +117,19 @@ def test_other_settings_do_not_give_the_look_back(storage, keys):
         look(storage, churn(), "b", **keys)
 
 
-def test_a_renamed_target_is_still_spent(storage):
+@pytest.mark.parametrize("rows", [600, 599])
+@pytest.mark.parametrize("spelling", [{}, {"yes": "1", "no": "0"}])
+def test_a_renamed_target_is_still_spent(storage, rows, spelling):
     look(storage, churn(), "a")
+    renamed = churn()[:rows].rename(columns={"churned": "y"}).replace({"y": spelling})
     with pytest.raises(SpentTestSetError):
-        look(storage, churn().rename(columns={"churned": "y"}), "b", target="y")
+        look(storage, renamed, "b", target="y")
+
+
+def test_a_new_target_for_the_same_rows_is_another_dataset(storage):
+    look(storage, churn(), "a")
+    other = churn().drop(columns="churned").assign(y=churn(seed=1).churned)
+    assert look(storage, other, "b", target="y") == 1
 
 
 @pytest.mark.parametrize(

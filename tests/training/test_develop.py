@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -10,9 +11,12 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from testonce.core.errors import InputError
 from tests.projects import churn
@@ -106,8 +110,8 @@ def test_a_refit_sees_the_latest_development_rows():
 
 def test_early_stopping_keeps_groups_whole_and_time_in_order():
     table = churn().assign(person=np.arange(600) // 6)
-    develop(table, {"data.group": "person", "preprocess": False}, StopsEarly())
-    develop(table, {"split": "time", "preprocess": False}, StopsEarly())
+    develop(table, {"data.group": "person", "preprocess": False, "metric": "f1"}, StopsEarly())
+    develop(table, {"split": "time", "preprocess": False, "metric": "f1"}, StopsEarly())
     (fit, stop), (earlier, later) = SEEN
     assert not set(table.person[fit]) & set(table.person[stop])
     assert earlier.max() < later.min()
@@ -147,6 +151,31 @@ def test_a_whole_pipeline_gets_the_raw_columns():
     assert "encode" not in deployed(candidate).named_steps
     with pytest.raises(InputError, match=r"preprocess\.enabled=true"):
         develop(churn(), model=make_pipeline(LogisticRegression()))
+
+
+def test_a_pipeline_gets_the_columns_in_the_files_order_even_inside_a_search():
+    pipeline = make_pipeline(make_column_transformer(("passthrough", [0])), LogisticRegression())
+    search = GridSearchCV(pipeline, {"logisticregression__C": [1]}, cv=2)
+    for model in (pipeline, search):
+        prepared, candidate = develop(churn(), model=model)
+        rows = candidate.validation.rows
+        assert value(prepared, candidate.validation) == pytest.approx(
+            roc_auc_score(rows.target, -rows.frame.tenure), abs=0.02
+        )
+
+
+def test_a_model_without_scores_needs_a_metric_of_decisions():
+    with pytest.raises(InputError, match=r"labels only.*metric=f1"):
+        develop(churn(), {"preprocess": False}, StopsEarly())
+
+
+def test_a_parameter_deep_in_a_pipeline_makes_another_system():
+    def fingerprint(leaf):
+        tenure = make_column_transformer(("passthrough", ["tenure"]))
+        model = make_pipeline(tenure, DecisionTreeClassifier(max_depth=1, min_samples_leaf=leaf))
+        return develop(churn(), model=model)[1].facts.fingerprint
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
 
 
 def test_class_weights_follow_labels_not_positions():

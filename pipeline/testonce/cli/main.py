@@ -1,13 +1,12 @@
 """The entry point: choose the subcommand, and turn errors into exit codes."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from testonce.cli.usage import COMMANDS, OVERVIEW
-from testonce.core.errors import InputError, TestonceError, did_you_mean
+from testonce.core.errors import InputError, TestonceError, did_you_mean, without_passwords
 
 _INTERRUPTED = 130
 
@@ -55,8 +54,7 @@ def _dispatch(name: str | None, words: list[str]) -> int:
 def _report(error: Exception) -> int:
     from testonce.cli.terminal import one_line
 
-    # A library's message may quote a URL with its password.
-    message = one_line(re.sub(r"://\S*@", "://", str(error)))
+    message = one_line(without_passwords(str(error)))
     if isinstance(error, TestonceError):
         print(f"error: {message}", file=sys.stderr)
         return error.exit_code

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # An editable install leaves a stale copy in site-packages, so look beside this file only.
 CONF = next(p for p in (_PACKAGE / "conf", _PACKAGE.parents[1] / "conf") if p.is_dir())
 
-_MODEL_CHOICES = ("kind", "_target_", "uri", "function")
+MODEL_CHOICES = ("kind", "_target_", "uri", "function")
 
 
 def compose(layers: Sequence[Layer]) -> Config:
@@ -81,8 +81,8 @@ def _without_replaced_model(stated: Layer, layer: Layer) -> Layer:
     old, new = stated.get("model"), layer.get("model")
     if not isinstance(old, dict) or not isinstance(new, dict):
         return stated
-    was, now = ({key: m[key] for key in _MODEL_CHOICES if key in m} for m in (old, new))
-    if not now or now == was:
+    was, now = ({key: m[key] for key in MODEL_CHOICES if key in m} for m in (old, new))
+    if not was or not now or now == was:
         return stated
     return stated | {"model": {key: old[key] for key in old.keys() & {"class_weight"}}}
 

@@ -1,5 +1,6 @@
 """The errors that a user is meant to see, each with its exit code."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -33,6 +34,11 @@ class GateError(TestonceError):
     """A gate failed, or an alert fired."""
 
     exit_code = 5
+
+
+def without_passwords(message: str) -> str:
+    """A library's message may quote a URL with its password."""
+    return re.sub(r"://\S*@", "://", message)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -11,6 +11,7 @@ from testonce.config.data import DataSettings
 from testonce.core.arrays import Array, Bools, Ints
 from testonce.core.errors import InputError, did_you_mean, listing
 from testonce.core.outputs import MISSING
+from testonce.data.given import SET_ASIDE
 from testonce.data.hashing import hash_cells, mix
 from testonce.data.identity import Identity
 from testonce.data.kinds import as_written
@@ -65,7 +66,8 @@ def build_dataset(
     roles, warnings = typed.roles, list(target.warnings)
 
     cells = typed.cells | {name: target.values}
-    unusable = {"no_label": target.values.isna().to_numpy()} | target.set_aside
+    unusable = {} if given is None else {SET_ASIDE: given == SET_ASIDE}
+    unusable |= {"no_label": target.values.isna().to_numpy()} | target.set_aside
     if roles.time is not None:
         unusable["no_time"] = _checked_times(cells[roles.time], roles.time).isna().to_numpy()
     set_aside, usable = _set_aside(unusable, counted)

@@ -10,10 +10,15 @@ from testonce.data.kinds import as_written
 from testonce.data.readers import read_table, read_tables
 from testonce.data.table import Table
 
+SET_ASIDE = "set_aside"
+
 _SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
+    # As splits.parquet calls the rows that are in no partition.
+    **dict.fromkeys(("no_label", "no_time", "rare_class", "gap", "immature", "thinned"), SET_ASIDE),
+    **dict.fromkeys(("returning_group", "held_out_group", "bridging", SET_ASIDE), SET_ASIDE),
 }
 
 

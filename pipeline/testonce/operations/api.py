@@ -10,9 +10,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from testonce import protocol
-from testonce.config.compose import compose
+from testonce.config.compose import MODEL_CHOICES, compose
 from testonce.config.layers import Layer, from_arguments, from_file, from_python, merge
-from testonce.core.errors import InputError
+from testonce.core.errors import InputError, listing
 from testonce.core.progress import Progress
 from testonce.operations.comparison import compare_runs
 from testonce.operations.testing import open_test_set
@@ -83,12 +83,20 @@ def read_sources(
 ) -> tuple[list[Layer], pd.DataFrame | None, Any]:
     """The layers of config, and the DataFrame and the model that were among them."""
     objects: dict[str, Any] = {}
-    layers = [_layer(source, objects) for source in (*sources, settings)]
+    layers = []
+    for source in (*sources, settings):
+        own: dict[str, Any] = {}
+        layers.append(layer := _layer(source, own))
+        objects = {key: value for key, value in objects.items() if not _replaces(layer, key)} | own
     frame = objects.get("path")
     if "test_path" in objects:
         if frame is None:
             raise InputError("data.test_path can be a DataFrame only if data.path is one too.")
         parts = {"train": frame, "test": objects["test_path"]}
+        if odd := set(frame.columns) ^ set(parts["test"].columns):
+            raise InputError(
+                f"Only one of data.path and data.test_path has {listing(sorted(map(str, odd)))}."
+            )
         frame = pd.concat(part.assign(**{_PARTITION: name}) for name, part in parts.items())
         layers.append({"data": {"partition": _PARTITION}})
     # A copy, so that changing the DataFrame later cannot change what is tested.
@@ -105,6 +113,13 @@ def result_of(journal: Journal, frame: pd.DataFrame | None) -> Result:
         return result_of(open_test_set(run_id, changes, Progress(), frame), frame)
 
     return Result(summarise(journal.record), journal.folder.resolve(), run_id, open_test)
+
+
+def _replaces(layer: Layer, key: str) -> bool:
+    """Whether a layer names another model, or a path, than the object given for `key`."""
+    section = layer.get("model" if key == "model" else "data")
+    names = MODEL_CHOICES if key == "model" else (key,)
+    return isinstance(section, dict) and any(name in section for name in names)
 
 
 def _layer(source: Source, objects: dict[str, Any]) -> Layer:

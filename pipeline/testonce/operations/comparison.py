@@ -95,6 +95,15 @@ def paired_outputs(
         }
         for record, seeds in zip(records, tables, strict=True)
     }
+    for record, seeds in zip(records, tables, strict=True):
+        weights = _optional(
+            _aligned(seeds[0], record, base, first, partition), "weight", np.float64
+        )
+        if not np.array_equal(weights, _optional(base, "weight", np.float64)):
+            raise InputError(
+                f"Runs {first.run_id} and {record.run_id} weigh their rows differently. Give both "
+                "the same data.weight and metrics.prevalence."
+            )
     sample = Sample(
         base["row"].to_numpy(),
         base["unit"].to_numpy(),

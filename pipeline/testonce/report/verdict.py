@@ -67,7 +67,7 @@ def gains(record: Record) -> list[Claim]:
 
 def _gain(record: Record, comparison: Comparison) -> Claim:
     tone, relation = _RELATIONS[comparison.verdict]
-    if record.system is not None and comparison.a == "model":
+    if record.system is not None and comparison.a in ("model", "challenger"):
         headline = f"{wording.heading(relation)} {comparison.b}"
     else:
         # Neither of two scored systems is ours, so neither outcome is bad news.

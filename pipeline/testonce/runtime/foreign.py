@@ -37,7 +37,7 @@ class Foreign:
         if isinstance(predictor, LoggedModel):
             inputs, predictor = predictor.typed(inputs), predictor.predictor
         if hasattr(predictor, "feature_names_in_"):
-            inputs = inputs[list(predictor.feature_names_in_)]
+            inputs = inputs[[name for name in predictor.feature_names_in_ if name in inputs]]
         for method in ("predict_proba", "decision_function"):
             if hasattr(predictor, method):
                 scores = np.asarray(getattr(predictor, method)(inputs), dtype=np.float64)
@@ -71,7 +71,7 @@ class Foreign:
             answer = next((answer[list(c)] for c in choices if {*c} <= {*answer.columns}), answer)
         values = np.asarray(answer)
         values = values[:, 0] if values.shape[1:] == (1,) else values
-        if values.shape == (count,) and values.dtype.kind != "f":
+        if values.shape == (count,) and self._are_labels(values):
             return values, "labels"
         if values.shape != (count, len(self.classes)) and (values.shape, 2) != (
             (count,),
@@ -86,6 +86,13 @@ class Foreign:
         sums_to_one = scores.ndim == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-3)
         in_range = scores.min() >= 0 and scores.max() <= 1
         return scores, "probabilities" if in_range and sums_to_one else "margins"
+
+    def _are_labels(self, values: Any) -> bool:
+        """Floats are scores, unless all are the numbers of classes other than 0 and 1."""
+        if values.dtype.kind != "f":
+            return True
+        written = set(to_text(pd.Series(values)))
+        return set(self.classes) != {"0", "1"} and written <= set(self.classes)
 
     def _codes(self, labels: Any) -> list[int]:
         known = {name.casefold(): code for code, name in enumerate(self.classes)}

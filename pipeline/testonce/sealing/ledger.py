@@ -212,8 +212,8 @@ def _refusal(
         doubt = "" if match.certain else " If this is another dataset, give it a data.name."
         return (
             f"The test set is spent: {look.who} tested another system on {look.when[:10]} "
-            f"(run {look.run_id}), and {rows}. Keep that result, compare on validation, test on "
-            f'fresh rows with data.test_path, or record another look with test.reopen="REASON".'
+            f"(run {look.run_id}), and {rows}. Keep that result, compare on validation, run again "
+            f'with fresh rows in data.test_path, or record another look with test.reopen="REASON".'
             f"{doubt}"
         )
     return None

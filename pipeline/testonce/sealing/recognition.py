@@ -6,17 +6,21 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import adjusted_mutual_info_score
 
 from testonce.core.arrays import Array, Bools, Hashes, Ints
 from testonce.data.hashing import digest, mix
 from testonce.data.identity import Identity
 from testonce.sealing.entries import PinEntry
-from testonce.sealing.snapshot import SET_ASIDE, Profile, Snapshot, column_digest
+from testonce.sealing.snapshot import SET_ASIDE, Profile, Snapshot, column_digest, row_views
 from testonce.splitting.split import PARTITIONS
 
 _CLEAR_OVERLAP = 0.5
 # Above this share of repeats, a table's content cannot tell an old row from a new one.
 _MOST_COINCIDENCE = 0.3
+_FEWEST_TO_PAIR, _ROWS_TO_PAIR = 10, 2000
+_SAME_LABELS = 0.6  # adjusted mutual information, which leaves room for corrected labels
+_NEARLY_AS_MANY = 0.05
 
 
 @dataclass(frozen=True)
@@ -60,15 +64,28 @@ class Recogniser:
     def _settled_by_name(self, entry: PinEntry) -> Match | None:
         same_target = entry.target.casefold() == self.identity.target.casefold()
         same_name = self.name is not None and self.name == entry.name
-        if not (same_target or same_name or entry.labels == self.labels):
+        profile = Profile.model_validate_json(self._get(entry.profile))
+        if not (same_target or entry.labels == self.labels or self._relabelled(entry, profile)):
             return None
-        match, related = self._by_rows(entry, same_target)
+        match, related = self._by_rows(entry, profile, same_target)
         if same_name and (same_target or related):
             return match
         return match if related and (match.certain or self.name is None) else None
 
-    def _by_rows(self, entry: PinEntry, same_target: bool) -> tuple[Match, bool]:
-        profile = Profile.model_validate_json(self._get(entry.profile))
+    def _relabelled(self, entry: PinEntry, profile: Profile) -> bool:
+        """Whether our target is the entry's, under another name and perhaps in other words."""
+        if not (columns := self._counterparts(profile)):
+            return False
+        snapshot = Snapshot.from_bytes(self._get(entry.snapshot))
+        keys = self.identity.keys_over(columns)
+        paired = np.flatnonzero(np.isin(keys, snapshot.keys))[:_ROWS_TO_PAIR]
+        if len(paired) < _FEWEST_TO_PAIR:
+            return False
+        guesses = np.array([mix(keys[paired], label) for label in profile.labels])
+        theirs = np.isin(guesses, snapshot.labelled_keys).argmax(axis=0)
+        return bool(adjusted_mutual_info_score(theirs, self.identity.labels[paired]) > _SAME_LABELS)
+
+    def _by_rows(self, entry: PinEntry, profile: Profile, same_target: bool) -> tuple[Match, bool]:
         columns = self._counterparts(profile)
         by_id = profile.has_ids and self.identity.ids is not None
         match, related = Match(None, certain=False), False
@@ -84,9 +101,13 @@ class Recogniser:
         if self._same_rows_in_other_columns(profile):
             return Match(None, certain=True), True
         if columns:
+            if self._same_rows_but_for_some_columns(entry, profile, columns, match):
+                return Match(None, certain=False), True
             return match, related
         if not profile.columns or not self.identity.columns:
-            return match, entry.labels == self.labels
+            alike = profile.labels == np.unique(self.identity.labels).tolist()
+            alike &= abs(len(self.identity) - entry.rows) <= _NEARLY_AS_MANY * entry.rows
+            return match, entry.labels == self.labels or (same_target and alike)
         return match, same_target and self._shares_values(profile)
 
     def _counterparts(self, profile: Profile) -> list[str] | None:
@@ -151,6 +172,19 @@ class Recogniser:
         """Whether columns were removed or recoded, while every row stayed."""
         kept = sum(column.digest in self._by_digest for column in profile.columns)
         return kept > 0 and kept >= min(len(profile.columns), len(self.identity.columns)) / 2
+
+    def _same_rows_but_for_some_columns(
+        self, entry: PinEntry, profile: Profile, columns: list[str], match: Match
+    ) -> bool:
+        """Whether rows that do not match in full do so without a column that was recoded."""
+        assert match.earlier is not None
+        matched = np.sum(match.earlier != SET_ASIDE) / entry.rows
+        for view, hashes in zip(profile.views, row_views(self.identity, columns), strict=True):
+            chance = 1 - (1 - view.repeated) ** max(1, len(hashes) / entry.rows)
+            found = np.isin(np.array(view.sample, np.uint64), hashes).mean()
+            if chance <= _CLEAR_OVERLAP and found > 0.6 + 0.4 * max(chance, matched):
+                return True
+        return False
 
     def _shares_values(self, profile: Profile, least: float = _CLEAR_OVERLAP) -> bool:
         """Whether more than the `least` share of columns have the same name and the same values."""

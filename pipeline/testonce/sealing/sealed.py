@@ -1,6 +1,10 @@
 """The test rows, out of reach until the ledger has recorded the look."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from testonce.core.arrays import Bools, Hashes, Ints
 from testonce.core.record import Look
@@ -29,6 +33,10 @@ class SealedTestSet:
     def refusal(self, system: str) -> str | None:
         """Why `open` would refuse the system with this fingerprint."""
         return self._ledger.refusal(Request(self._pin, self.fingerprint, system, run_id=""))
+
+    def rehearse(self, predict: Callable[[pd.DataFrame], object], stand_in: Any) -> None:
+        """Run a system on the rows with `stand_in` for every label, and discard its answer."""
+        predict(self.__rows.frame.assign(**{self.__rows.roles.target: stand_in}))
 
     def open(self, system: str, run_id: str, reason: str | None) -> Rows:
         """Record the look for a frozen system, and only then hand over the rows."""

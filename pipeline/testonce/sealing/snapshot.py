@@ -1,10 +1,12 @@
 """The hashes that the ledger keeps of one version of a dataset."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from testonce.core.arrays import Array, Hashes
 from testonce.core.value import Value
@@ -14,6 +16,9 @@ from testonce.splitting.split import PARTITIONS
 
 SET_ASIDE = -1
 _SAMPLED_VALUES = 8
+_SAMPLED_ROWS = 64
+_MOST_LABELS = 200
+_VIEWS = 8
 
 
 class ColumnProfile(Value):
@@ -24,11 +29,22 @@ class ColumnProfile(Value):
     """The lowest hashes of its distinct values."""
 
 
+class View(Value):
+    """A few rows, hashed without some of the columns, to know them again if those are recoded."""
+
+    sample: list[int]
+    repeated: float
+    """The share of all rows that have a twin in this view."""
+
+
 class Profile(Value):
     """A small description that tells whether the large `Snapshot` is worth loading."""
 
     format: Literal[1] = 1
     columns: list[ColumnProfile]
+    views: list[View]
+    labels: list[int]
+    """The lowest hashes of its distinct labels."""
     has_ids: bool
 
     @classmethod
@@ -41,7 +57,15 @@ class Profile(Value):
             )
             for name in identity.columns
         ]
-        return cls(columns=columns, has_ids=identity.ids is not None)
+        views = [
+            View(
+                sample=np.unique(hashes)[:_SAMPLED_ROWS].tolist(),
+                repeated=float(pd.Series(hashes).duplicated(keep=False).mean()),
+            )
+            for hashes in row_views(identity, identity.columns)
+        ]
+        labels = np.unique(identity.labels)[:_MOST_LABELS].tolist()
+        return cls(columns=columns, views=views, labels=labels, has_ids=identity.ids is not None)
 
 
 @dataclass(frozen=True)
@@ -82,6 +106,14 @@ class Snapshot:
 
     def _arrays(self) -> dict[str, Array]:
         return {name: array for name, array in vars(self).items() if array is not None}
+
+
+def row_views(identity: Identity, columns: Sequence[str]) -> list[Hashes]:
+    """Hash the labelled rows several times, each time without another share of the columns."""
+    shares = np.zeros((min(_VIEWS, len(columns)), len(identity)), dtype=np.uint64)
+    for position, name in enumerate(columns):
+        shares[position % _VIEWS] += mix(identity.cells[name], position)
+    return [mix(shares.sum(axis=0) - share, identity.labels) for share in shares]
 
 
 def column_digest(identity: Identity, name: str) -> str:

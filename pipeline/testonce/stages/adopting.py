@@ -12,7 +12,7 @@ from testonce.data.hashing import digest, hash_rows, mix
 from testonce.data.predictions import Predictions
 from testonce.runtime.system import System
 from testonce.splitting.split import VALIDATION
-from testonce.stages.candidate import Candidate, Predicted, fingerprint
+from testonce.stages.candidate import Candidate, Predicted, deciding_settings, fingerprint
 from testonce.stages.freezing import Systems
 from testonce.stages.predicting import Predictors, gather, predict
 from testonce.stages.request import Request
@@ -27,6 +27,7 @@ def readers(task: Task[Any], made: Predictions, positions: Ints, frozen: Systems
         for seed, repeat in made.seeds.items():
             read = task.read(made, system, repeat[positions])
             if system.name in frozen:
+                task.require_like(frozen[system.name][seed], made, repeat[positions])
                 read = partial(_redecided, task, frozen[system.name][seed], read)
             predictors.setdefault(system.name, {})[seed] = read
     return predictors
@@ -56,9 +57,7 @@ def adopt(request: Request, prepared: Prepared) -> Candidate:
         sections["decision_rule"] = first.section(validation.outputs.sample)
     facts = SystemFacts(
         fingerprint=fingerprint(
-            request.config.model_dump(
-                mode="json", include={"decision", "calibration", "costs"}, exclude_defaults=True
-            ),
+            deciding_settings(request.config),
             prepared.facts.fingerprints["development"] + sealed_predictions(prepared),
             [payload for seeds in payloads.values() for payload in seeds.values()],
         ),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.context import Probe
+from testonce.config.schema import Config
 from testonce.core.finding import Finding
 from testonce.core.outputs import Outputs
 from testonce.core.record import SystemFacts
@@ -38,6 +39,14 @@ class Candidate:
     sections: dict[str, Section] = field(default_factory=dict)
     checks: dict[str, Finding] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def deciding_settings(config: Config) -> dict[str, Any]:
+    """The settings that turn scores into decisions."""
+    keys: dict[str, Any] = dict.fromkeys(("decision", "calibration", "costs"), True)
+    keys |= {"objective": {"costs"}, "data": {"positive"}, "metrics": {"prevalence"}}
+    stated = config.model_dump(mode="json", include=keys, exclude_defaults=True)
+    return {key: value for key, value in stated.items() if value}
 
 
 def fingerprint(shape: object, development: str, payloads: list[Any]) -> str:

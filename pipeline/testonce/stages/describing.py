@@ -10,15 +10,17 @@ import pandas as pd
 from testonce.config.schema import Config
 from testonce.core.record import SystemFacts
 from testonce.runtime.system import System
-from testonce.stages.candidate import fingerprint
+from testonce.stages.candidate import deciding_settings, fingerprint
 from testonce.stages.splitting import Prepared
 from testonce.training.develop import Developed
 from testonce.training.recipe import Params, Ready, Recipe
 from testonce.training.scheme import Scheme
 from testonce.training.tuning import plain
 
-_SHAPING = {"preprocess", "decision", "calibration", "costs", "seeds", "resample"}
+_SHAPING = {"preprocess", "seeds", "resample"}
 _TIMED_BATCH = 500
+_PLAIN = bool | int | float | str
+_WITHOUT_EFFECT = ("random_state", "n_jobs", "verbose", "memory")
 
 
 def describe(
@@ -32,10 +34,10 @@ def describe(
     # What shapes the fit, however the config came to it.
     shape = {
         "columns": [[column.name, column.kind] for column in model.deployed.columns],
-        "estimator": type(recipe.estimator).__name__ if isinstance(recipe, Recipe) else None,
-        "params": params,
+        "estimator": _outline(recipe, model.search.best.params),
         "class_weight": config.model.class_weight,
         "refit": scheme.refit,
+        **deciding_settings(config),
         **config.model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
     }
     development = prepared.facts.fingerprints["development"]
@@ -54,6 +56,18 @@ def describe(
     )
 
 
+def _outline(recipe: Recipe | Ready, tuned: Params) -> object:
+    """The classes and plain parameters of the estimator and of every part of it."""
+    if isinstance(recipe, Ready):
+        return None
+    values = {"": recipe.estimator, **recipe.estimator.get_params(), **tuned}
+    return {
+        name: plain(value) if isinstance(value, _PLAIN) else type(value).__name__
+        for name, value in values.items()
+        if name.split("__")[-1] not in _WITHOUT_EFFECT
+    }
+
+
 def _parameters(recipe: Recipe | Ready, tuned: Params) -> dict[str, Any]:
     """The estimator's plain parameters that are not its defaults, and all that were tuned."""
     if isinstance(recipe, Ready):
@@ -62,7 +76,7 @@ def _parameters(recipe: Recipe | Ready, tuned: Params) -> dict[str, Any]:
     own = {
         name: value
         for name, value in recipe.estimator.get_params(deep=False).items()
-        if isinstance(value, bool | int | float | str) and name != "random_state"
+        if isinstance(value, _PLAIN) and name != "random_state"
         if name not in defaults or repr(value) != repr(defaults[name].default)
     }
     return {name: plain(value) for name, value in (own | dict(tuned)).items()}

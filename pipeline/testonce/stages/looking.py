@@ -52,10 +52,19 @@ def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
     rows = prepared.development.frame
     witness = rows.iloc[:WITNESS_ROWS] if prepared.develops_as(journal.record) else None
     learner = task.learner(prepared.table)
-    return {
+    predictors = {
         name: {seed: predictor(learner, s.model, s.head) for seed, s in seeds.items()}
         for name, seeds in thaw(journal.run, witness, unpickle=unpickle).items()
     }
+    deployed = next(iter(next(iter(predictors.values())).values()))
+    try:
+        prepared.sealed.rehearse(deployed, prepared.development.target[0])
+    except Exception as error:  # it is the user's model, and may raise anything
+        raise InputError(
+            f"The model cannot score the test rows, which stay sealed. {type(error).__name__}: "
+            f"{error}. Mend the model, and run again."
+        ) from error
+    return predictors
 
 
 def look(

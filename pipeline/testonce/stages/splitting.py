@@ -95,6 +95,7 @@ def prepare(request: Request, found: Read, pin: Pin, ledger: Ledger) -> Prepared
     # Predictions may be missing on training rows, and classes on test rows are sealed.
     problem = found.task_type.describe(development, config, found.made)
     task = found.task_type(config, problem)
+    task.require_known(rows.take(np.flatnonzero(drawn.partition == TEST)), dataset.table)
     check_settings(task, rows.roles, has_model=found.made is None)
 
     counts = dict.fromkeys(PARTITIONS, 0) | pd.Series(drawn.partition).value_counts().to_dict()

@@ -110,6 +110,12 @@ class Task(ABC, Generic[P]):
         """Fit calibration and a decision rule to validation scores, if they leave room for any."""
         return None
 
+    def require_like(self, system: System, made: Predictions, positions: Ints) -> None:
+        """Raise if these rows' scores are of another kind than those that `decide` saw."""
+
+    def require_known(self, rows: Rows, table: Table) -> None:
+        """Raise if a row's target is one that this problem cannot measure."""
+
     def redecide(self, system: System, payload: P) -> P:
         """Apply what `decide` fitted to further scores."""
         return payload

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from testonce import runtime
-from testonce.core.errors import InputError
+from testonce.core.errors import InputError, without_passwords
 from testonce.runtime.columns import Column
 from testonce.runtime.logged import LoggedModel
 from testonce.tracking.runs import Run
@@ -72,8 +72,8 @@ def fetch_model(store: Store, uri: str) -> LoggedModel:
                 uri, dst_path=f"{scratch}/model", tracking_uri=store.uri, registry_uri=store.uri
             )
         except (MlflowException, OSError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"model.uri: cannot fetch {uri}: {cause}") from error
+            message = f"model.uri: cannot fetch {uri}: {str(error).splitlines()[0]}"
+            raise InputError(without_passwords(message)) from error
         archive = shutil.make_archive(f"{scratch}/archive", "zip", folder)
         return LoggedModel(np.fromfile(archive, dtype=np.uint8))
 

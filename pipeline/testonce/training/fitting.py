@@ -134,8 +134,12 @@ def _fitting(recipe: Recipe, seed: int) -> Iterator[list[str]]:
             warnings.simplefilter("always")
             yield noticed
     except (ValueError, TypeError, LookupError) as error:
+        lines = str(error).strip().splitlines() or [""]
+        # A search that failed throughout ends with the traceback of one of its fits.
+        cause = lines[-1 if "Traceback" in str(error) else 0].rstrip(".")
         hint = "" if recipe.encoding else " preprocess.enabled=true adds the built-in encoding."
-        cause = str(error).strip().split("\n")[0].rstrip(".")
+        if isinstance(error, KeyError) or isinstance(error.__cause__, KeyError):
+            hint = " It gets the features only; data.keep makes an identifier one."
         raise InputError(
             f"{type(recipe.estimator).__name__} could not be fitted. "
             f"{type(error).__name__}: {cause}.{hint}"

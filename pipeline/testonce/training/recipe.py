@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import SelectKBest
@@ -86,28 +87,37 @@ def build_recipe(
     selection_score: Any,
     estimator: Any = None,
 ) -> Recipe:
-    """`estimator` is one given in Python, in place of `model._target_`."""
+    """`features` are in the file's order. `estimator` is one given in Python."""
     estimator = _estimator(model, estimator)
     _require_parameters(estimator, model.search, "model.search")
     before = [
         (f"step_{i}", _transformer(spec, f"preprocess.steps[{i}]"))
         for i, spec in enumerate(preprocess.steps)
     ]
-    is_pipeline = isinstance(estimator, Pipeline)
+    parts = (estimator, *estimator.get_params().values())
+    is_whole = any(isinstance(part, Pipeline | ColumnTransformer) for part in parts)
     encoding = None
-    if not is_pipeline if preprocess.enabled is None else preprocess.enabled:
+    if not is_whole if preprocess.enabled is None else preprocess.enabled:
         compact = isinstance(estimator, HISTOGRAM_BOOSTING)
         encoding = Encoding(
             "compact" if compact else "scaled", preprocess.word_ngrams, preprocess.char_ngrams
         )
-    elif is_pipeline and isinstance(estimator[0], CountVectorizer | HashingVectorizer):
+    elif _starts_with_texts(estimator):
         before.append(("texts", FunctionTransformer(as_texts)))
     after = []
     if isinstance(preprocess.select, int):
         after.append(("select", SelectKBest(selection_score, k=preprocess.select)))
     elif preprocess.select is not None:
         after.append(("select", _transformer(preprocess.select, "preprocess.select")))
+    # The user's code may pick columns by position; ours must not depend on the file's order.
+    features = features if encoding is None or before else sorted(features)
     return Recipe(description, estimator, features, before, encoding, after, model.search)
+
+
+def _starts_with_texts(estimator: Any) -> bool:
+    """Whether it is a Pipeline that wants a list of texts, or a search around one."""
+    inner = getattr(estimator, "estimator", estimator)
+    return isinstance(inner, Pipeline) and isinstance(inner[0], CountVectorizer | HashingVectorizer)
 
 
 def _estimator(model: ModelSettings, given: Any) -> Any:

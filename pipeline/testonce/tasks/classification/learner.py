@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Array, Floats
+from testonce.core.errors import InputError
 from testonce.data.labels import find_label
 from testonce.data.rows import Rows
 from testonce.data.table import Table
@@ -16,7 +17,7 @@ from testonce.metrics.classified import Classified
 from testonce.metrics.metric import Metric
 from testonce.runtime.decisions import ClassHead, ScoreKind
 from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
-from testonce.tasks.classification.models import baseline_recipes, model_recipe
+from testonce.tasks.classification.models import baseline_recipes, gives_scores, model_recipe
 from testonce.training.heads import classify
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe, fitted_predictor
@@ -41,8 +42,14 @@ class ClassLearner:
         config, classes = self.task.config, self.task.classes
         counts = np.bincount(self.task.codes(train.target), self.weights(train), len(classes))
         prior = Constant(counts / counts.sum())
+        model, metric = model_recipe(config, train, classes, self.table, given), self.primary_metric
+        if "decisions" not in metric.needs and not gives_scores(model):
+            instead = "f1" if len(classes) == 2 else "f1_macro"
+            raise InputError(
+                f"The model gives labels only, and {metric.name} needs scores. Set metric={instead}."
+            )
         return {
-            "model": model_recipe(config, train, classes, self.table, given),
+            "model": model,
             "majority": Ready("the commonest class", prior, ClassHead(classes, "probabilities")),
             **baseline_recipes(config, train, classes),
         }

@@ -46,7 +46,7 @@ def model_recipe(
     recipe = build_recipe(
         model,
         config.preprocess,
-        train.roles.named(),
+        _in_file_order(train, table),
         description=description,
         selection_score=f_classif,
         estimator=given,
@@ -81,6 +81,17 @@ def baseline_recipes(config: Config, train: Rows, classes: Sequence[str]) -> dic
     return recipes
 
 
+def gives_scores(recipe: Recipe | Ready) -> bool:
+    if isinstance(recipe, Ready):
+        return getattr(recipe.model, "kind", None) != "labels"
+    return any(hasattr(recipe.estimator, name) for name in ("predict_proba", "decision_function"))
+
+
+def _in_file_order(train: Rows, table: Table) -> list[str]:
+    features = set(train.roles.named())
+    return [name for name in table.frame.columns if name in features]
+
+
 def _strong_and_quick(train: Rows) -> tuple[str, str]:
     if train.roles.named("text"):
         return "svm", "picked for data with free text"
@@ -111,7 +122,7 @@ def _fitted_elsewhere(predictor: Any, train: Rows, classes: Sequence[str], table
         )
     model = Foreign(
         predictor,
-        features=[name for name in table.frame.columns if name in set(train.roles.named())],
+        features=_in_file_order(train, table),
         as_written=as_written,
         whole_numbers=[n for n in train.roles.named("number") if np.all(typed[n] % 1 == 0)],
         classes=tuple(classes),
@@ -123,5 +134,8 @@ def _fitted_elsewhere(predictor: Any, train: Rows, classes: Sequence[str], table
         model.respond(typed.iloc[:_ROWS_TO_TRY])
     except Exception as error:  # it is the user's code, and may raise anything
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        raise InputError(f"The model ({name}) cannot predict these rows. {cause}") from error
+        raise InputError(
+            f"The model ({name}) cannot predict these rows. {cause}. It gets the features only: "
+            "no id, group, time or dropped column."
+        ) from error
     return Ready(f"{name}, fitted elsewhere", model)

@@ -127,6 +127,7 @@ class Classification(Task[Classified]):
     def warnings(self, payload: Classified, sample: Sample) -> list[str]:
         misleading = goal.misleading(self.primary[0], self.shares)
         found = [*self.problem["warnings"], *class_warnings(payload, sample)]
+        found += outside.suspicious_scores(payload, self.metrics["roc_auc"].value(payload))
         return found if misleading is None else [misleading, *found]
 
     @cached_property
@@ -192,6 +193,21 @@ class Classification(Task[Classified]):
         names = outside.score_columns(system, self.classes)
         columns = tuple(Column(name, "number") for name in names)
         return Decided(System(columns, ScoreColumns(names, kind), finished.head), finished)
+
+    def require_like(self, system: System, made: Predictions, positions: Ints) -> None:
+        assert isinstance(system.head, ClassHead)
+        for column in system.columns if system.head.kind == "probabilities" else ():
+            scores = made.numbers(column.name, positions)
+            fault = f"{column.name!r} is outside 0 to 1, unlike on the validation rows"
+            made.require((scores >= 0) & (scores <= 1), positions, fault)
+
+    def require_known(self, rows: Rows, table: Table) -> None:
+        if (unknown := np.flatnonzero(self.codes(rows.target) < 0)).size:
+            first = unknown[rows.positions[unknown].argmin()]
+            raise InputError(
+                f"{table.where(rows.positions[first])}: the label {rows.target[first]!r} occurs "
+                "only in test rows. Correct it, or give the class validation rows too."
+            )
 
     def redecide(self, system: System, payload: Classified) -> Classified:
         assert isinstance(system.head, ClassHead) and payload.scores is not None
