@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from testonce.config.reading import ReadSettings
 from testonce.core.errors import InputError
 from testonce.data.kinds import as_written
-from testonce.data.readers import read_lines, read_tables, without_credentials
+from testonce.data.readers import read_tables, without_credentials
 from tests.data.readers.samples import CLEAN, EXPECTED, cells, converted, read, write
 
 PACKED = gzip.compress(CLEAN.encode())
@@ -82,26 +82,6 @@ def test_a_wrong_path_is_explained(tmp_path, path, settings, message):
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match=message):
         read(tmp_path / path, **settings)
-
-
-@pytest.mark.parametrize(
-    ("content", "lines"),
-    [
-        ("a\n\nb \n", ["a", "", "b "]),
-        ("\ufeffa\r\n\r\n", ["a", ""]),
-        ("a\u2028b\x0c\x85c\rd\ne", ["a\u2028b\x0c\x85c\rd", "e"]),
-        ("é\nb\n".encode("utf-16"), ["é", "b"]),
-        (gzip.compress(b"a\nb\n"), ["a", "b"]),
-        ("", []),
-    ],
-)
-def test_lines_end_at_line_feeds_only(tmp_path, content, lines):
-    assert read_lines(str(write(tmp_path, content))) == lines
-
-
-def test_lines_that_all_end_in_carriage_returns_are_not_one_segment(tmp_path):
-    with pytest.raises(InputError, match="CR alone"):
-        read_lines(str(write(tmp_path, "a\rb\r")))
 
 
 @pytest.fixture

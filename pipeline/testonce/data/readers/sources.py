@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pandas as pd
@@ -11,7 +10,6 @@ from testonce.config.reading import ReadSettings
 from testonce.core.errors import InputError, listing
 from testonce.data.readers import addresses, folders, formats
 from testonce.data.readers.database import read_query
-from testonce.data.readers.decoding import decode
 from testonce.data.readers.frames import from_frame, from_loader
 from testonce.data.table import Table, folded
 
@@ -30,20 +28,6 @@ def read_tables(
     tables = [_read_source(settings, path, checksums.get(i)) for i, path in enumerate(paths)]
     source = " and ".join(table.source for table in tables)
     return _stack(tables, source), [len(table.frame) for table in tables]
-
-
-def read_lines(path: str) -> list[str]:
-    """A segment a line. Only LF and CRLF end a line, and empty lines count."""
-    if addresses.scheme(path) in ("http", "https"):
-        content = addresses.download(path, None)
-    else:
-        content = folders.read_bytes(Path(path).expanduser())
-    name = addresses.without_credentials(path)
-    text, _ = decode(formats.unpack(content, name)[0], name, None, remedy="Save it as UTF-8")
-    if "\n" not in text.rstrip() and "\r" in text.rstrip():
-        raise InputError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
-    lines = text.replace("\r\n", "\n").split("\n")
-    return lines if lines[-1] else lines[:-1]
 
 
 def _read_source(

@@ -46,7 +46,7 @@ class ClassLearner:
         if "decisions" not in metric.needs and not gives_scores(model):
             instead = "f1" if len(classes) == 2 else "f1_macro"
             raise InputError(
-                f"The model gives labels only, and {metric.name} needs scores. Set metric={instead}."
+                f"The model gives labels only; {metric.name} needs scores. Set metric={instead}."
             )
         return {
             "model": model,
