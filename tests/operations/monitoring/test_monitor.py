@@ -11,7 +11,7 @@ from testonce.cli.main import main
 from testonce.core.errors import InputError
 from testonce.operations.monitoring.champion import Watched
 from testonce.stages.freezing import thaw_deployed
-from tests.operations.monitoring.champions import alerted, dated
+from tests.operations.monitoring.champions import Desk, alerted, dated
 from tests.projects import QUICK, churn
 
 HISTORY = dated(2000, 0, "2024-01-01", days=360)
@@ -198,12 +198,10 @@ def test_the_new_rows_must_be_named(watch):
         watch(None)
 
 
-def test_a_champion_from_retraining_is_monitored(desk):
-    history, later = (
-        table.rename(columns={"churned": "gone"}) for table in (HISTORY[:1000], JANUARY)
-    )
-    settings = ROLES | {"data.target": "gone", "data.name": "gone", "registry.name": "gone"}
-    testonce.retrain(QUICK, settings, desk.place(), {"data.path": history, "model": "linear"})
-    summary = desk.monitor("gone", pd.concat([history, later])).summary
+def test_a_champion_from_retraining_is_monitored(project):
+    desk, history = Desk(project.folder / "outputs"), HISTORY[:1000]
+    settings = {"registry.name": "churn", "data.path": history, "model": "linear"}
+    testonce.retrain(QUICK, ROLES, settings, desk.place())
+    summary = desk.monitor("churn", pd.concat([history, JANUARY])).summary
     assert (summary["partition"], summary["rows"]["monitored"]) == ("test", 500)
     assert summary["periods"][0]["labelled"] == 1
