@@ -41,7 +41,7 @@ class Result:
         `reopen` is the reason for looking again where another system was tested already.
         """
         if self._open is None:
-            raise InputError("A comparison has no test set to open. Open that of one of its runs.")
+            raise InputError("This result has no test set to open. Only those of run and score do.")
         return self._open(reopen)
 
     def _repr_html_(self) -> str:

@@ -21,9 +21,7 @@ _NOT_WESTERN = re.compile(
 )
 
 
-def decode(
-    content: bytes, name: str, stated: str | None, remedy: str = "Set data.encoding"
-) -> tuple[str, list[str]]:
+def decode(content: bytes, name: str, stated: str | None) -> tuple[str, list[str]]:
     """The text without byte-order marks, and a note if its encoding was a guess."""
     marked = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
     known = marked or stated or _unmarked_utf16(content)
@@ -36,10 +34,10 @@ def decode(
             line = before.count("\n") + 1
             raise InputError(
                 f"{name}, line {line}: these bytes are not {known or 'utf-8'}. "
-                f"{remedy}, or repair the line."
+                "Set data.encoding, or repair the line."
             ) from None
         _refuse_binary(content.decode("latin-1"), name)
-        encoding = _legacy_encoding(content, name, remedy)
+        encoding = _legacy_encoding(content, name)
         text = content.decode(encoding)
         notes = [f"{name} is not UTF-8 and was read as {encoding}; data.encoding overrides that."]
     _refuse_binary(text, name)
@@ -71,7 +69,7 @@ def _refuse_binary(text: str, name: str) -> None:
         )
 
 
-def _legacy_encoding(content: bytes, name: str, remedy: str) -> str:
+def _legacy_encoding(content: bytes, name: str) -> str:
     lines = [line for line in content.splitlines() if not line.isascii()]
     telling = b"\n".join(lines[:2000])
     western = telling.decode("cp1252", "replace")
@@ -86,7 +84,7 @@ def _legacy_encoding(content: bytes, name: str, remedy: str) -> str:
     if best and evidence >= _ENOUGH_TO_GUESS and _decodes(content, best.encoding):
         return best.encoding
     guess = f" (perhaps it is {best.encoding})" if best else ""
-    raise InputError(f"{name} is not UTF-8, and its encoding is unclear{guess}. {remedy}.")
+    raise InputError(f"{name} is not UTF-8, and its encoding is unclear{guess}. Set data.encoding.")
 
 
 def _decodes(content: bytes, encoding: str) -> bool:
