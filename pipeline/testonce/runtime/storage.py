@@ -130,10 +130,12 @@ def _from_stand_in(part: Any) -> Any:
         case StandIn("names", [names]):
             return json.loads(names)
         case StandIn("columns", [columns]):
-            return tuple(
-                Column(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
-                for fields in json.loads(columns)
-            )
+            return tuple(json.loads(columns, object_hook=_column))
         case StandIn("vocabulary", [words, positions]):
             return dict(zip(json.loads(words), positions.tolist(), strict=True))
     return None
+
+
+def _column(fields: dict[str, Any]) -> Column:
+    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Column(**(fields | tuples))
