@@ -184,9 +184,7 @@ def test_contact_details_are_masked_by_default(project):
     for name in ("report.html", "record.json", "test_errors_review_sheet.csv"):
         assert all(word in files[name] for word in ("canary", "[e-mail]", "[phone]", "[card]"))
     # Pieces too: a perturbed or shortened quotation must not bring a part of them back.
-    pieces = re.compile(
-        r"(?i)@example|\b(07700|900123)\b|1111 1111|[“'](jo|example|4111)[”']"
-    )
+    pieces = re.compile(r"(?i)@example|\b(07700|900123)\b|1111 1111|[“'](jo|example|4111)[”']")
     assert not {name: found[0] for name, text in files.items() if (found := pieces.search(text))}
 
 
