@@ -37,7 +37,8 @@ model:
 SERVE = """
 import importlib.util, sys
 sys.path[:] = [p for p in sys.path if not p.endswith("pipeline")]
-assert importlib.util.find_spec("testonce") is None, "the package is still installed"
+# An editable install leaves a folder of YAML files under this name, but no code.
+assert not getattr(importlib.util.find_spec("testonce"), "origin", None), "it is still installed"
 assert importlib.util.find_spec("pipeline") is None, "the user's code is still in reach"
 import mlflow, pandas as pd
 mlflow.set_tracking_uri(sys.argv[1])

@@ -30,7 +30,7 @@ def calendar_parts(frame: pd.DataFrame) -> Floats:
     for name in frame.columns:
         dates = frame[name].dt
         days = (frame[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        parts += [days, dates.month, dates.day, dates.dayofweek, dates.hour]
+        parts += [days, dates.month, dates.day, dates.day_of_week, dates.hour]
     return as_numbers(pd.concat(parts, axis=1))
 
 
