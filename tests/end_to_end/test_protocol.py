@@ -209,6 +209,13 @@ def test_a_leak_stops_the_run_before_any_fit(project, capsys):
     assert project.summary("run")["checks"]["target_proxy"]["status"] == "allowed"
 
 
+def test_the_terminal_names_a_suspect_column(project, capsys):
+    noise = np.random.default_rng(0).normal(0, 0.4, 600)
+    path = project.save(churn().assign(calls=lambda t: (t.churned == "yes") + noise))
+    assert main([f"data.path={path}", "data.target=churned", "stop_after=split"]) == 0
+    assert "data.drop=[calls]" in capsys.readouterr().out
+
+
 def test_small_data_gets_repeated_folds_and_a_forecast_of_the_interval(project):
     result = project.run(churn(300), validation="auto")
     splits = pd.read_parquet(result.folder / "splits.parquet")

@@ -37,6 +37,9 @@ def show_run(journal: Journal, stated_uri: str | None) -> None:
     for gate in record.gates:
         if gate.passed:  # a failed one is among the findings
             say(gate.message, "passed")
+    for name, check in record.checks.items():
+        if check.status in ("warning", "error"):
+            say(f"{name}: {check.message} {check.remedy or ''}", "warning", "bold yellow")
     findings = verdict.findings(record)
     for finding in findings[:_MOST_FINDINGS]:
         say(finding.text, finding.level, "bold yellow" if finding.level == "warning" else "bold")
