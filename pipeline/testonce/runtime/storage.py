@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import skops.io
 
 from testonce.runtime.columns import Column
 
@@ -36,6 +35,8 @@ def save(system: object, path: Path) -> None:
 
         path.write_bytes(cloudpickle.dumps(system))
     else:
+        import skops.io  # it imports all of scikit-learn, which takes seconds
+
         plain = _copy_with(system, _to_stand_in)
         skops.io.dump(plain, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
 
@@ -44,6 +45,8 @@ def load(path: Path) -> Any:
     """Load a system that the caller trusts: it names the classes to import."""
     if path.suffix == PICKLE:
         return pickle.loads(path.read_bytes())
+    import skops.io
+
     plain = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
     return _copy_with(plain, _from_stand_in)
 
