@@ -15,7 +15,7 @@ demo: .venv/installed data/adult.csv.gz
 test: .venv/installed-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
-lint: .venv/installed-test .venv/installed-lint
+lint: .venv/installed-test .venv/installed-servers .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,7 +29,7 @@ benchmark-tools: .venv/installed-benchmark
 
 pins: $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group test --group lint \
-		--group benchmark --universal --python-version 3.11 --no-header --no-annotate \
+		--group servers --group benchmark --universal --python-version 3.11 --no-header --no-annotate \
 		-o constraints.txt
 
 $(UV):
