@@ -55,7 +55,7 @@ def project(tmp_path, monkeypatch, empty_store, request):
 
     if "browser" not in request.fixturenames:
         # Drawing is half of a small run's time. The report's own tests draw for real.
-        monkeypatch.setattr("testonce.report.html.to_svg", lambda chart: "<svg></svg>")
+        monkeypatch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
         monkeypatch.setattr("testonce.report.files.to_png", lambda chart: b"")
     (tmp_path / "outputs").mkdir()
     shutil.copy(empty_store, tmp_path / "outputs" / "mlflow.db")
