@@ -140,5 +140,5 @@ def _from_stand_in(part: Any) -> Any:
 
 
 def _column(fields: dict[str, Any]) -> Column:
-    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Column(**(fields | tuples))
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Column(**fields)
