@@ -3,9 +3,16 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: install demo test lint docs benchmark-tools pins
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. Where pip is set up with a folder of wheels,
+# take the CPU build from there, and otherwise from PyTorch's makers.
+WHEELS = $(or $(PIP_FIND_LINKS),$(shell .tools/bin/pip config get global.find-links 2>/dev/null))
+CPU_TORCH = $(if $(WHEELS),--find-links $(WHEELS),--torch-backend cpu)
+
+.PHONY: install neural demo test lint docs benchmark-tools pins
 
 install: .venv/installed
+
+neural: .venv/installed-neural
 
 # If the code has changed since an earlier demo, this is another system, and needs a reason to look.
 demo: .venv/installed data/adult.csv.gz
@@ -15,7 +22,7 @@ demo: .venv/installed data/adult.csv.gz
 test: .venv/installed-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
-lint: .venv/installed-test .venv/installed-servers .venv/installed-lint
+lint: .venv/installed-test .venv/installed-servers .venv/installed-neural .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,8 +36,8 @@ benchmark-tools: .venv/installed-benchmark
 
 pins: $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group test --group lint \
-		--group servers --group benchmark --universal --python-version 3.11 --no-header --no-annotate \
-		-o constraints.txt
+		--group servers --group models --group benchmark --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -40,6 +47,12 @@ $(UV):
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) -e .
 	touch $@
+
+.venv/installed-neural: .venv/installed
+	$(INSTALL) $(CPU_TORCH) -e '.[neural]'
+	touch $@
+
+.venv/installed-models: .venv/installed-neural
 
 .venv/installed-%: .venv/installed
 	$(INSTALL) --group $*

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,10 @@ def project(tmp_path, monkeypatch, empty_store, request):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr(sys, "path", list(sys.path))
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def neural():
+    """For tests that load real models from the hub, or compare with a peer that does."""
+    if not all(map(find_spec, ["torch", "transformers", "bert_score", "lm_eval"])):
+        missing("the neural extra and its peers: make .venv/installed-models")

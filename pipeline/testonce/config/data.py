@@ -9,8 +9,8 @@ from testonce.config.reading import ReadSettings
 
 
 class DataSettings(ReadSettings):
-    target: str | None = None
-    """The label column."""
+    target: str | list[str] | None = None
+    """The label column. For generated text, a list of columns gives several references."""
     name: str | None = None
     """Settles whether two tables are one dataset, where their rows leave a doubt."""
     positive: str | None = None
@@ -53,3 +53,15 @@ class DataSettings(ReadSettings):
     """For `score`: each system's column for the positive class, or its prefix for many classes."""
     seed: str | None = None
     """For `score`: the column that tells one system's seeds apart."""
+    references: Names = []
+    """In place of `data.path`: files of references, a segment a line, or of TREC judgements."""
+    systems: Names = []
+    """With `data.references`: a file for each system."""
+    query: str | None = None
+    """For ranking, the column of queries; for recommendation, that of users."""
+    item: str | None = None
+    """The column of what is ranked, recommended or rated."""
+    rater: str | None = None
+    """For ratings: the column that says who rated."""
+    scale: Literal["nominal", "ordinal", "interval"] | None = None
+    """For ratings: their level of measurement."""

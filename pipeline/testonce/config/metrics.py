@@ -1,12 +1,16 @@
 """The keys under `metrics`."""
 
-from typing import Literal
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from testonce.config.base import Settings
+from testonce.config.generation import Tokenizer
 
-Tokenizer = Literal["13a", "intl", "zh", "char", "none"]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, int) else value
 
 
 class MetricSettings(Settings):
@@ -24,3 +28,7 @@ class MetricSettings(Settings):
     """The share of positives in deployment, if the data was downsampled. Rows are reweighted."""
     tokenize: Tokenizer = "13a"
     """The sacreBLEU tokenizer of `bleu`."""
+    stem: bool = False
+    """Whether ROUGE stems English words."""
+    k: Annotated[list[PositiveInt], BeforeValidator(_listed)] = Field([5, 10], min_length=1)
+    """The cut-offs of ranking and recommendation metrics."""

@@ -24,6 +24,8 @@ class Range(Settings):
 class ModelSettings(Settings):
     kind: str = "auto"
     """`model=KIND` sets it: `auto`, `linear`, `svm`, `boosting` or `forest`."""
+    name: str | None = None
+    """For a neural model: its name on the Hugging Face hub or at the endpoint, or its folder."""
     target: str | None = Field(None, alias="_target_")
     """The import path of your own estimator or Pipeline. It replaces the whole choice."""
     params: dict[str, Any] = {}
@@ -42,6 +44,7 @@ class ModelSettings(Settings):
         searched = {name: span for name, span in base.search.items() if name not in self.params}
         return base.model_copy(
             update={
+                "name": base.name if self.name is None else self.name,
                 "params": base.params | self.params,
                 "search": searched | self.search,
                 "class_weight": self.class_weight,

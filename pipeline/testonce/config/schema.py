@@ -6,6 +6,13 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 
 from testonce.config.analyses import AnalysesSettings
 from testonce.config.base import Settings
+from testonce.config.clustering import ClusteringSettings
+from testonce.config.generation import GenerationSettings
+from testonce.config.ranking import RankingSettings
+from testonce.config.ratings import RatingsSettings
+from testonce.config.recommendation import RecommendationSettings
+from testonce.config.regression import RegressionSettings
+from testonce.config.transcription import TranscriptionSettings
 from testonce.config.compute import ComputeSettings
 from testonce.config.data import DataSettings
 from testonce.config.decision import (
@@ -50,7 +57,8 @@ def _counted(seeds: object) -> object:
 
 class Config(Settings):
     task: str = "classification"
-    """`classification`; for `score`, also `regression` and `generation`."""
+    """`classification`, `regression`, `clustering`, `ranking`, `recommendation`, `generation`,
+    `transcription`, `language_model`, `multiple_choice` or `ratings`."""
     experiment: str | None = None
     """A ready example from `conf/experiment`."""
     preset: str | None = None
@@ -81,6 +89,13 @@ class Config(Settings):
     baselines: BaselineSettings = BaselineSettings()
     diagnostics: DiagnosticSettings = DiagnosticSettings()
     metrics: MetricSettings = MetricSettings()
+    regression: RegressionSettings = RegressionSettings()
+    clustering: ClusteringSettings = ClusteringSettings()
+    ranking: RankingSettings = RankingSettings()
+    recommendation: RecommendationSettings = RecommendationSettings()
+    generation: GenerationSettings = GenerationSettings()
+    transcription: TranscriptionSettings = TranscriptionSettings()
+    ratings: RatingsSettings = RatingsSettings()
     analyses: AnalysesSettings = AnalysesSettings()
     report: ReportSettings = ReportSettings()
     card: CardSettings = CardSettings()

@@ -39,7 +39,10 @@ def find_target(table: Table, settings: DataSettings) -> str:
         raise InputError(
             f"Set data.target to the label column. {did_you_mean('label', table.frame.columns)}"
         )
-    return table.find(settings.target, "data.target")
+    names = [settings.target] if isinstance(settings.target, str) else settings.target
+    if len(names) != 1:
+        raise InputError("This task has one label column. Give data.target a single name.")
+    return table.find(names[0], "data.target")
 
 
 def build_dataset(

@@ -1,7 +1,7 @@
 """The registry of checks, and running them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from testonce.config.leakage import LeakageSettings
@@ -16,7 +16,7 @@ from testonce.leakage.identifier_feature import identifier_feature
 from testonce.leakage.near_duplicate_overlap import near_duplicate_overlap
 from testonce.leakage.prescaled_features import prescaled_features
 from testonce.leakage.subject import Subject
-from testonce.leakage.suspicion import Outcome, crashed
+from testonce.leakage.suspicion import Outcome, crashed, not_applicable
 from testonce.leakage.target_proxy import target_proxy
 from testonce.leakage.time_order import time_order
 from testonce.leakage.undeclared_group import undeclared_group
@@ -43,14 +43,19 @@ AFTER_FIT = ("batch_dependence", "fitted_elsewhere")
 """Checks that need the fitted model, and so are not run from here."""
 
 
-def run_checks(subject: Subject, settings: LeakageSettings) -> dict[str, Finding]:
-    """Run the built-in checks, then the user's own."""
+def run_checks(
+    subject: Subject, settings: LeakageSettings, skipped: Mapping[str, str] = {}
+) -> dict[str, Finding]:
+    """Run the built-in checks, then the user's own. `skipped` gives a reason for each."""
     checks = CHECKS | {name: _own_check(name, node) for name, node in settings.checks.items()}
     known = [*checks, *AFTER_FIT, *subject.development.frame.columns]
     settings = settings.model_copy(
         update={"allow": [_find(name, known) for name in settings.allow]}
     )
-    return {name: _run(name, check, subject, settings) for name, check in checks.items()}
+    return {
+        name: not_applicable(skipped[name]) if name in skipped else _run(name, check, subject, settings)
+        for name, check in checks.items()
+    }
 
 
 def _find(name: str, known: list[str]) -> str:

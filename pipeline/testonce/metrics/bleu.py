@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from testonce.config.metrics import Tokenizer
+from testonce.config.generation import Tokenizer
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError
 from testonce.metrics.metric import About, Metric, Student

@@ -8,7 +8,6 @@ from testonce.analyses.preflight import preflight
 from testonce.core.errors import InputError, listing
 from testonce.core.record import DataFacts
 from testonce.data.dataset import Dataset, build_dataset, find_target
-from testonce.data.given import read_with_split
 from testonce.data.predictions import Predictions
 from testonce.data.roles import describe_roles
 from testonce.stages.request import Request
@@ -27,8 +26,9 @@ class Read:
 
 def read(request: Request) -> Read:
     config, progress = request.config, request.progress
-    settings, task_type = config.data, task_named(config.task)
-    table, given = read_with_split(settings, request.frame)
+    task_type = task_named(config.task)
+    source = task_type.read_source(config, request.frame, scoring=request.command == "score")
+    table, settings = source.table, source.settings
     made = None
     if request.command == "score":
         made = Predictions.find(table, settings, find_target(table, settings))
@@ -36,7 +36,7 @@ def read(request: Request) -> Read:
         raise InputError("data.prediction, data.score and data.seed belong to testonce score.")
     dataset = build_dataset(
         table,
-        given,
+        source.given,
         settings,
         task_type.read_target,
         outputs=made.columns if made else (),

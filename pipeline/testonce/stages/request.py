@@ -8,6 +8,7 @@ import pandas as pd
 
 from testonce.config.schema import Config
 from testonce.core.progress import Progress
+from testonce.tasks.registry import task_named
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,6 @@ class Request:
     """For its MLflow run, beside the usual ones."""
     params: Mapping[str, str] = field(default_factory=dict)
     """Likewise. A sweep logs what it varies, even where a job has the default."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "config", task_named(self.config.task).settle(self.config))

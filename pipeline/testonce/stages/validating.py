@@ -24,7 +24,7 @@ def check(request: Request, prepared: Prepared, journal: Journal) -> None:
     journal.tables[SPLITS] = prepared.assignment
     journal.warn(*prepared.warnings)
     settings = request.config.leakage
-    findings = run_checks(prepared.subject, settings)
+    findings = run_checks(prepared.subject, settings, prepared.task.skipped_checks)
     journal.update(checks=findings, test_set=prepared.seal_facts())
     counts = Counter(finding.status for finding in findings.values())
     request.progress.stage(

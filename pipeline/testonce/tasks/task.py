@@ -17,6 +17,7 @@ from testonce.core.outputs import P, Sample
 from testonce.data.labels import Target
 from testonce.data.predictions import Predictions, Submission
 from testonce.data.rows import Rows
+from testonce.data.source import Source
 from testonce.data.table import Table
 from testonce.metrics.metric import Metric
 from testonce.metrics.names import canonical
@@ -41,9 +42,26 @@ class Task(ABC, Generic[P]):
     has_classes: ClassVar[bool] = False
     analyses: Mapping[str, Analysis[P]] = {}
     """By the key of their section."""
+    skipped_checks: ClassVar[Mapping[str, str]] = {}
+    """The leakage checks that make no sense for this task, each with the reason."""
 
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         self.config, self.problem = config, problem
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        """Fill in the settings that this task implies. A settled config stays as it is."""
+        return config
+
+    @classmethod
+    def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
+        """The table. A task that reads its field's own files makes one of them here."""
+        if config.data.references or config.data.systems:
+            raise InputError(
+                f"task={config.task} reads a table from data.path, and no data.references or "
+                "data.systems. Check task."
+            )
+        return Source.of_table(config.data, frame)
 
     @staticmethod
     @abstractmethod
@@ -95,6 +113,10 @@ class Task(ABC, Generic[P]):
 
     def weights(self, rows: Rows) -> Floats | None:
         return rows.weights
+
+    def units(self, rows: Rows) -> Array | None:
+        """What is resampled together. None leaves it to the rows' times, or to single rows."""
+        return rows.groups
 
     def warnings(self, payload: P, sample: Sample) -> list[str]:
         return []

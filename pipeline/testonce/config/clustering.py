@@ -1,0 +1,7 @@
+"""The keys under `clustering`."""
+
+from testonce.config.base import Settings
+
+
+class ClusteringSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The keys under `ranking`."""
+
+from testonce.config.base import Settings
+
+
+class RankingSettings(Settings):
+    pass

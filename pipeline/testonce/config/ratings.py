@@ -1,0 +1,7 @@
+"""The keys under `ratings`."""
+
+from testonce.config.base import Settings
+
+
+class RatingsSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The keys under `recommendation`."""
+
+from testonce.config.base import Settings
+
+
+class RecommendationSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The keys under `regression`."""
+
+from testonce.config.base import Settings
+
+
+class RegressionSettings(Settings):
+    pass
