@@ -8,7 +8,6 @@ from testonce.config.base import Settings
 from testonce.config.generation import Tokenizer
 
 
-
 def _listed(value: object) -> object:
     return [value] if isinstance(value, int) else value
 

@@ -7,12 +7,6 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 from testonce.config.analyses import AnalysesSettings
 from testonce.config.base import Settings
 from testonce.config.clustering import ClusteringSettings
-from testonce.config.generation import GenerationSettings
-from testonce.config.ranking import RankingSettings
-from testonce.config.ratings import RatingsSettings
-from testonce.config.recommendation import RecommendationSettings
-from testonce.config.regression import RegressionSettings
-from testonce.config.transcription import TranscriptionSettings
 from testonce.config.compute import ComputeSettings
 from testonce.config.data import DataSettings
 from testonce.config.decision import (
@@ -21,6 +15,7 @@ from testonce.config.decision import (
     DecisionSettings,
     ObjectiveSettings,
 )
+from testonce.config.generation import GenerationSettings
 from testonce.config.leakage import LeakageSettings
 from testonce.config.metrics import MetricSettings
 from testonce.config.model import (
@@ -31,10 +26,15 @@ from testonce.config.model import (
     TuneSettings,
 )
 from testonce.config.monitoring import MonitorSettings
+from testonce.config.ranking import RankingSettings
+from testonce.config.ratings import RatingsSettings
+from testonce.config.recommendation import RecommendationSettings
+from testonce.config.regression import RegressionSettings
 from testonce.config.report import CardSettings, ReportSettings
 from testonce.config.retraining import GateSettings, RegistrySettings, RetrainSettings
 from testonce.config.split import SplitSettings, ValidationSettings
 from testonce.config.sweep import SweepSettings
+from testonce.config.transcription import TranscriptionSettings
 
 
 class LookSettings(Settings):

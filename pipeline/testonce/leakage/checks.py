@@ -53,7 +53,9 @@ def run_checks(
         update={"allow": [_find(name, known) for name in settings.allow]}
     )
     return {
-        name: not_applicable(skipped[name]) if name in skipped else _run(name, check, subject, settings)
+        name: not_applicable(skipped[name])
+        if name in skipped
+        else _run(name, check, subject, settings)
         for name, check in checks.items()
     }
 
