@@ -33,7 +33,7 @@ class Inputs:
     """The rows of one fit, as they stand after `steps`."""
 
     train: Any
-    target: Array
+    target: Array | None
     weights: Floats | None
     held: Any
     """The rows to score afterwards, or None. No step is fitted on them."""
@@ -42,7 +42,10 @@ class Inputs:
     stopping_target: Array | None
     may_stop_blindly: bool
     texts: list[str]
+    row_count: int
     wrap: Callable[[Pipeline], Fitted]
+    arguments: Params = field(default_factory=dict)
+    """Further arguments of the estimator's `fit`."""
     steps: Steps = ()
 
     def through(self, name: str, step: Any) -> "Inputs":
@@ -90,10 +93,10 @@ def fit(recipe: Recipe, params: Params, inputs: Inputs, seed: int) -> Fit:
             categories = list(range(category_count(inputs.steps[-1][1])))
             estimator.set_params(categorical_features=categories or None)
 
-        arguments = {}
+        arguments = dict(inputs.arguments)
         if inputs.stopping is not None:
-            arguments = stop_on(estimator, inputs.stopping, inputs.stopping_target)
-        elif not inputs.may_stop_blindly and switch_off_stopping(estimator, len(inputs.target)):
+            arguments |= stop_on(estimator, inputs.stopping, inputs.stopping_target)
+        elif not inputs.may_stop_blindly and switch_off_stopping(estimator, inputs.row_count):
             noticed.append(
                 "Early stopping is off: this model could not be given rows to stop on that "
                 "follow the split's rules."

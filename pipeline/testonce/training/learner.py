@@ -47,13 +47,14 @@ class Learner(Protocol[P]):
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         """The model, then its baselines. `given` is an estimator or function from Python."""
 
-    def strata(self, rows: Rows) -> Array | None: ...
+    def strata(self, rows: Rows) -> Array | None:
+        """Each row's class, which folds balance. None where there are no classes."""
 
     def weights(self, rows: Rows) -> Floats | None:
         """The weights under which these rows are measured."""
 
-    def fit_target(self, rows: Rows, train: Rows) -> Array:
-        """The target as an estimator that is fitted on `train` takes it. -1 for an unseen class."""
+    def fit_target(self, rows: Rows, train: Rows) -> Array | None:
+        """The target as an estimator that is fitted on `train` takes it. None if it takes none."""
 
     def fit_weights(self, train: Rows) -> Floats | None: ...
 

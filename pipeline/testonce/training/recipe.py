@@ -1,6 +1,6 @@
 """What to fit: an unfitted estimator with the steps before it and the space to search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from testonce.config.model import ModelSettings, PreprocessSettings, Range
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.plugins import instantiate, locate
+from testonce.data.rows import Rows
 from testonce.runtime.steps import as_texts
 from testonce.runtime.system import Head, Model
 from testonce.training.encoding import Encoding
@@ -39,6 +40,8 @@ class Recipe:
     search: Mapping[str, Range | list[Any]] = field(default_factory=dict)
     weighted: bool = True
     """Whether row and class weights reach the fit."""
+    arguments: Callable[[Rows], Params] | None = None
+    """From the rows of a fit, further arguments of the estimator's `fit`, such as groups."""
 
     def configured(self, params: Params, seed: int) -> tuple[Steps, Any]:
         """Fresh copies of the steps after the encoding, and of the final estimator."""

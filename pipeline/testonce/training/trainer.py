@@ -76,7 +76,7 @@ class Trainer(Generic[P]):
             self,
             rows=rows,
             clusters=np.arange(len(rows)),
-            kind="stratified",
+            kind="random" if self.learner.strata(rows) is None else "stratified",
             split=SplitSettings(),
             _encoded={},
         )
@@ -149,8 +149,7 @@ class Trainer(Generic[P]):
         train = self.rows.take(positions)
         stopping_target = None
         if stopping is not None:
-            known = np.flatnonzero(self.learner.fit_target(stopping, train) >= 0)
-            stopping = stopping.take(known)
+            stopping = self._of_seen_strata(stopping, train)
             stopping_target = self.learner.fit_target(stopping, train)
         held = self.rows.positions[job.fold.held]
         unordered = self.rows.times is None and self.rows.roles.group is None
@@ -163,8 +162,17 @@ class Trainer(Generic[P]):
             stopping_target=stopping_target,
             may_stop_blindly=unordered and not stops_early,
             texts=self.rows.roles.named("text"),
+            row_count=len(train),
             wrap=self.learner.wrapper(train, recipe.features),
+            arguments=recipe.arguments(train) if recipe.arguments else {},
         )
+
+    def _of_seen_strata(self, rows: Rows, train: Rows) -> Rows:
+        """An estimator cannot be judged on a class that it was not fitted on."""
+        own, seen = self.learner.strata(rows), self.learner.strata(train)
+        if own is None or seen is None:
+            return rows
+        return rows.take(np.flatnonzero(pd.Series(own).isin(seen)))
 
 
 def _encode(recipe: Recipe, features: pd.DataFrame, inputs: Inputs, seed: int) -> Inputs:
