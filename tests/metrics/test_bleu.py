@@ -40,8 +40,8 @@ def test_unequal_lengths_give_both_counts():
 
 def test_the_tokenizer_is_used():
     texts = [["今天下雨了吗"]], ["今天下雨了吗"]
-    assert BLEU.value(Generated.of(*texts, "zh")) == pytest.approx(100)
-    assert BLEU.value(Generated.of(*texts, "13a")) is None
+    assert generation_metrics("zh")["bleu"].value(Generated.of(*texts)) == pytest.approx(100)
+    assert BLEU.value(Generated.of(*texts)) is None
 
 
 def test_a_subset_pools_its_own_rows():

@@ -1,0 +1,69 @@
+"""Text files that hold a segment a line."""
+
+import glob
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from testonce.core.errors import InputError
+from testonce.data.readers import addresses, folders
+from testonce.data.readers.decoding import decode
+from testonce.data.readers.formats import unpack
+
+
+@dataclass(frozen=True)
+class LineFile:
+    name: str
+    """The file's name, with as many of its folders as tell it from the files listed with it."""
+    lines: list[str]
+    notes: list[str]
+
+
+def split_lines(text: str) -> list[str]:
+    """Only a line feed ends a line, where `str.splitlines` would also cut at Unicode separators."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def read_line_files(paths: Sequence[str], key: str, encoding: str | None) -> list[LineFile]:
+    """The files, globs or URLs that the config lists under `key`. Blank lines are kept."""
+    places = [place for path in paths for place in _places(path, key)]
+    if repeated := [place for place, count in Counter(places).items() if count > 1]:
+        raise InputError(f"{key} lists {_shown(repeated[0])} twice. List each file once.")
+    return [
+        _read(place, name, encoding) for place, name in zip(places, _names(places), strict=True)
+    ]
+
+
+def _places(path: str, key: str) -> list[Path | str]:
+    if addresses.scheme(path) in ("http", "https"):
+        return [path]
+    if not path.strip():
+        raise InputError(f"{key} has an empty entry. Name a file.")
+    if (place := Path(path).expanduser()).is_dir():
+        pattern = Path(glob.escape(path), "*.txt")
+        raise InputError(f"{key}: {place} is a folder. Name files, or a glob such as '{pattern}'.")
+    return [file.absolute() for file in folders.find_files(path)[0]]
+
+
+def _shown(place: Path | str) -> str:
+    return addresses.without_credentials(str(place))
+
+
+def _names(places: list[Path | str]) -> list[str]:
+    parts = [Path(_shown(place)).parts for place in places]
+    for depth in range(1, max(map(len, parts), default=0) + 1):
+        names = ["/".join(each[-depth:]) for each in parts]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{each[-1]} ({number})" for number, each in enumerate(parts, 1)]
+
+
+def _read(place: Path | str, name: str, encoding: str | None) -> LineFile:
+    is_file = isinstance(place, Path)
+    content = folders.read_bytes(Path(place)) if is_file else addresses.download(str(place), None)
+    text, notes = decode(unpack(content, name)[0], name, encoding)
+    if "\n" not in text.rstrip() and "\r" in text.rstrip():
+        raise InputError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
+    return LineFile(name, split_lines(text), notes)

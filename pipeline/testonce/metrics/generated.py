@@ -1,0 +1,146 @@
+"""The payload of generated text, whose segments are reduced to statistics once, when asked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.errors import InputError
+from testonce.metrics.metric import About, Formula, Metric, Student, apply
+from testonce.metrics.tallies import Sums, mean, tally_of_mean
+
+Count = Callable[["Generated"], Floats]
+"""Reduces each segment to a number, or to a row of them. Equal counts share their results."""
+
+
+@dataclass
+class _Counted:
+    """What has been counted, for a payload or for the one that it was taken from."""
+
+    whole: "Generated | None" = field(default=None, compare=False)
+    positions: Ints | None = field(default=None, compare=False)
+    results: dict[Count, Floats] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Generated:
+    """One system's texts beside their references."""
+
+    references: Array
+    """A list of one or more texts for each row."""
+    hypotheses: Array
+    sources: Array | None = None
+    """What was translated, summarised or asked, where that is given."""
+    _counted: _Counted = field(default_factory=_Counted, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        references: Sequence[Sequence[str]],
+        hypotheses: Sequence[str],
+        sources: Sequence[str] | None = None,
+    ) -> Self:
+        """A blank reference is no reference; a blank hypothesis counts."""
+        if len(references) != len(hypotheses):
+            raise InputError(
+                f"There are {len(hypotheses)} hypotheses for {len(references)} rows of "
+                "references. Give one hypothesis a row, an empty one where there is no output."
+            )
+        given = np.empty(len(references), dtype=object)
+        for row, texts in enumerate(references):
+            given[row] = kept = [text for text in texts if text.strip()]
+            if not kept:
+                raise InputError(f"Row {row + 1} has no reference. Add one, or remove the row.")
+        asked = None if sources is None else np.array(sources, dtype=object)
+        return cls(given, np.array(hypotheses, dtype=object), asked)
+
+    def __len__(self) -> int:
+        return len(self.hypotheses)
+
+    def take(self, positions: Ints) -> Self:
+        taken = replace(
+            self,
+            references=self.references[positions],
+            hypotheses=self.hypotheses[positions],
+            sources=None if self.sources is None else self.sources[positions],
+        )
+        taken._counted.whole, taken._counted.positions = self, positions
+        return taken
+
+    def statistics(self, count: Count) -> Floats:
+        """`count` of these rows. It runs once, on the payload that they were taken from."""
+        counted = self._counted
+        if counted.whole is not None:
+            return np.asarray(counted.whole.statistics(count)[counted.positions])
+        if count not in counted.results:
+            counted.results[count] = np.asarray(count(self), dtype=np.float64)
+        return counted.results[count]
+
+    def columns(self) -> dict[str, Array]:
+        columns = {"target": self.references, "prediction": self.hypotheses}
+        return columns if self.sources is None else columns | {"source": self.sources}
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The tally of a metric that is a formula of the segments' summed statistics."""
+
+    count: Count
+    by_segment: Formula | None = field(default=None, compare=False)
+    """The formula for one segment, where it is not that for a corpus."""
+
+    def __call__(self, payload: Generated, _: Floats) -> Sums:
+        return Sums.of_columns(payload.statistics(self.count))
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """The tally of a metric that is the mean of the segments' scores."""
+
+    count: Count
+    column: int | None = None
+    """Which of the count's columns holds the score, if it has several."""
+
+    def scores(self, payload: Generated) -> Floats:
+        counted = payload.statistics(self.count)
+        return counted if self.column is None else counted[:, self.column]
+
+    def __call__(self, payload: Generated, _: Floats) -> Sums:
+        return tally_of_mean(self.scores(payload))
+
+
+def segment_mean(
+    count: Count,
+    column: int | None = None,
+    *,
+    name: str,
+    title: str,
+    about: About,
+    bounds: tuple[float, float] = (0.0, 1.0),
+    higher_is_better: bool | None = True,
+) -> Metric[Generated]:
+    """Declare the mean of a score that each segment has on its own."""
+    return Metric(
+        name=name,
+        title=title,
+        higher_is_better=higher_is_better,
+        bounds=bounds,
+        tally=Averaged(count, column),
+        formula=mean,
+        interval=Student(),
+        about=about,
+    )
+
+
+def segment_scores(metric: Metric[Generated], payload: Generated) -> Floats:
+    """The metric of each segment on its own; NaN where it is undefined."""
+    match metric.tally:
+        case Averaged() as tally:
+            return tally.scores(payload)
+        case Pooled(count, by_segment):
+            scores = apply(by_segment or metric.formula, payload.statistics(count).T)
+            return np.clip(scores, *metric.bounds)
+    alone = (payload.take(np.array([row])) for row in range(len(payload)))
+    return np.array([metric.value(segment) for segment in alone], dtype=np.float64)
