@@ -1,6 +1,8 @@
 """The entry point: choose the subcommand, and turn errors into exit codes."""
 
+import errno
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if {"-h", "--help"} & {*words} or (name is None and not words):
         print(OVERVIEW if name is None else COMMANDS[name], end="")
         return 0
+    if arguments is None:  # this process is ours: a scheduler's SIGTERM ends a run as Ctrl-C does
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _dispatch(name, words)
     except KeyboardInterrupt:
@@ -58,6 +62,9 @@ def _report(error: Exception) -> int:
     if isinstance(error, TestonceError):
         print(f"error: {message}", file=sys.stderr)
         return error.exit_code
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        print(f"error: The disk is full: {message}. Free some, and run again.", file=sys.stderr)
+        return 1
     cause = f"{type(error).__name__}: {message}"[:500]
     print(f"error: {cause} (TESTONCE_DEBUG=1 shows the traceback)", file=sys.stderr)
     return 1

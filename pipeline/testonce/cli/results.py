@@ -12,7 +12,8 @@ from testonce.operations.retraining.outcome import Outcome, in_words
 from testonce.operations.status import ChampionStatus, DatasetStatus
 from testonce.report import verdict
 from testonce.report.numbers import estimate_text, interval_text, number
-from testonce.stages.journal import SPLITS, Journal
+from testonce.stages.folder import SPLITS
+from testonce.stages.journal import Journal
 
 _USUAL = (
     "roc_auc",

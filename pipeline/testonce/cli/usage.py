@@ -10,6 +10,7 @@ testonce: split without leaks, tune on validation, freeze, and test once.
   testonce retrain [FILE.yaml] [key=value ...]    challenger against champion, for a scheduler
   testonce monitor [FILE.yaml] [key=value ...]    new data against the champion
   testonce status                                 datasets, their looks, and champions
+  testonce log FOLDER                             log results that the store could not take
   testonce ui [--port 5000]                       MLflow's UI on this store, on loopback
 
 Start with:
@@ -80,6 +81,14 @@ testonce status [tracking.uri=URI]
 List the datasets that the ledger knows, and who looked at their test sets, when and why.
 
   testonce status tracking.uri=http://127.0.0.1:5000
+""",
+    "log": """\
+testonce log FOLDER [tracking.uri=URI]
+
+If the MLflow store failed during a run, its results and frozen system stayed in the run's folder.
+Log them now.
+
+  testonce log outputs/2026-03-01_091500_5f0c3b6e
 """,
     "ui": """\
 testonce ui [--port 5000] [tracking.uri=URI]

@@ -36,6 +36,10 @@ class GateError(TestonceError):
     exit_code = 5
 
 
+class UnloggedError(TestonceError):
+    """The store failed, and the results wait in the run's folder."""
+
+
 def without_passwords(message: str) -> str:
     """A library's message may quote a URL with its password."""
     return re.sub(r"://\S*@", "://", message)

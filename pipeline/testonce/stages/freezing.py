@@ -15,8 +15,9 @@ from testonce.core.errors import InputError
 from testonce.core.value import Value
 from testonce.runtime import storage
 from testonce.runtime.system import System
+from testonce.stages.outbox import Outbox
 from testonce.stages.user_code import bundle_code
-from testonce.tracking.models import log_model
+from testonce.tracking.models import save_model
 from testonce.tracking.runs import Run
 
 Systems = Mapping[str, Mapping[int, System]]
@@ -44,34 +45,31 @@ class Manifest(Value):
         return any(stored.file.endswith(storage.PICKLE) for stored in self.systems)
 
 
-def freeze(run: Run, systems: Systems, witness: pd.DataFrame) -> tuple[str, bool]:
-    """Store `systems` and log the first. Return its URI, and whether pickle had to be used."""
+def freeze(outbox: Outbox, systems: Systems, witness: pd.DataFrame) -> bool:
+    """Save `systems`, and the first as an MLflow model. Return whether pickle had to be used."""
     listed = [(name, seed, s) for name, seeds in systems.items() for seed, s in seeds.items()]
     deployed = listed[0][2]
     try:
         modules = storage.modules_of(deployed)
     except Exception as error:  # the user's objects may raise anything
         raise InputError(f"The fitted model cannot be stored: {error}.") from error
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, FOLDER)
-        requirements = bundle_code(modules, folder / "code")
-        # Code from a script or a notebook cannot be imported by name later.
-        portable = "__main__" not in modules and _survives_skops(deployed, witness, folder)
-        stored = []
-        for number, (name, seed, system) in enumerate(listed):
-            path = folder / f"{number}{storage.SKOPS if portable else storage.PICKLE}"
-            if not path.exists():
-                storage.save(system, path)
-            sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-            scores = system.model.respond(witness).tolist()
-            stored.append(
-                Stored(name=name, seed=seed, file=path.name, sha256=sha256, witness=scores)
-            )
-        (folder / MANIFEST).write_text(Manifest(systems=stored).model_dump_json(), encoding="utf-8")
-        run.upload(Path(scratch), (path for path in folder.rglob("*") if path.is_file()))
-        example = deployed.head(deployed.model.respond(witness))
-        first, code = folder / stored[0].file, folder / "code"
-        return log_model(run, first, code, deployed.columns, example, requirements), not portable
+    folder = outbox.artifacts / FOLDER
+    requirements = bundle_code(modules, folder / "code")
+    # Code from a script or a notebook cannot be imported by name later.
+    portable = "__main__" not in modules and _survives_skops(deployed, witness, folder)
+    stored = []
+    for number, (name, seed, system) in enumerate(listed):
+        path = folder / f"{number}{storage.SKOPS if portable else storage.PICKLE}"
+        if not path.exists():
+            storage.save(system, path)
+        sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
+        scores = system.model.respond(witness).tolist()
+        stored.append(Stored(name=name, seed=seed, file=path.name, sha256=sha256, witness=scores))
+    (folder / MANIFEST).write_text(Manifest(systems=stored).model_dump_json(), encoding="utf-8")
+    example = deployed.head(deployed.model.respond(witness))
+    first, code = folder / stored[0].file, folder / "code"
+    save_model(outbox.model, first, code, deployed.columns, example, requirements)
+    return not portable
 
 
 def thaw(run: Run, witness: pd.DataFrame | None, *, unpickle: bool) -> Systems:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,7 +13,13 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.schema import Config
-from testonce.core.errors import GateError, InputError, LeakageError, SpentTestSetError
+from testonce.core.errors import (
+    GateError,
+    InputError,
+    LeakageError,
+    SpentTestSetError,
+    UnloggedError,
+)
 from testonce.core.files import write_atomically
 from testonce.core.outputs import Outputs
 from testonce.core.record import DataFacts, Evidence, MetricFacts, Record
@@ -22,15 +27,25 @@ from testonce.report.files import write_report
 from testonce.report.privacy import redact
 from testonce.report.summary import summarise
 from testonce.stages.environment import describe_environment
+from testonce.stages.folder import (
+    PREDICTIONS,
+    SPLITS,
+    SUMMARY,
+    is_unlogged,
+    log_command,
+    make_room,
+    new_folder,
+    owner,
+)
 from testonce.stages.naming import data_name, own_settings
+from testonce.stages.outbox import Outbox
 from testonce.stages.request import Request
-from testonce.stages.stored_config import CONFIG, storable, to_yaml
+from testonce.stages.stored_config import CONFIG, from_yaml, storable, to_yaml
 from testonce.tasks.task import Task
 from testonce.tracking.keys import DATA, config_params
+from testonce.tracking.models import log_model
 from testonce.tracking.runs import RECORD, Run
 from testonce.tracking.store import Store
-
-SUMMARY, SPLITS, PREDICTIONS = "summary.json", "splits.parquet", "predictions.parquet"
 
 
 @dataclass
@@ -47,7 +62,7 @@ class Journal:
         config, (primary, reason) = request.config, task.primary
         name = data_name(config, data.source)
         if config.out is not None:
-            make_room(Path(config.out))
+            take_over(Path(config.out), store)
         run = Run.start(store, config.tracking.experiment, name, request.tags)
         run.add(params=request.params, tags={DATA: name})
         record = Record(
@@ -76,7 +91,7 @@ class Journal:
         folder = Path(config.out or new_folder(run.id))
         if owner(folder) != run.id:
             if new_out:
-                make_room(folder)
+                take_over(folder, run.store)
             else:
                 folder = new_folder(run.id)
         tables = {
@@ -109,10 +124,15 @@ class Journal:
         if (predictions := self.tables.get(PREDICTIONS)) is not None:
             predictions["row"] = predictions["row"].map(now[earlier.index].set_axis(earlier["row"]))
 
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self.folder, self.run.id)
+
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Save at the end, also where the protocol stops the run, and leave its status true."""
         try:
+            self.run.hold()
             try:
                 yield
             except (LeakageError, SpentTestSetError, GateError) as error:
@@ -120,64 +140,106 @@ class Journal:
                 self.save()
                 raise
             self.save()
+            self.run.end("FINISHED")
         except BaseException as error:
-            status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-            is_verdict = isinstance(error, SpentTestSetError | GateError)
-            with suppress(Exception):  # the store may be what failed
-                self.run.end("FINISHED" if is_verdict else status)
+            store_answers = self._end_after(error)
+            if not store_answers and self._could_keep(error):
+                self._write(with_report=True)
+                raise self._unlogged(error) from None
+            if self.outbox.slip is None:
+                self.outbox.empty()
             raise
-        self.run.end("FINISHED")
 
     def save(self, *, with_report: bool = True) -> None:
+        """Write the folder, then log it. If the store fails, the folder holds all that is new."""
+        try:
+            self._log_system()
+        except Exception as error:  # each of MLflow's back ends raises its own kinds
+            self._write(with_report=True)
+            raise self._unlogged(error) from None
+        record, files = self._write(with_report=with_report)
+        params = config_params(storable(self.config), storable(self.config, stated_only=True))
+        try:
+            self.run.upload(self.folder, files)
+            self.run.log(record, params, self.seeds, own_settings(self.config))
+        except Exception as error:
+            raise self._unlogged(error) from None
+        self.outbox.empty()
+
+    def _log_system(self) -> None:
+        """Store a system that was just frozen. The record then names its model."""
+        if (system := self.record.system) is None or not self.outbox.artifacts.exists():
+            return
+        files = self.outbox.artifacts.rglob("*")
+        self.run.upload(self.outbox.artifacts, (path for path in files if path.is_file()))
+        if system.model_uri is None:
+            development = self.record.data.fingerprints["development"]
+            tried = self.run.systems_tried(development, system.fingerprint, system.systems_tried)
+            uri = log_model(self.run, self.outbox.model) if self.outbox.model.exists() else None
+            self.update(system=system.model_copy(update={"model_uri": uri, "systems_tried": tried}))
+
+    def _write(self, *, with_report: bool) -> tuple[Record, list[Path]]:
+        """The summary comes last, so that a folder that has one is whole."""
         record, folder = redact(self.record, self.config.report), self.folder
+        self.outbox.announce(self.seeds)
+        files = write_report(record, self.config.card, folder) if with_report else []
         contents: dict[str, str | bytes] = {
             name: table.to_parquet(index=False) for name, table in self.tables.items()
         }
         contents[CONFIG] = to_yaml(self.config, folder)
         contents[RECORD] = record.model_dump_json()
         contents[SUMMARY] = json.dumps(summarise(record), indent=2, ensure_ascii=False) + "\n"
-        files = [write_atomically(folder / name, data) for name, data in contents.items()]
-        if with_report:
-            files += write_report(record, self.config.card, folder)
-        self.run.upload(folder, files)
-        params = config_params(storable(self.config), storable(self.config, stated_only=True))
-        self.run.log(record, params, self.seeds, own_settings(self.config))
+        files += [write_atomically(folder / name, data) for name, data in contents.items()]
+        return record, files
 
+    def _end_after(self, error: BaseException) -> bool:
+        status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+        is_verdict = isinstance(error, SpentTestSetError | GateError)
+        try:
+            self.run.end("FINISHED" if is_verdict else status)
+        except Exception:
+            return False
+        return True
 
-def new_folder(run_id: str) -> Path:
-    return Path("outputs", f"{datetime.now():%Y-%m-%d_%H%M%S}_{run_id[:8]}")
+    def _could_keep(self, error: BaseException) -> bool:
+        """Whether there are results that the error has not yet put in the folder."""
+        is_new = isinstance(error, Exception) and not isinstance(error, UnloggedError)
+        return is_new and bool(self.record.evidence)
 
-
-def owner(folder: Path, field: str = "run_id") -> str | None:
-    """The id of the run that wrote this folder."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads((folder / SUMMARY).read_bytes())[field])
-    return None
-
-
-def make_room(folder: Path) -> None:
-    """Clear an earlier run's results, which MLflow still holds. Replace no other file."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"out={folder} cannot be created: {error.strerror}.") from error
-    if owner(folder) is not None:
-        shutil.rmtree(folder / "figures", ignore_errors=True)
-        (folder / PREDICTIONS).unlink(missing_ok=True)
-    elif taken := [
-        name for name in (CONFIG, SUMMARY, PREDICTIONS, SPLITS) if (folder / name).exists()
-    ]:
-        raise InputError(
-            f"out={folder} holds a {taken[0]} that no run wrote. Choose another folder."
+    def _unlogged(self, error: BaseException) -> UnloggedError:
+        return UnloggedError(
+            f"The MLflow store failed: {self.run.store.explain(error)}. The results of run "
+            f"{self.run.id} are in {self.folder}. When it works again: {log_command(self.folder)}"
         )
 
 
-def clear(folder: Path) -> None:
-    """Remove the files that make this folder a run's, so that none is taken for a new result."""
-    if owner(folder) is not None:
-        make_room(folder)
-        for name in (CONFIG, RECORD, SPLITS, "report.html", "model_card.md", SUMMARY):
-            (folder / name).unlink(missing_ok=True)
+def log_later(folder: Path, store: Store) -> Journal:
+    """Log the results that a run had to leave in its folder."""
+    record = Record.model_validate_json((folder / RECORD).read_bytes())
+    run, outbox = Run.find(store, record.run_id), Outbox(folder, record.run_id)
+    slip = outbox.slip
+    assert slip is not None
+    with suppress(InputError):  # the store may have no record of it at all
+        if record.stage != "test" and run.record().stage == "test":
+            outbox.empty()
+            return Journal(run, folder, from_yaml(run.read(CONFIG)), run.record())
+    tables = {
+        n: pd.read_parquet(folder / n) for n in (SPLITS, PREDICTIONS) if (folder / n).exists()
+    }
+    config = from_yaml((folder / CONFIG).read_bytes())
+    journal = Journal(run, folder, config, record, slip.seeds, tables)
+    journal.save()
+    was_blocked = any(check.status == "failed" for check in record.checks.values())
+    run.end("FAILED" if was_blocked and record.system is None else "FINISHED")
+    return journal
+
+
+def take_over(folder: Path, store: Store) -> None:
+    """Make room, and first log what an earlier run on this store had to leave."""
+    if is_unlogged(folder):
+        with suppress(InputError):  # it belongs to another store, and `make_room` refuses
+            log_later(folder, store)
+    make_room(folder)
 
 
 def _predictions(outputs: Outputs[Any]) -> pd.DataFrame:

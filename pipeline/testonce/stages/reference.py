@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +13,7 @@ from pydantic import ValidationError
 from testonce.analyses.grouping import FEW_VALUES, group_names, ordered_values, readable_edges
 from testonce.core.arrays import Array, Floats, Hashes
 from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
 from testonce.core.outputs import MISSING
 from testonce.core.value import Value
 from testonce.data.hashing import hash_cells, hash_rows
@@ -98,7 +98,7 @@ def row_hashes(
     return hashes if features is None else hashes | {"features": hash_rows(frame, features)}
 
 
-def store_reference(run: Run, rows: Rows, weights: Floats | None) -> None:
+def store_reference(folder: Path, rows: Rows, weights: Floats | None) -> None:
     roles = rows.roles
     if weights is not None and rows.weights is not None:
         weights = weights / rows.weights  # later rows are counted without data.weight too
@@ -106,12 +106,10 @@ def store_reference(run: Run, rows: Rows, weights: Floats | None) -> None:
         rows.frame, roles.named() or None, id=roles.id, time=roles.time, group=roles.group
     )
     summaries = Reference.of(rows, weights).model_dump_json().encode()
-    with tempfile.TemporaryDirectory() as scratch:
-        files = [Path(scratch, HASHES), Path(scratch, SUMMARIES)]
-        files[0].parent.mkdir()
-        np.savez(files[0], allow_pickle=False, **hashes)
-        files[1].write_bytes(gzip.compress(summaries, compresslevel=1))
-        run.upload(Path(scratch), files)
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **hashes)
+    write_atomically(folder / HASHES, packed.getvalue())
+    write_atomically(folder / SUMMARIES, gzip.compress(summaries, compresslevel=1))
 
 
 def load_reference(run: Run) -> tuple[Reference, dict[str, Hashes]]:

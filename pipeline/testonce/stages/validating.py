@@ -13,8 +13,9 @@ from testonce.leakage.overlap import overlapping_rows
 from testonce.splitting.split import VALIDATION
 from testonce.stages.candidate import Candidate
 from testonce.stages.evaluating import evaluate, measure
+from testonce.stages.folder import SPLITS
 from testonce.stages.freezing import freeze
-from testonce.stages.journal import SPLITS, Journal
+from testonce.stages.journal import Journal
 from testonce.stages.reference import store_reference
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
@@ -37,26 +38,24 @@ def check(request: Request, prepared: Prepared, journal: Journal) -> None:
 
 
 def store(request: Request, prepared: Prepared, candidate: Candidate, journal: Journal) -> None:
-    facts, uri = candidate.facts, None
+    facts, outbox = candidate.facts, journal.outbox
     request.progress.stage("freeze", f"system {facts.fingerprint}")
     if facts.decision is not None:
         request.progress.note(f"decision: {facts.decision}")
+    outbox.artifacts.mkdir(parents=True)
     if candidate.systems:
-        uri, pickled = freeze(journal.run, candidate.systems, candidate.witness)
+        pickled = freeze(outbox, candidate.systems, candidate.witness)
         if pickled:
             journal.warn(
                 "The model is stored as a pickle, since it holds a lambda or code from a script or "
                 "notebook. testonce test needs test.unpickle=true to load it."
             )
         _keep_reference(prepared, journal)
-    tried = journal.run.systems_tried(
-        prepared.facts.fingerprints["development"], facts.fingerprint, facts.systems_tried
-    )
     journal.warn(*candidate.warnings)
     journal.update(
         name=f"{journal.record.name} {facts.model.split(',')[0]}",
         stage="freeze",
-        system=facts.model_copy(update={"model_uri": uri, "systems_tried": tried}),
+        system=facts,
         checks=journal.record.checks | candidate.checks,
         development=candidate.sections,
     )
@@ -95,7 +94,7 @@ def overlap(prepared: Prepared, partition: str) -> Ints | None:
 def _keep_reference(prepared: Prepared, journal: Journal) -> None:
     rows = prepared.development
     try:
-        store_reference(journal.run, rows, prepared.task.weights(rows))
+        store_reference(journal.outbox.artifacts, rows, prepared.task.weights(rows))
     except Exception as error:  # a fitted model is worth more than its reference
         journal.warn(
             f"testonce monitor will not work on this model, since its reference could not be "

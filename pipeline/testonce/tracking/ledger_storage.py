@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from testonce.core.errors import InputError
+from testonce.tracking import runs
 from testonce.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -100,9 +101,10 @@ class MlflowLedger:
 
     def _create_run(self) -> str:
         """Experiment names are unique, so of several first runs exactly one is published."""
-        home = self._store.experiment(_HOME, {"mlflow.note.content": _NOTE})
-        mine = self._client.create_run(home, run_name="ledger").info.run_id
-        self._client.set_terminated(mine)
+        self._store.experiment(_HOME, {"mlflow.note.content": _NOTE})
+        created = runs.Run.start(self._store, _HOME, "ledger")
+        created.end("FINISHED")
+        mine = created.id
         self._store.experiment(_POINTER, {_RUN_TAG: mine, "mlflow.note.content": _NOTE})
         published = self._find_run()
         assert published is not None

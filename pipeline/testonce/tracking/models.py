@@ -19,17 +19,16 @@ from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 
 
-def log_model(
-    run: Run,
+def save_model(
+    folder: Path,
     system: Path,
     code: Path,
     columns: Sequence[Column],
     example_output: pd.DataFrame,
     requirements: Sequence[str],
-) -> str:
-    """Log the stored `system` as a pyfunc model, and return its URI."""
+) -> None:
+    """Write the stored `system` as a pyfunc model."""
     import mlflow.pyfunc
-    from mlflow.entities import LoggedModelOutput
     from mlflow.models import ModelSignature, infer_signature
     from mlflow.types import ColSpec, Schema
     from mlflow.types.schema import AnyType
@@ -37,9 +36,8 @@ def log_model(
     # MLflow would refuse whole numbers in a column of doubles; the system checks its own types.
     any_type = AnyType()  # type: ignore[no-untyped-call]
     inputs = Schema([ColSpec(any_type, column.name) for column in columns])
-    client = run.store.client
     with tempfile.TemporaryDirectory() as scratch, _without_side_effects():
-        bundle, model = Path(scratch, "system"), Path(scratch, "model")
+        bundle = Path(scratch, "system")
         shutil.copytree(code, bundle / "code")
         shutil.copy(system, bundle / f"system{system.suffix}")
         package = bundle / "runtime" / "testonce"
@@ -47,15 +45,22 @@ def log_model(
         shutil.copytree(source, package / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
         (package / "__init__.py").touch()
         mlflow.pyfunc.save_model(
-            str(model),
+            str(folder),
             python_model=str(Path(__file__).with_name("serving.py")),
             artifacts={"system": str(bundle)},
             signature=ModelSignature(inputs, infer_signature(example_output).inputs),
             pip_requirements=list(requirements),
             metadata={"testonce_format": 1, "columns": {c.name: c.kind for c in columns}},
         )
-        logged = client.create_logged_model(run.experiment, name="model", source_run_id=run.id)
-        client.log_model_artifacts(logged.model_id, str(model))
+
+
+def log_model(run: Run, folder: Path) -> str:
+    """Log what `save_model` wrote, and return its URI."""
+    from mlflow.entities import LoggedModelOutput
+
+    client = run.store.client
+    logged = client.create_logged_model(run.experiment, name="model", source_run_id=run.id)
+    client.log_model_artifacts(logged.model_id, str(folder))
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
     return f"models:/{logged.model_id}"

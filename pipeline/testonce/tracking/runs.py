@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from testonce.core.errors import InputError
 from testonce.core.record import Record
-from testonce.tracking import keys
+from testonce.tracking import keys, liveness
 from testonce.tracking.series import Series, record_series
 from testonce.tracking.store import Store
 
@@ -34,6 +34,7 @@ class Run:
         experiment_id = store.experiment(experiment)
         tags = {"mlflow.source.name": "testonce", keys.NAME: name, **(tags or {})}
         run = store.client.create_run(experiment_id, tags=tags)
+        liveness.hold(store.client, run.info.run_id)
         return cls(store, run.info.run_id, experiment_id)
 
     @classmethod
@@ -54,8 +55,12 @@ class Run:
         is_seed = "seed" in run.data.params and keys.PARENT in run.data.tags
         return cls(store, run.data.tags[keys.PARENT] if is_seed else run_id, run.info.experiment_id)
 
+    def hold(self) -> None:
+        """Show it as under way again, if it has ended."""
+        liveness.hold(self.store.client, self.id)
+
     def end(self, status: str) -> None:
-        self.store.client.set_terminated(self.id, status)
+        liveness.end(self.store.client, self.id, self.experiment, status)
 
     def read(self, path: str) -> bytes:
         from mlflow.exceptions import MlflowException

@@ -15,8 +15,10 @@ from filelock import FileLock
 
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
 from testonce.core.waiting import promptly
 from testonce.data.readers import without_credentials
+from testonce.tracking.liveness import close_abandoned
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -67,7 +69,7 @@ class Store:
             os.environ.setdefault(name, value)
         logging.getLogger("alembic").setLevel(logging.ERROR)
         try:
-            return cls(uri, _connect(uri))
+            client = _connect(uri)
         except Exception as error:  # each of MLflow's back ends raises its own kinds
             way_out = "Check tracking.uri and MLFLOW_TRACKING_URI."
             if isinstance(error, ImportError) and uri.startswith("postgresql://"):
@@ -76,6 +78,13 @@ class Store:
                 f"Cannot open the MLflow store {without_credentials(uri)}: {_cause(error, uri)}. "
                 f"{way_out}"
             ) from None  # a traceback of the cause could show the password
+        with contextlib.suppress(Exception):  # this user may only have leave to read
+            close_abandoned(client)
+        return cls(uri, client)
+
+    def explain(self, error: BaseException) -> str:
+        """The root of an error of this store in one line, with no password."""
+        return _cause(error, self.uri)
 
     def experiment(self, name: str, tags: dict[str, str] | None = None) -> str:
         """The id of an experiment, which is created or restored as needed."""
@@ -137,6 +146,8 @@ def _sole_access(uri: str) -> Iterator[None]:
     if (database := database_file(uri)) is not None:
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{database}.lock"):
+            if not database.exists():
+                _create(database)
             with contextlib.closing(sqlite3.connect(database, timeout=60)) as connection:
                 connection.execute("PRAGMA schema_version")
             yield
@@ -154,6 +165,17 @@ def _sole_access(uri: str) -> Iterator[None]:
             yield
     else:
         yield
+
+
+def _create(database: Path) -> None:
+    """Out of sight, since a database whose migrations were cut short never opens again."""
+    from mlflow import MlflowClient
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        draft = Path(scratch, database.name)
+        uri = _SQLITE + draft.as_posix()
+        MlflowClient(uri, registry_uri=uri).search_experiments(max_results=1)
+        write_atomically(database, draft.read_bytes())
 
 
 def _cause(error: BaseException, uri: str) -> str:

@@ -12,9 +12,8 @@ from testonce.core.record import Ruling
 from testonce.core.section import Section
 from testonce.report.html import render_comparison
 from testonce.report.summary import summarise, summarise_alone
-from testonce.stages.journal import SPLITS, SUMMARY, Journal, make_room
-from testonce.stages.stored_config import CONFIG
-from testonce.tracking.runs import RECORD
+from testonce.stages.folder import SUMMARY, make_room
+from testonce.stages.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,6 @@ class Outcome:
         """Idle nights share one folder, and leave nothing in MLflow."""
         folder = Path(config.out or Path("outputs", "retrain"))
         make_room(folder)
-        if (folder / SUMMARY).exists():
-            for name in (CONFIG, RECORD, SPLITS, "model_card.md"):
-                (folder / name).unlink(missing_ok=True)
         summary = summarise_alone(ruling, config.task, rows)
         section = Section(title="Decision", text=[in_words(ruling), *ruling.reasons])
         page = render_comparison(f"Retraining {ruling.name}", {"decision": section})

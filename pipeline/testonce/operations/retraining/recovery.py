@@ -11,7 +11,8 @@ from testonce.splitting.identity import group_hashes
 from testonce.splitting.rules import choose_rule
 from testonce.splitting.split import PARTITIONS, TRAIN, Split
 from testonce.splitting.timeline import returning_rows
-from testonce.stages.journal import SPLITS, Journal
+from testonce.stages.folder import SPLITS
+from testonce.stages.journal import Journal
 from testonce.stages.reading import Read
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared, prepare

@@ -13,18 +13,21 @@ from testonce.operations.sweeping.results import Board, Entry, SweepRecord
 from testonce.report.html import render_comparison
 from testonce.report.summary import FORMAT, summarise
 from testonce.splitting.split import TEST, VALIDATION
-from testonce.stages.journal import SUMMARY, clear, make_room
+from testonce.stages.folder import SUMMARY, owner
+from testonce.stages.journal import take_over
 from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
 from testonce.tracking.sweeps import SweepRun
 
 _RECORD = "sweep.json"
 
 
-def empty(folder: Path) -> None:
+def empty(folder: Path, store: Store) -> None:
     """Remove what an earlier run or sweep left here, which MLflow still holds."""
-    make_room(folder)
-    for each in [folder, *(path for path in folder.iterdir() if path.name.isdecimal())]:
-        clear(each)
+    take_over(folder, store)
+    for job in folder.iterdir():
+        if job.name.isdecimal() and owner(job) is not None:
+            take_over(job, store)
     (folder / _RECORD).unlink(missing_ok=True)
 
 

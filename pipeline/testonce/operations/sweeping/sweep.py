@@ -20,7 +20,8 @@ from testonce.operations.sweeping.running import Ended, Runner
 from testonce.operations.sweeping.search import search
 from testonce.operations.sweeping.space import Point, Space
 from testonce.operations.testing import require_unfrozen
-from testonce.stages.journal import make_room, new_folder, owner
+from testonce.stages.folder import new_folder, owner
+from testonce.stages.journal import take_over
 from testonce.tracking.series import tuning_series
 from testonce.tracking.store import Store
 from testonce.tracking.sweeps import SweepRun
@@ -41,19 +42,19 @@ def run_sweep(space: Space, launcher: Launcher, progress: Progress) -> Swept:
     configs = [space.config(point) for point in points]  # a typing error costs no fit
     if adaptive:
         _require_one_contest(configs)
-    if shared.out is not None:
-        make_room(Path(shared.out))
     store = Store.open(shared.tracking)
     planner = Planner(store, progress)
     jobs = [planner.plan(n, *each) for n, each in enumerate(zip(points, configs, strict=True))]
     if error := _common_error([job.failure or Outcome() for job in jobs]):
         raise error
 
+    if shared.out is not None:
+        take_over(Path(shared.out), store)
     name = _name(jobs, space)
     sweep = SweepRun.start(store, shared.tracking.experiment, name)
     with sweep.ending():
         folder = Path(shared.out or new_folder(sweep.run.id))
-        files.empty(folder)
+        files.empty(folder, store)
         runner = Runner(sweep, folder, launcher, progress)
         if trials is not None and adaptive:
             ended = _search(space, trials, planner, runner)
