@@ -16,6 +16,7 @@ from testonce.core.record import SystemFacts
 from testonce.core.section import Section
 from testonce.data.hashing import hash_cells
 from testonce.data.rows import Rows
+from testonce.runtime.columns import to_text
 from testonce.stages.freezing import Systems
 
 
@@ -54,7 +55,9 @@ def fingerprint(shape: object, development: str, payloads: list[Any]) -> str:
     hasher = hashlib.sha256(json.dumps([shape, development], sort_keys=True).encode())
     for payload in payloads:
         for name, values in payload.columns().items():
-            if name != "target":
+            if name not in ("target", "source"):
                 rounded = np.round(values, 6) if values.dtype.kind == "f" else values
+                if values.dtype == object:  # padding and Unicode forms make no other system
+                    rounded = to_text(pd.Series(values)).fillna("").mask(pd.isna(values)).to_numpy()
                 hasher.update(hash_cells(rounded).astype("<u8").tobytes())
     return hasher.hexdigest()[:16]

@@ -25,7 +25,15 @@ def to_yaml(config: Config, folder: Path) -> str:
     for key in ("path", "test_path"):
         if (path := values["data"][key]) and "://" not in path and config.data.loader is None:
             values["data"][key] = str(Path(path).expanduser().absolute())
+    for key in ("references", "systems"):
+        values["data"][key] = [_absolute(path) for path in values["data"][key]]
+    if path := values["generation"]["source"]:
+        values["generation"]["source"] = _absolute(path)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def _absolute(path: str) -> str:
+    return path if "://" in path else str(Path(path).expanduser().absolute())
 
 
 def from_yaml(text: bytes) -> Config:
