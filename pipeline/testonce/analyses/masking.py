@@ -49,6 +49,19 @@ def mask(text: str) -> str:
     return text
 
 
+def contacts(text: str) -> list[tuple[str, str]]:
+    """What `mask` would replace: each one's kind, and its text."""
+    found = [("e-mail", address) for address in _EMAIL.findall(text)] if "@" in text else []
+    if sum(map(str.isdigit, text)) < _FEWEST_PHONE_DIGITS:
+        return found
+    text = _EMAIL.sub(" ", text)
+    found += [("card", number) for number in _CARD.findall(text) if _is_card(number)]
+    text = _CARD.sub(lambda card: "[card]" if _is_card(card[0]) else card[0], text)
+    cued = [match[0][len(match[1]) :] for match in _AFTER_A_CUE.finditer(_PHONE.sub("[]", text))]
+    numbers = [*_PHONE.findall(text), *cued]
+    return found + [("phone", number) for number in numbers if not _ORDINARY.fullmatch(number)]
+
+
 def without_contacts(text: str) -> str:
     """The text from which words may be named, since a piece of an address cannot be masked."""
     return _MASK.sub(" ", mask(text))

@@ -1,6 +1,7 @@
 """The keys under `analyses`."""
 
 from testonce.config.base import Settings
+from testonce.config.llm import LlmSettings
 from testonce.config.probing import ExplanationSettings, RobustnessSettings, ShiftSettings
 from testonce.config.slicing import ErrorSettings, SliceSettings, SubgroupSettings
 
@@ -12,3 +13,4 @@ class AnalysesSettings(Settings):
     robustness: RobustnessSettings = RobustnessSettings()
     shift: ShiftSettings = ShiftSettings()
     explanations: ExplanationSettings = ExplanationSettings()
+    llm: LlmSettings = LlmSettings()
