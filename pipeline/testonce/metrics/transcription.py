@@ -1,0 +1,171 @@
+"""The payload of transcripts, and error rates pooled from each segment's edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from testonce.config.transcription import Normalization
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.errors import InputError
+from testonce.metrics.alignment import Chooser, count_edits, split_words
+from testonce.metrics.metric import About, Formula, Metric, Student, Wilson
+from testonce.metrics.tallies import Sums, mean, tally_of_mean, total_weight
+from testonce.metrics.transcripts import normalize, parse_alternatives
+
+WORDS, SUBSTITUTIONS, DELETIONS, INSERTIONS, CHARACTERS, CHARACTER_EDITS = range(6)
+EDITS = slice(SUBSTITUTIONS, INSERTIONS + 1)
+
+
+@dataclass(frozen=True)
+class Transcribed:
+    """One system's transcripts beside their references."""
+
+    references: Array
+    """A list of one or more texts for each row. Silence is one empty text."""
+    hypotheses: Array
+    closest: Array
+    """The reference, with its alternatives chosen, against which each row's words are counted."""
+    counts: Ints
+    """By row, in the order of `WORDS` to `CHARACTER_EDITS`."""
+    normalization: Normalization
+
+    @classmethod
+    def of(
+        cls,
+        references: Sequence[Sequence[str]],
+        hypotheses: Sequence[str],
+        normalization: Normalization = "none",
+        *,
+        alternatives: bool = False,
+    ) -> Self:
+        """Count each segment once, against whichever of its references takes the fewest edits."""
+        if len(references) != len(hypotheses):
+            raise InputError(
+                f"There are {len(hypotheses)} transcripts for {len(references)} rows of "
+                "references. Give one transcript a row, an empty one where there is no output."
+            )
+        given = np.fromiter((list(texts) or [""] for texts in references), object, len(references))
+        rows = np.repeat(np.arange(len(given)), [len(texts) for texts in given])
+        wordings = [text for texts in given for text in texts]
+        if alternatives:
+            chooser = Chooser(lambda text: split_words(normalize(text, normalization)))
+            wordings = [
+                chooser.closest(parse_alternatives(text), hypotheses[row])
+                for text, row in zip(wordings, rows, strict=True)
+            ]
+        said = [normalize(text, normalization) for text in wordings]
+        heard = [normalize(hypotheses[row], normalization) for row in rows]
+        words, characters = count_edits(said, heard), _count_characters(said, heard)
+        by_words = _best_of_each(rows, words[:, EDITS].sum(axis=1), words[:, SUBSTITUTIONS])
+        by_characters = _best_of_each(rows, characters[:, 1], -characters[:, 0])
+        return cls(
+            given,
+            np.array(hypotheses, dtype=object),
+            np.array(wordings, dtype=object)[by_words],
+            np.hstack([words[by_words], characters[by_characters]]),
+            normalization,
+        )
+
+    def __len__(self) -> int:
+        return len(self.hypotheses)
+
+    @property
+    def errors(self) -> Ints:
+        """Each row's word errors."""
+        return np.asarray(self.counts[:, EDITS].sum(axis=1))
+
+    def take(self, positions: Ints) -> Self:
+        return replace(
+            self,
+            references=self.references[positions],
+            hypotheses=self.hypotheses[positions],
+            closest=self.closest[positions],
+            counts=self.counts[positions],
+        )
+
+    def columns(self) -> dict[str, Array]:
+        return {"target": self.references, "prediction": self.hypotheses}
+
+
+def _count_characters(references: list[str], hypotheses: list[str]) -> Ints:
+    """The reference's characters and the edits. The hint makes long texts be read in a band."""
+    pairs = zip(map(str.strip, references), map(str.strip, hypotheses), strict=True)
+    counts = [(len(a), Levenshtein.distance(a, b, score_hint=len(a) // 16)) for a, b in pairs]
+    return np.array(counts, dtype=np.intp).reshape(-1, 2)
+
+
+def _best_of_each(rows: Ints, cost: Ints, tie_break: Ints) -> Ints:
+    """For each row, the position of its cheapest entry. `rows` ascends."""
+    return np.lexsort([tie_break, cost, rows])[np.unique(rows, return_index=True)[1]]
+
+
+def _pooled(payload: Transcribed, _: Floats) -> Sums:
+    return Sums.of_columns(payload.counts.astype(np.float64))
+
+
+def _rate(
+    name: str, title: str, formula: Formula, about: About, most: float = np.inf
+) -> Metric[Transcribed]:
+    return Metric(
+        name=name,
+        title=title,
+        higher_is_better=False,
+        bounds=(0.0, most),
+        tally=_pooled,
+        formula=formula,
+        undefined="every reference is empty",
+        interval=Student(),
+        about=about,
+    )
+
+
+def _per_word(kind: int) -> Formula:
+    return lambda totals: totals[kind] / totals[WORDS]
+
+
+_WER = About(
+    "The fewest substitutions, deletions and insertions of words that turn each reference into its "
+    "transcript, summed over the corpus and divided by the number of reference words.",
+    "To compare speech recognisers on one test set, under one `transcription.normalize`.",
+    "Every word counts alike, and spelling, case and the writing of numbers count as errors unless "
+    "they are normalised. It can exceed 1.",
+)
+_CER = About(
+    "The same as `wer` for characters: Unicode code points, the spaces between words included.",
+    "For scripts without spaces between words, for handwriting, and to see how near the misses are.",
+    "One wrong letter can change a word's meaning, and rates do not compare across scripts.",
+)
+_KINDS = About(
+    "The three parts of `wer`. Of the alignments with the fewest edits, one with the most correct "
+    "words is taken.",
+    "Deletions point to dropped speech, and insertions to text made out of noise or silence.",
+    "Tools that break ties in another way divide the same total differently.",
+)
+_SENTENCES = About(
+    "The share of segments with at least one word error.",
+    "Where a whole utterance has to be right, as in voice commands.",
+    "It rises with the length of the segments.",
+)
+
+
+def transcription_metrics() -> dict[str, Metric[Transcribed]]:
+    metrics = [
+        _rate("wer", "WER", lambda totals: totals[EDITS].sum(axis=0) / totals[WORDS], _WER),
+        _rate("cer", "CER", lambda totals: totals[CHARACTER_EDITS] / totals[CHARACTERS], _CER),
+        _rate("substitution_rate", "Substitution rate", _per_word(SUBSTITUTIONS), _KINDS, 1.0),
+        _rate("deletion_rate", "Deletion rate", _per_word(DELETIONS), _KINDS, 1.0),
+        _rate("insertion_rate", "Insertion rate", _per_word(INSERTIONS), _KINDS),
+        Metric[Transcribed](
+            name="sentence_error_rate",
+            title="Sentence error rate",
+            higher_is_better=False,
+            tally=lambda payload, _: tally_of_mean(payload.errors > 0),
+            formula=mean,
+            interval=Wilson(total_weight, binomial=True),
+            about=_SENTENCES,
+        ),
+    ]
+    return {metric.name: metric for metric in metrics}
