@@ -10,7 +10,21 @@ from pydantic import JsonValue
 from testonce.core.estimate import Estimate
 from testonce.core.value import Value
 
-Cell = Estimate | bool | int | float | str | None
+Mark = Literal["same", "removed", "added"]
+
+
+class Marked(Value):
+    """Text with its differences from another marked. The spans hold the spaces too."""
+
+    spans: list[tuple[str, Mark]]
+
+    def __str__(self) -> str:
+        """In the notation of `wdiff`."""
+        forms = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
+        return "".join(forms[mark].format(text) for text, mark in self.spans)
+
+
+Cell = Estimate | Marked | bool | int | float | str | None
 
 
 class Table(Value):

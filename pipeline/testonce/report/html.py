@@ -11,7 +11,7 @@ from markupsafe import Markup
 from testonce.config.report import CardSettings
 from testonce.core.estimate import Estimate
 from testonce.core.record import Record
-from testonce.core.section import Chart, IntervalChart, MatrixChart, Section
+from testonce.core.section import Chart, IntervalChart, Marked, MatrixChart, Section
 from testonce.report import numbers, outline, tables, verdict, wording
 from testonce.report.card import statements
 from testonce.report.images import to_svg
@@ -66,6 +66,7 @@ def _environment() -> Environment:
     )
     environment.filters["drawn"] = _drawn
     environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+    environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
     environment.tests["tall"] = _is_tall
     environment.tests["matrix"] = lambda chart: isinstance(chart, MatrixChart)
     return environment

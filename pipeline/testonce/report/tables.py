@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.record import Evidence, Record
-from testonce.core.section import Cell, Table
+from testonce.core.section import Cell, Marked, Table
 from testonce.report.numbers import UNDEFINED, estimate_text, interval_text, number, signed
 from testonce.report.wording import metric_title, moment, partition_title, seeds_matter
 
@@ -21,7 +21,7 @@ def cell_text(cell: Cell) -> str:
         return "yes" if cell else "no"
     if cell is None:
         return "–"
-    return cell if isinstance(cell, str) else number(cell)
+    return str(cell) if isinstance(cell, str | Marked) else number(cell)
 
 
 def reasons(table: Table) -> list[str]:
