@@ -3,7 +3,7 @@
 from testonce.analyses.masking import mask
 from testonce.config.report import ReportSettings
 from testonce.core.record import Record
-from testonce.core.section import Cell, Section, Table
+from testonce.core.section import Cell, Marked, Section, Table
 
 LEFT_OUT = "Tables that quote rows are left out, because report.examples is false."
 
@@ -25,6 +25,10 @@ def redact(record: Record, settings: ReportSettings) -> Record:
 
 
 def _masked_cell(cell: Cell) -> Cell:
+    if isinstance(cell, Marked):
+        # An address may lie across spans, and then the marks cannot stay.
+        whole = "".join(text for text, _ in cell.spans)
+        return cell if (masked := mask(whole)) == whole else masked
     # A column of phone numbers is read as integers, or as floats if it has gaps.
     if isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer()):
         digits = str(int(cell))

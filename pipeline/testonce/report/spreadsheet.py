@@ -5,7 +5,7 @@ import io
 import re
 
 from testonce.core.estimate import Estimate
-from testonce.core.section import Cell, Table
+from testonce.core.section import Cell, Marked, Table
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
@@ -34,7 +34,8 @@ def to_csv(table: Table) -> bytes:
 def _fields(cell: Cell, wide: bool) -> list[Cell]:
     if isinstance(cell, Estimate):
         return [cell.value, *(cell.ci or (None, None))]
-    return [cell, None, None] if wide else [cell]
+    field = str(cell) if isinstance(cell, Marked) else cell
+    return [field, None, None] if wide else [field]
 
 
 def _inert(field: Cell) -> Cell:
