@@ -52,7 +52,10 @@ def load(path: Path) -> Any:
 
 
 def modules_of(system: object) -> set[str]:
-    """The modules that define the classes and functions in a system."""
+    """The modules that define the classes and functions in a system.
+
+    A class names those that it imports late in its attribute `imports_when_used`.
+    """
     import cloudpickle
 
     modules = set()
@@ -60,7 +63,7 @@ def modules_of(system: object) -> set[str]:
     class Walker(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, part: Any) -> int | None:
             if isinstance(part, type | FunctionType):
-                modules.add(part.__module__)
+                modules.update([part.__module__, *getattr(part, "imports_when_used", ())])
             return 0 if type(part) is np.ndarray and part.dtype != object else None
 
     Walker(io.BytesIO()).dump(system)

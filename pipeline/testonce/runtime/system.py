@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from testonce.runtime.calibrators import Floats
 from testonce.runtime.columns import Column, convert
 from testonce.runtime.decisions import ScoreKind
+from testonce.runtime.language.prompted import Prompted
 
 
 class Model(Protocol):
@@ -46,7 +47,9 @@ class System:
             if name is None:
                 raise ValueError(f"The model needs the column {column.name!r}.")
             typed[column.name] = convert(raw[name].reset_index(drop=True), column)
-        return self.head(self.model.respond(pd.DataFrame(typed))).set_axis(raw.index)
+        # A served system leaves nothing of its users' texts on the disk.
+        model = self.model.uncached() if isinstance(self.model, Prompted) else self.model
+        return self.head(model.respond(pd.DataFrame(typed))).set_axis(raw.index)
 
 
 @dataclass(frozen=True)

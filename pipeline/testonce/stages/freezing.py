@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from testonce.core.errors import InputError
@@ -17,6 +16,7 @@ from testonce.runtime import storage
 from testonce.runtime.system import System
 from testonce.stages.outbox import Outbox
 from testonce.stages.user_code import bundle_code
+from testonce.stages.witness import Testimony, agrees, example, testify
 from testonce.tracking.models import save_model
 from testonce.tracking.runs import Run
 
@@ -32,7 +32,7 @@ class Stored(Value):
     seed: int
     file: str
     sha256: str
-    witness: list[list[float]]
+    witness: Testimony
     """Its scores for a few development rows, which it must give again when loaded."""
 
 
@@ -63,12 +63,12 @@ def freeze(outbox: Outbox, systems: Systems, witness: pd.DataFrame) -> bool:
         if not path.exists():
             storage.save(system, path)
         sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-        scores = system.model.respond(witness).tolist()
+        scores = testify(system.model, witness)
         stored.append(Stored(name=name, seed=seed, file=path.name, sha256=sha256, witness=scores))
     (folder / MANIFEST).write_text(Manifest(systems=stored).model_dump_json(), encoding="utf-8")
-    example = deployed.head(deployed.model.respond(witness))
+    output = deployed.head(example(deployed.model, witness))
     first, code = folder / stored[0].file, folder / "code"
-    save_model(outbox.model, first, code, deployed.columns, example, requirements)
+    save_model(outbox.model, first, code, deployed.columns, output, requirements)
     return not portable
 
 
@@ -109,28 +109,29 @@ def _load(folder: Path, stored: Stored, witness: pd.DataFrame | None) -> System:
     try:
         with warnings.catch_warnings(action="ignore"):
             system: System = storage.load(path)
-            scores = None if witness is None else system.model.respond(witness)
+            is_same = witness is None or agrees(system.model, witness, stored.witness)
+    except InputError:
+        raise
     except Exception as error:  # it imports and runs the user's code
         raise InputError(
             f"{what} does not load here: {type(error).__name__}: {error}. Install the libraries "
             "that its report lists."
         ) from error
-    if scores is not None and not np.allclose(scores, stored.witness, atol=1e-6):
+    if not is_same:
         raise InputError(
-            f"{what} no longer gives the scores that it was frozen with: its code or libraries "
-            "changed, or it predicts at random. Test it in a new process, or run it again."
+            f"{what} no longer gives the scores that it was frozen with: its code, libraries "
+            "or endpoint changed, or it predicts at random. Test it in a new process, or run it "
+            "again."
         )
     return system
 
 
 def _survives_skops(system: System, witness: pd.DataFrame, folder: Path) -> bool:
-    path = folder / f"0{storage.SKOPS}"
+    path, testimony = folder / f"0{storage.SKOPS}", testify(system.model, witness)
     try:
         with warnings.catch_warnings(action="ignore"):
             storage.save(system, path)
-            if np.allclose(
-                storage.load(path).model.respond(witness), system.model.respond(witness)
-            ):
+            if agrees(storage.load(path).model, witness, testimony, afresh=False):
                 return True
     except Exception:  # whatever skops cannot store, pickle may
         pass

@@ -1,0 +1,1 @@
+"""Language models: one interface, its back ends, and the systems that prompt them."""

@@ -1,0 +1,58 @@
+"""Replies on disk, so that a stopped run resumes. Requests are stored as hashes only."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from testonce.runtime.errors import InputError, first_line
+from testonce.runtime.language.interface import Reply
+
+FORMAT = 1
+"""Each format has its own file, so that releases can share a folder."""
+_PATIENCE = 60  # seconds to wait for another process's write
+
+
+def request_key(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Cache:
+    connection: sqlite3.Connection
+
+    def get(self, key: str) -> Reply | None:
+        row = self.connection.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
+        if row is None:
+            return None
+        fields = json.loads(row[0])
+        return Reply(**fields | {"logprobs": tuple(fields["logprobs"])})
+
+    def put(self, key: str, reply: Reply) -> None:
+        row = [key, json.dumps(asdict(reply))]
+        self.connection.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", row)
+
+
+@contextmanager
+def open_cache(folder: str | None) -> Iterator[Cache]:
+    """With no folder, it lasts as long as the block. Each `put` is committed on its own."""
+    path = ":memory:" if folder is None else Path(folder).expanduser() / f"replies-v{FORMAT}.sqlite"
+    try:
+        if isinstance(path, Path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"inference.cache: cannot make the folder {folder}: {error.strerror}."
+        ) from error
+    try:
+        with closing(sqlite3.connect(path, _PATIENCE, isolation_level=None)) as connection:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, reply)")
+            yield Cache(connection)
+    except sqlite3.Error as error:
+        raise InputError(
+            f"inference.cache: cannot use {path}: {first_line(error)}. If it is damaged, delete it."
+        ) from error

@@ -1,0 +1,123 @@
+"""Sending many requests to an OpenAI-compatible server, within limits."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from typing import Any, ClassVar, TypeVar
+
+from testonce.runtime.errors import InputError, first_line
+from testonce.runtime.language.interface import Replies, Reply
+from testonce.runtime.pretrained import import_neural
+
+R = TypeVar("R")
+
+_FAILURES_IN_A_ROW = 8
+
+
+@dataclass(frozen=True)
+class Connection:
+    """It knows where the key is, and never holds it."""
+
+    imports_when_used: ClassVar[tuple[str, ...]] = ("openai",)
+
+    url: str
+    key_variable: str = "OPENAI_API_KEY"
+    timeout: float = 60.0
+    retries: int = 4
+    concurrency: int = 4
+    requests_per_minute: float | None = None
+
+    def send(self, ask: Callable[[Any, R], Reply], requests: Sequence[R], trivial: R) -> Replies:
+        """Call `ask` with the client and each request.
+
+        When failures pile up, the `trivial` request tells whether the fault is the server's.
+        """
+        waiting, streak = enumerate(requests), 0
+        running: dict[Future[tuple[Reply, str]], int] = {}
+        with self._client() as client, ThreadPoolExecutor(self.concurrency) as pool:
+            while True:
+                for position, request in islice(waiting, self.concurrency - len(running)):
+                    running[pool.submit(self._attempt, ask, client, request)] = position
+                if not running:
+                    return
+                done = wait(running, return_when=FIRST_COMPLETED).done
+                for future in sorted(done, key=lambda each: each.exception() is not None):
+                    reply, _ = future.result()
+                    streak = 0 if reply.failure is None else streak + 1
+                    yield running.pop(future), reply
+                if streak >= min(_FAILURES_IN_A_ROW, len(requests)):
+                    self._require_no(self._attempt(ask, client, trivial)[1])
+                    streak = 0
+
+    def _require_no(self, fault: str) -> None:
+        if fault:
+            raise InputError(
+                f"The endpoint {self.url} does not answer: {fault}. Check the server, "
+                "endpoint.url, endpoint.timeout and model.name, then run again: replies so far "
+                "are in the cache."
+            )
+
+    def _attempt(
+        self, ask: Callable[[Any, R], Reply], client: Any, request: R
+    ) -> tuple[Reply, str]:
+        """Also gives what went wrong in full, which may quote a prompt and so is not stored."""
+        import openai
+
+        start = time.perf_counter()
+        try:
+            return replace(ask(client, request), seconds=time.perf_counter() - start), ""
+        except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+            state = "is not the right one" if self._key() else "is not set"
+            raise InputError(
+                f"The endpoint {self.url} refuses access (HTTP {error.status_code}). The key in "
+                f"{self.key_variable} {state}; endpoint.key_variable names another variable."
+            ) from None  # the server's message may quote the key
+        except openai.APIStatusError as error:
+            failure = f"HTTP {error.status_code}"
+            said = error.message.replace(self._key(), "***") if self._key() else error.message
+            return Reply(failure=failure), f"{failure} ({first_line(Exception(said))})"
+        except openai.APITimeoutError:
+            failure = f"no reply in {self.timeout:g} s"
+        except openai.APIConnectionError:
+            failure = "no connection"
+        except (openai.APIError, AttributeError, LookupError, TypeError, ValueError):
+            failure = "a reply that is not in OpenAI's format"  # the client does not check it
+        return Reply(failure=failure), failure
+
+    def _key(self) -> str:
+        key = os.environ.get(self.key_variable, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"The key in {self.key_variable} has characters that no key has.")
+        return key
+
+    def _client(self) -> Any:
+        """The official client, which backs off between retries and honours Retry-After."""
+        openai = import_neural("openai", "model=endpoint")
+        rate = self.requests_per_minute
+        hooks = {"request": [] if rate is None else [_pace(self.url, rate)]}
+        return openai.OpenAI(
+            base_url=self.url,
+            api_key=self._key() or "none",
+            timeout=self.timeout,
+            max_retries=self.retries,
+            http_client=openai.DefaultHttpxClient(event_hooks=hooks),
+        )
+
+
+@cache
+def _pace(url: str, per_minute: float) -> Callable[[object], None]:
+    """One for each server, which holds every request back until its turn."""
+    lock, turn = threading.Lock(), 0.0
+
+    def wait_for_turn(request: object) -> None:
+        nonlocal turn
+        with lock:
+            time.sleep(max(turn - time.monotonic(), 0))
+            turn = time.monotonic() + 60 / per_minute
+
+    return wait_for_turn

@@ -1,0 +1,137 @@
+"""The back end that asks an OpenAI-compatible server."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from testonce.runtime.errors import InputError
+from testonce.runtime.language.connection import Connection
+from testonce.runtime.language.interface import Choice, Decoding, Replies, Reply, Windows
+
+_TRIVIAL = "Say A."
+_TOP_TOKENS = 20  # the most that OpenAI gives
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    connection: Connection
+    name: str
+    stated_revision: str | None = None
+    chat: bool | None = None
+    """Whether to use the chat API. None: to generate, and the completions API to score."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.revision} at {self.connection.url}"
+
+    @property
+    def revision(self) -> str:
+        return self.name if self.stated_revision is None else f"{self.name}@{self.stated_revision}"
+
+    def identity(self) -> list[object]:
+        return ["endpoint", self.connection.url.rstrip("/"), self.revision, self.chat]
+
+    def score(self, choices: Sequence[Choice]) -> Replies:
+        ask = self._score_first_token if self.chat else self._score_by_echo
+        return self.connection.send(ask, choices, (_TRIVIAL, (" A",)))
+
+    def score_texts(self, texts: Sequence[str], windows: Windows) -> Replies:
+        if windows != Windows():
+            raise InputError(
+                "An endpoint scores each text whole, in its own way: model.params.window, stride "
+                "and start_token go with model=huggingface."
+            )
+        return self.connection.send(self._score_text, texts, _TRIVIAL)
+
+    def generate(self, prompts: Sequence[str], decoding: Decoding) -> Replies:
+        return self.connection.send(partial(self._generate, decoding), prompts, _TRIVIAL)
+
+    def _generate(self, decoding: Decoding, client: Any, prompt: str) -> Reply:
+        options = {
+            "model": self.name,
+            "max_tokens": decoding.max_tokens,
+            "temperature": decoding.temperature,
+            "top_p": decoding.top_p,
+            "seed": decoding.seed_for(prompt),
+            **({"stop": list(decoding.stop)} if decoding.stop else {}),
+        }
+        if self.chat is False:
+            response = client.completions.create(prompt=decoding.plain(prompt), **options)
+            whole = response.choices[0].text
+        else:
+            response = client.chat.completions.create(messages=decoding.messages(prompt), **options)
+            message = response.choices[0].message
+            whole = message.refusal if message.content is None else message.content
+        ending = response.choices[0].finish_reason
+        if whole is None or ending == "content_filter":
+            return Reply(failure="the server withheld its text")
+        text = decoding.until_stop(whole)  # not every server stops
+        tokens = getattr(response.usage, "completion_tokens", None) or 0
+        return Reply(text=text, tokens=tokens, unfinished=ending == "length" and text == whole)
+
+    def _score_text(self, client: Any, text: str) -> Reply:
+        if not text:
+            return Reply(logprobs=(0.0,))
+        tokens, logprobs = self._echo(client, text)
+        # The first token has no context. It is part of the text unless it is a start token.
+        first = tokens[0] if logprobs[0] is None and text.startswith(tokens[0]) else ""
+        scored = logprobs[1:] if logprobs[0] is None else logprobs
+        total = (math.fsum(scored),)
+        return Reply(logprobs=total, tokens=len(scored), unscored_bytes=len(first.encode()))
+
+    def _score_by_echo(self, client: Any, choice: Choice) -> Reply:
+        context, endings = choice
+        totals, count = [], 0
+        for ending in endings:
+            tokens, logprobs = self._echo(client, context + ending)
+            covered = np.cumsum([len(token) for token in reversed(tokens)])
+            own = int(np.searchsorted(covered, len(context + ending) - len(context.rstrip()))) + 1
+            totals.append(math.fsum(logprobs[-own:]))
+            count += own
+        return Reply(logprobs=tuple(totals), tokens=count)
+
+    def _echo(self, client: Any, text: str) -> tuple[list[str], list[Any]]:
+        """The tokens of `text` and their log-probabilities."""
+        # Some servers refuse to generate nothing.
+        response = client.completions.create(
+            model=self.name, prompt=text, echo=True, logprobs=1, max_tokens=1, temperature=0
+        )
+        given = response.choices[0].logprobs
+        tokens = getattr(given, "tokens", None) or []
+        count = len(tokens) - getattr(response.usage, "completion_tokens", 1)
+        if count < 1 or not given.token_logprobs:
+            raise self._no_logprobs(
+                "for a prompt. Perplexity needs them; multiple choice can do with "
+                "inference.chat=true, if the server gives them for its reply"
+            )
+        return tokens[:count], given.token_logprobs[:count]
+
+    def _score_first_token(self, client: Any, choice: Choice) -> Reply:
+        context, endings = choice
+        response = client.chat.completions.create(
+            model=self.name,
+            messages=Decoding().messages(context),
+            max_tokens=1,
+            temperature=0,
+            logprobs=True,
+            top_logprobs=_TOP_TOKENS,
+        )
+        content = getattr(response.choices[0].logprobs, "content", None)
+        if not content or not (top := content[0].top_logprobs):
+            raise self._no_logprobs("for its reply, so the options cannot be scored")
+        found = [[t.logprob for t in top if t.token.strip() == end.strip()] for end in endings]
+        if not any(found):
+            return Reply(failure=f"no option was among the {len(top)} likeliest tokens")
+        at_most = min(token.logprob for token in top)
+        logprobs = tuple(float(np.logaddexp.reduce(each or [at_most])) for each in found)
+        return Reply(logprobs=logprobs, tokens=len(endings))
+
+    def _no_logprobs(self, rest: str) -> InputError:
+        return InputError(
+            f"The endpoint {self.connection.url} returns no log-probabilities {rest}. "
+            "model=huggingface always has them."
+        )

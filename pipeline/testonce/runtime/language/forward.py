@@ -1,0 +1,152 @@
+"""Log-probabilities of token sequences from a PyTorch network, in batches of like length."""
+
+import copy
+import inspect
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Tokens = tuple[int, ...]
+
+_WORTH_SHARING = 16  # tokens
+
+
+@dataclass(frozen=True)
+class Span:
+    """Score `targets`: each is predicted from `context` and the targets before it."""
+
+    context: Tokens
+    targets: Tokens
+
+
+def sliding(tokens: Sequence[int], size: int, stride: int) -> list[Span]:
+    """Spans that score every token but the first exactly once, from at most `size` before it."""
+    spans: list[Span] = []
+    start = 1
+    while start < len(tokens):
+        end = min(start + (stride if spans else size), len(tokens))
+        spans.append(Span(tuple(tokens[max(end - 1 - size, 0) : start]), tuple(tokens[start:end])))
+        start = end
+    return spans
+
+
+def by_length(lengths: Sequence[int], rows: int, cells: int) -> Iterator[list[int]]:
+    """Positions in batches, the longest first so that memory runs out early if at all."""
+    order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
+    start = 0
+    while start < len(order):
+        count = max(1, min(rows, cells // max(lengths[order[start]], 1)))
+        yield order[start : start + count]
+        start += count
+
+
+@dataclass(frozen=True)
+class Scorer:
+    network: Any
+    batch_size: int
+
+    @property
+    def cells(self) -> int:
+        """The most tokens in a batch. Each has a logit for the whole vocabulary."""
+        return 2048 if self.network.device.type == "cpu" else 8192
+
+    def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, float, float]]:
+        """Each span's position, log-probability and seconds.
+
+        Spans that differ only in their last token, as the letters of options do, share one pass.
+        """
+        sharing: dict[tuple[Tokens, Tokens], list[int]] = {}
+        for position, span in enumerate(spans):
+            sharing.setdefault((span.context, span.targets[:-1]), []).append(position)
+        for shared, group in self._by_opening(list(sharing)):
+            start = time.perf_counter()
+            past = self._read(group[0][0][:shared]) if shared else None
+            skip = 0 if past is None else shared
+            lengths = [len(context) + len(fed) for context, fed in group]
+            for batch in by_length(lengths, self.batch_size, self.cells):
+                passes = [group[i] for i in batch]
+                logits = self._logits([(context[skip:], fed) for context, fed in passes], past)
+                found = []
+                for each, own in zip(passes, logits, strict=True):
+                    logprobs = own.float().log_softmax(-1)
+                    for position in sharing[each]:
+                        targets = spans[position].targets
+                        picked = logprobs[range(len(targets)), targets].tolist()
+                        found.append((position, sum(picked)))
+                seconds = (time.perf_counter() - start) / len(found)
+                yield from ((position, total, seconds) for position, total in found)
+                start = time.perf_counter()
+
+    def _by_opening(
+        self, passes: list[tuple[Tokens, Tokens]]
+    ) -> Iterator[tuple[int, list[tuple[Tokens, Tokens]]]]:
+        """Groups whose contexts open alike, as with the same examples, and that opening's length."""
+        groups: dict[Tokens, list[tuple[Tokens, Tokens]]] = {}
+        for each in passes:
+            groups.setdefault(each[0][:-1][:_WORTH_SHARING], []).append(each)
+        rest = []
+        for opening, group in groups.items():
+            if len(group) > 1 and len(opening) == _WORTH_SHARING and self._takes("past_key_values"):
+                yield len(os.path.commonprefix([context[:-1] for context, _ in group])), group
+            else:
+                rest += group
+        yield 0, rest
+
+    def _takes(self, argument: str) -> bool:
+        is_causal = not self.network.config.is_encoder_decoder
+        return is_causal and argument in inspect.signature(self.network.forward).parameters
+
+    def _read(self, opening: Tokens) -> Any:
+        """The network's state after an opening, if it is of the plain kind that can be copied."""
+        import torch
+        from transformers.cache_utils import DynamicCache, DynamicLayer
+
+        with torch.inference_mode():
+            output = self.network.base_model(input_ids=self._padded([opening]), use_cache=True)
+        past = getattr(output, "past_key_values", None)
+        is_plain = type(past) is DynamicCache and {*map(type, past.layers)} == {DynamicLayer}
+        return past if is_plain else None
+
+    def _logits(self, passes: Sequence[tuple[Tokens, Tokens]], past: Any) -> list[Any]:
+        """For each pass, the logits after its context and after each token that is then fed.
+
+        Padding is on the right, where a causal network never looks, and is never returned.
+        """
+        import torch
+
+        with torch.inference_mode():
+            if self.network.config.is_encoder_decoder:
+                start = self.network.config.decoder_start_token_id
+                logits = self.network(
+                    input_ids=self._padded([context for context, _ in passes]),
+                    attention_mask=self._padded([(1,) * len(context) for context, _ in passes]),
+                    decoder_input_ids=self._padded([(start, *fed) for _, fed in passes]),
+                ).logits
+                return [row[: len(fed) + 1] for row, (_, fed) in zip(logits, passes, strict=True)]
+            inputs = self._padded([context + fed for context, fed in passes])
+            options: dict[str, Any] = {"use_cache": past is not None}
+            if past is not None:
+                options["past_key_values"] = copy.deepcopy(past)
+                options["past_key_values"].batch_repeat_interleave(len(passes))
+            if self._takes("logits_to_keep"):
+                options["logits_to_keep"] = inputs.shape[1] - min(len(c) for c, _ in passes) + 1
+            mask = inputs.new_ones(len(passes), inputs.shape[1] + _length(past))
+            logits = self.network(input_ids=inputs, attention_mask=mask, **options).logits
+        dropped = inputs.shape[1] - logits.shape[1]
+        return [
+            row[len(context) - 1 - dropped :][: len(fed) + 1]
+            for row, (context, fed) in zip(logits, passes, strict=True)
+        ]
+
+    def _padded(self, rows: Sequence[Tokens]) -> Any:
+        import torch
+
+        width = max(map(len, rows))
+        padded = [[*row, *[0] * (width - len(row))] for row in rows]
+        return torch.tensor(padded, device=self.network.device)
+
+
+def _length(past: Any) -> int:
+    return 0 if past is None else int(past.get_seq_length())

@@ -1,0 +1,57 @@
+"""A language model as tasks see it: a back end behind a cache."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TypeVar
+
+from testonce.runtime.language.cache import open_cache, request_key
+from testonce.runtime.language.interface import Backend, Choice, Decoding, Replies, Reply, Windows
+
+R = TypeVar("R")
+
+_STEADY_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    """Each method gives a reply for every request, in order, and asks nothing twice."""
+
+    backend: Backend
+    cache: str | None = None
+    """A folder."""
+    steady: bool = False
+    """Whatever the decoding, give a few greedy tokens, which the same model gives again."""
+
+    def score(self, choices: Sequence[Choice]) -> list[Reply]:
+        """The log-probability of each continuation, given its context."""
+        return self._ask(["score"], choices, self.backend.score)
+
+    def score_texts(self, texts: Sequence[str], windows: Windows) -> list[Reply]:
+        """The log-probability of each whole text, however long."""
+        settings = ["text", asdict(windows)]
+        return self._ask(settings, texts, lambda new: self.backend.score_texts(new, windows))
+
+    def generate(self, prompts: Sequence[str], decoding: Decoding) -> list[Reply]:
+        if self.steady:
+            decoding = replace(
+                decoding, temperature=0.0, max_tokens=min(decoding.max_tokens, _STEADY_TOKENS)
+            )
+        if decoding.temperature == 0:  # then all seeds can share their replies
+            decoding = replace(decoding, seed=0, top_p=1.0)
+        settings = ["generate", asdict(decoding)]
+        return self._ask(settings, prompts, lambda new: self.backend.generate(new, decoding))
+
+    def _ask(
+        self, settings: object, requests: Sequence[R], compute: Callable[[list[R]], Replies]
+    ) -> list[Reply]:
+        identity = self.backend.identity()
+        keys = [request_key(identity, settings, request) for request in requests]
+        by_key = dict(zip(keys, requests, strict=True))
+        with open_cache(self.cache) as cache:
+            known = {key: reply for key in by_key if (reply := cache.get(key)) is not None}
+            new = [key for key in by_key if key not in known]
+            for position, reply in compute([by_key[key] for key in new]) if new else ():
+                known[new[position]] = reply
+                if reply.failure is None:
+                    cache.put(new[position], reply)
+        return [known[key] for key in keys]

@@ -1,0 +1,48 @@
+"""What a system gives for a few development rows, to tell later whether it is still the same."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.arrays import Array
+from testonce.runtime.language.prompted import Prompted
+from testonce.runtime.system import Model
+
+Testimony = list[list[float | str | None]]
+"""For each row its scores, or a language model's text and log-probabilities."""
+
+_PROMPTED_ROWS = 6
+
+
+def example(model: Model, rows: pd.DataFrame) -> Array:
+    """A response that costs little."""
+    if isinstance(model, Prompted):
+        return model.steady().respond(rows.iloc[:_PROMPTED_ROWS])
+    return model.respond(rows)
+
+
+def testify(model: Model, rows: pd.DataFrame) -> Testimony:
+    response = example(model, rows)
+    if isinstance(model, Prompted):
+        return [
+            [] if reply.failure else [reply.text, *np.nan_to_num(reply.logprobs).tolist()]
+            for reply in response
+        ]
+    return list(response.tolist())
+
+
+def agrees(model: Model, rows: pd.DataFrame, earlier: Testimony, *, afresh: bool = True) -> bool:
+    """`afresh` goes past a language model's cache, which would vouch for any model."""
+    if not isinstance(model, Prompted):
+        return bool(np.allclose(model.respond(rows), np.array(earlier, float), atol=1e-6))
+    now = testify(model.uncached() if afresh else model, rows)
+    # Other hardware or another batch moves a language model's numbers, and now and then a token.
+    alike = [_alike(a, b) for a, b in zip(now, earlier, strict=True) if a and b]
+    return 2 * sum(alike) >= len(alike)
+
+
+def _alike(now: list[Any], earlier: list[Any]) -> bool:
+    if now[0] != earlier[0] or len(now) != len(earlier):
+        return False
+    return bool(np.allclose(now[1:], earlier[1:], rtol=0.02, atol=0.25))  # as in half precision

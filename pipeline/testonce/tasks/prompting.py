@@ -1,0 +1,227 @@
+"""Developing a prompted model: its prompt and settings are hyperparameters like any others.
+
+To fit one is to build it from its settings, the seed and the training rows, which are the only
+rows that it can take examples from. The search, the seeds and the folds are the usual ones.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import pandas as pd
+from pydantic import ValidationError
+
+from testonce.config.base import Settings
+from testonce.config.model import Range
+from testonce.config.schema import Config
+from testonce.core.arrays import Array, Floats
+from testonce.core.errors import InputError, did_you_mean
+from testonce.core.outputs import P
+from testonce.data.rows import Rows
+from testonce.metrics.metric import Metric
+from testonce.runtime.language.huggingface import HuggingFace
+from testonce.runtime.language.interface import Backend
+from testonce.runtime.language.model import LanguageModel
+from testonce.runtime.language.prompted import PLACEHOLDER, Prompted
+from testonce.runtime.pretrained import Pretrained
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.task import Task
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Ready, Recipe
+
+S = TypeVar("S", bound=Settings)
+
+MAY_HAVE_SEEN = (
+    "The model was trained elsewhere. If these rows are public, it may have seen them, and no "
+    "split can undo that."
+)
+
+
+def language_model(config: Config) -> LanguageModel:
+    """The model that `model`, `inference` and `endpoint` describe."""
+    model, inference = config.model, config.inference
+    if model.kind not in ("auto", "huggingface", "endpoint") or model.uri or model.function:
+        raise InputError(f"task={config.task} takes model=huggingface or model=endpoint.")
+    if model.name is None:
+        raise InputError(
+            "Set model.name to a model on the Hugging Face hub, a folder, or with model=endpoint "
+            "the name that the server knows."
+        )
+    backend: Backend
+    if model.kind == "endpoint":
+        from testonce.runtime.language.endpoint import Connection, Endpoint
+
+        if config.endpoint.url is None:
+            raise InputError("model=endpoint needs endpoint.url, such as http://HOST:8000/v1.")
+        connection = Connection(**config.endpoint.model_dump(exclude={"revision"}))
+        backend = Endpoint(connection, model.name, config.endpoint.revision, inference.chat)
+    elif config.endpoint.url is not None:
+        raise InputError("endpoint.url goes with model=endpoint.")
+    else:
+        backend = HuggingFace(Pretrained.find(model.name), inference.chat, inference.batch_size)
+    return LanguageModel(backend, inference.cache)
+
+
+def settle_prompted(config: Config) -> Config:
+    """Folds and learning curves would multiply the requests, so they have to be asked for."""
+    validation, diagnostics = config.validation, config.diagnostics
+    if validation.kind == "auto":
+        validation = validation.model_copy(update={"kind": "holdout"})
+    unstated = {"learning_curve", "price_of_leakage"} - diagnostics.model_fields_set
+    diagnostics = diagnostics.model_copy(update=dict.fromkeys(unstated, False))
+    return config.model_copy(update={"validation": validation, "diagnostics": diagnostics})
+
+
+def require_placeholders(template: str, known: Collection[str], key: str) -> list[str]:
+    """The names that `template` uses, which must all be `known`."""
+    names = list(dict.fromkeys(PLACEHOLDER.findall(template)))
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"{key}: there is nothing to put in {{{unknown[0]}}}. {did_you_mean(unknown[0], known)}"
+        )
+    return names
+
+
+def request_warnings(failures: Iterable[str | None], truncated: Iterable[bool]) -> list[str]:
+    """What a reader has to know of some rows' requests."""
+    reasons = list(failures)
+    failed, warnings = Counter(filter(None, reasons)), []
+    if failed:
+        causes = "; ".join(f"{count:,} × {cause}" for cause, count in failed.most_common(3))
+        warnings.append(
+            f"{failed.total():,} of {len(reasons):,} requests failed ({causes}). Their rows are "
+            "not scored. Running again repeats only those requests."
+        )
+    if cut := sum(truncated):
+        warnings.append(
+            f"{cut:,} of {len(reasons):,} prompts were longer than the model's context, and lost "
+            "their beginning."
+        )
+    return warnings
+
+
+@dataclass
+class Prompter(Generic[S]):
+    """Stands where an estimator does, with the fields of `settings` as its parameters."""
+
+    build: Callable[[LanguageModel, S, pd.DataFrame, Array, int], Prompted]
+    language_model: LanguageModel
+    settings: S
+    random_state: int = 0
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        revision = self.language_model.backend.revision
+        return {"revision": revision, **dict(self.settings), "random_state": self.random_state}
+
+    def set_params(self, **params: Any) -> Self:
+        self.random_state = params.pop("random_state", self.random_state)
+        self.settings = _validated(
+            type(self.settings), dict(self.settings) | params, "model.search"
+        )
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return replace(self)
+
+    def fit(self, rows: pd.DataFrame, target: Array) -> Self:
+        self.model = self.build(self.language_model, self.settings, rows, target, self.random_state)
+        return self
+
+
+@dataclass(frozen=True)
+class PromptedLearner(ABC, Generic[P, S]):
+    """A response is an array of `Reply` objects. Subclasses say how to ask, and how to score."""
+
+    task: Task[P]
+    settings: ClassVar[type[Any]]
+    """The class `S`, whose fields are the keys of `model.params` and `model.search`."""
+
+    @abstractmethod
+    def build(
+        self, model: LanguageModel, settings: S, rows: pd.DataFrame, target: Array, seed: int
+    ) -> Prompted:
+        """`rows` are the features of the training rows."""
+
+    @abstractmethod
+    def head(self) -> Head:
+        """From replies to the columns that a served system returns."""
+
+    @abstractmethod
+    def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> P: ...
+
+    def baselines(self, train: Rows) -> dict[str, Recipe | Ready]:
+        return {}
+
+    @property
+    def primary_metric(self) -> Metric[P]:
+        return self.task.metrics[self.task.primary[0]]
+
+    def comes_fitted(self, given: Any) -> bool:
+        return False
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        config = self.task.config
+        if given is not None:
+            raise InputError(f"task={config.task} takes model=huggingface or model=endpoint.")
+        settings = _validated(self.settings, config.model.params, "model.params")
+        candidates = [
+            _validated(self.settings, dict(settings) | {name: value}, "model.search")
+            for name, span in config.model.search.items()
+            for value in ([span.low, span.high] if isinstance(span, Range) else span)
+        ]
+        model = language_model(config)
+        for candidate in candidates:  # a misspelt prompt should cost no request
+            self.build(model, candidate, train.features, train.target, config.seeds[0])
+        recipe = Recipe(
+            model.backend.label,
+            Prompter(self.build, model, settings),
+            train.roles.named(),
+            search=config.model.search,
+            weighted=False,
+        )
+        return {"model": recipe, **self.baselines(train)}
+
+    def strata(self, rows: Rows) -> Array | None:
+        return None
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return self.task.weights(rows)
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        return rows.target
+
+    def fit_weights(self, train: Rows) -> Floats | None:
+        return None
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        return _built
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[P]:
+        head = self.head()
+        return Finished(head, self.payload(head, held.response, held.rows.frame))
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        return self.primary_metric.value(self.finish(model, held).payload, self.weights(held.rows))
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        raise InputError("Bias and variance are not defined for a prompted model.")
+
+
+def _built(pipeline: Any) -> Fitted:
+    model: Fitted = pipeline[-1].model
+    return model
+
+
+def _validated(kind: type[S], values: Mapping[str, Any], key: str) -> S:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = "".join(f".{part}" for part in problem["loc"][:1])
+        if problem["type"] == "extra_forbidden":
+            hint = did_you_mean(name[1:], kind.model_fields)
+            raise InputError(f"There is no key {key}{name}. {hint}") from error
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{key}{name}: {message[0].lower()}{message[1:]}.") from error
