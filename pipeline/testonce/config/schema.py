@@ -16,6 +16,7 @@ from testonce.config.decision import (
     ObjectiveSettings,
 )
 from testonce.config.generation import GenerationSettings
+from testonce.config.inference import EndpointSettings, InferenceSettings
 from testonce.config.leakage import LeakageSettings
 from testonce.config.metrics import MetricSettings
 from testonce.config.model import (
@@ -81,6 +82,8 @@ class Config(Settings):
     leakage: LeakageSettings = LeakageSettings()
     preprocess: PreprocessSettings = PreprocessSettings()
     model: ModelSettings = ModelSettings()
+    inference: InferenceSettings = InferenceSettings()
+    endpoint: EndpointSettings = EndpointSettings()
     tune: TuneSettings = TuneSettings()
     objective: ObjectiveSettings = ObjectiveSettings()
     costs: CostSettings = CostSettings()

@@ -4,18 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-
-class TestonceError(Exception):
-    """Base of every error that testonce raises on purpose."""
-
-    __test__ = False  # pytest would collect it by its name
-    exit_code = 1
-
-
-class InputError(TestonceError):
-    """The data or the config is wrong. The message names the cause and the way out."""
-
-    exit_code = 2
+from testonce.runtime.errors import InputError as InputError
+from testonce.runtime.errors import TestonceError as TestonceError
 
 
 class LeakageError(TestonceError):

@@ -16,6 +16,7 @@ from testonce.data.rows import Rows
 from testonce.leakage.batch_dependence import batch_dependence
 from testonce.leakage.checks import apply_allow
 from testonce.leakage.fitted_elsewhere import fitted_elsewhere
+from testonce.runtime.language.prompted import Prompted
 from testonce.splitting.split import VALIDATION
 from testonce.stages.candidate import Candidate, Predicted
 from testonce.stages.describing import describe
@@ -40,7 +41,7 @@ _MOST_PROBED_FOLDS = 20
 
 
 def develop_model(request: Request, prepared: Prepared) -> Candidate:
-    threaded = prepared.development.frame.size > _CELLS_TO_COPY
+    threaded = prepared.task.fits_one_at_a_time or prepared.development.frame.size > _CELLS_TO_COPY
     with open_workers(request.config.compute, request.progress, threaded=threaded) as workers:
         work = _Work.plan(request, prepared, workers)
         metric = work.trainer.learner.primary_metric.name
@@ -160,6 +161,9 @@ class _Work:
         return Probe(predict, self.train, self.prepared.sealed.content)
 
     def _checks(self, model: Developed[Any], rows: Rows) -> dict[str, Finding]:
+        if isinstance(model.deployed.model, Prompted):
+            reason = "Each prompt is made from one row, and replies come from the cache."
+            return {"batch_dependence": Finding(status="not_applicable", message=reason)}
         found = {"batch_dependence": batch_dependence(model.deployed.model.respond, rows.features)}
         if isinstance(self.recipe, Ready):
             found["fitted_elsewhere"] = fitted_elsewhere(self.prepared.subject)

@@ -36,7 +36,8 @@ def bundle_code(modules: Collection[str], folder: Path) -> list[str]:
     further = packages - _ALWAYS.keys()
     known = packages_distributions() if further else {}
     names = {*_ALWAYS.values(), *(name for top in further for name in known.get(top, [])[:1])}
-    return sorted(f"{name}=={version(name)}" for name in names)
+    # A local version, as in torch's 2.9.0+cpu, is on no public index.
+    return sorted(f"{name}=={version(name).partition('+')[0]}" for name in names)
 
 
 def _is_the_users(module: ModuleType) -> bool:

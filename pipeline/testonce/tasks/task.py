@@ -108,6 +108,11 @@ class Task(ABC, Generic[P]):
         return {}
 
     @property
+    def fits_one_at_a_time(self) -> bool:
+        """Whether a fit needs the whole machine, as a neural model's does."""
+        return False
+
+    @property
     def subgroup_metrics(self) -> list[str]:
         return list(self.metrics)
 

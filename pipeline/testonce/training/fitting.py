@@ -112,7 +112,7 @@ def fit(recipe: Recipe, params: Params, inputs: Inputs, seed: int) -> Fit:
 
         model = inputs.wrap(Pipeline([*inputs.steps, ("model", estimator)]))
         response = np.empty(0) if inputs.held is None else model.respond_to_encoded(inputs.held)
-        if not np.isfinite(response).all():
+        if response.dtype != object and not np.isfinite(response).all():
             raise ValueError("some of its scores are NaN or infinite")
     return Fit(model, response, noticed)
 
