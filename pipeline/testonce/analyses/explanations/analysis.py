@@ -113,7 +113,8 @@ def _table(subject: Subject[Answers], checks: Sequence[Check]) -> Table:
         ],
         note=note(
             f"Faithfulness: the fall in the {support} from deleting the top 1 to {DEPTH} features "
-            "or words, against random ones (for permutation importance, the change either way). "
+            "or words, against random ones (for permutation importance and a transformer's views, "
+            "the change either way). "
             "The advantage's interval must lie above 0.",
             "Stability: the correlation with a second explanation, or the share of counterfactuals "
             f"that still work. It must reach {STABLE}.",

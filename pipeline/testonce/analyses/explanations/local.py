@@ -17,6 +17,7 @@ from testonce.analyses.explanations.methods import (
     occlusion,
     surrogate,
 )
+from testonce.analyses.explanations.views import views
 from testonce.analyses.explanations.vocabulary import Vocabulary
 from testonce.analyses.probing.answers import Answers, decision_names, support_name
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
@@ -82,11 +83,40 @@ def explain_rows(
         _examples(deletions, values[best.method], best),
         _sheet(deletions, values[best.method], best.method, contrary),
     ]
+    if inside := views(deletions):
+        checks += _checked_views(deletions, inside, few, changed)
+        tables.append(_viewed(deletions, inside))
     if any(end.flipped for end in contrary.found):
         checks.append(
             Check(cf.METHOD, faithful[cf.METHOD], contrary.across_seeds, contrary.after_change)
         )
     return [Section(title=_TITLE, tables=tables), contrary.section], checks
+
+
+def _checked_views(
+    deletions: Deletions,
+    values: Mapping[str, Sequence[Floats]],
+    few: Deletions,
+    changed: pd.DataFrame | None,
+) -> list[Check]:
+    """The checks of every method. A view draws nothing, so only another model can unsettle it."""
+    other = deletions.subject.other_seed
+    reseeded = {} if other is None else views(replace(few, seed=other))
+    moved = {} if changed is None else views(replace(few, frame=changed))
+    # Other features are off limits, or a view would win by knowing that the model ignores them.
+    split = len(deletions.columns)
+    words = {
+        name: [np.where(np.arange(len(row)) < split, np.nan, row) for row in rows]
+        for name, rows in values.items()
+    }
+    faithful = faithfulness(deletions, words, directed=False)
+
+    def agreed(name: str, again: Mapping[str, Sequence[Floats]]) -> float | None:
+        pairs = zip(values[name], again.get(name, []), strict=False)
+        worded = [(one[split:], two[split:]) for one, two in pairs if len(one) > split]
+        return agreement([one for one, _ in worded], [two for _, two in worded])
+
+    return [Check(n, faithful[n], agreed(n, reseeded), agreed(n, moved)) for n in values]
 
 
 def _chosen(
@@ -188,6 +218,29 @@ def _examples(deletions: Deletions, values: Sequence[Floats], check: Check) -> T
         note=(
             f"Random rows, by the method that did best in the checks ({check.verdict}). In "
             f"brackets is the effect on the {support_name(deletions.answers)}."
+        ),
+        quotes_rows=True,
+    )
+
+
+def _viewed(deletions: Deletions, values: Mapping[str, Sequence[Floats]]) -> Table:
+    texts, frame = deletions.subject.roles.named("text"), deletions.frame
+    return Table(
+        name="transformer_views",
+        title="Inside the transformer",
+        columns=["Row", *texts, "Decision", *values],
+        rows=[
+            [
+                int(frame.index[row]),
+                *shown_texts(frame.iloc[row], texts),
+                decision_names(deletions.answers)[row],
+                *(_reasons(deletions, row, rows[row]) for rows in values.values()),
+            ]
+            for row in range(min(_EXAMPLES, len(deletions)))
+        ],
+        note=(
+            "In brackets is a word's share among the row's explained words. A view shows that a "
+            "word matters, not which way, and only if it passes its checks."
         ),
         quotes_rows=True,
     )
