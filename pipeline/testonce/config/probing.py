@@ -12,6 +12,10 @@ class RobustnessSettings(Switchable):
     """Built-in tests to leave out, such as `case` or `adversarial`."""
     pairs: str | None = None
     """A table of the features and a column `paraphrase` that rewords the first text feature."""
+    paraphraser: str | None = None
+    """A language model, by name or folder, that rewords the first text feature as a further test."""
+    paraphrase_judge: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The sentence encoder that must find its paraphrases alike. The default is for English."""
     custom: dict[str, dict[str, JsonValue]] = {}
     """Your own perturbations by name, each a `_target_` with its arguments."""
 

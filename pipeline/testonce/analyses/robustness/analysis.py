@@ -12,6 +12,7 @@ from testonce.analyses.probing.means import share_of
 from testonce.analyses.probing.wording import shown_change
 from testonce.analyses.robustness import attack
 from testonce.analyses.robustness.own import custom_trials, paraphrase_trial
+from testonce.analyses.robustness.paraphrasing import model_made_trial
 from testonce.analyses.robustness.perturbations import BUILT_IN, Perturbation
 from testonce.analyses.robustness.trial import Outcome, Refusal, Trial, run
 from testonce.core.errors import InputError, did_you_mean
@@ -56,10 +57,11 @@ def robustness(context: Context[Answers]) -> Section:
         for place, strength in enumerate(perturbation.strengths)
     ] + custom_trials(subject, frame, sample)
     pairs, notes = paraphrase_trial(subject, count)
+    made, on_made = model_made_trial(subject, count)
     idle = [trial.label for trial in [*trials, *pairs] if not len(trial.changed)]
     results = [
         result
-        for group in (trials, pairs)
+        for group in (trials, pairs, made)
         for result in run(subject, [trial for trial in group if len(trial.changed)])
     ]
     outcomes = [result for result in results if isinstance(result, Outcome)]
@@ -70,7 +72,7 @@ def robustness(context: Context[Answers]) -> Section:
 
     metric = subject.metric.title
     text = [*_refused(refusals), *_conclusion(measured, metric)]
-    text += [paragraph for section in attacks for paragraph in section.text] + notes
+    text += [paragraph for section in attacks for paragraph in section.text] + notes + on_made
     if idle:
         text.append(f"Not tested, as they changed none of the rows: {joined(idle)}.")
     if not results and all(section.status != "done" for section in attacks):
