@@ -13,7 +13,7 @@ class RobustnessSettings(Switchable):
     pairs: str | None = None
     """A table of the features and a column `paraphrase` that rewords the first text feature."""
     paraphraser: str | None = None
-    """A language model, by name or folder, that rewords the first text feature as a further test."""
+    """A language model, by name or folder, that rewords the first text feature as a test."""
     paraphrase_judge: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence encoder that must find its paraphrases alike. The default is for English."""
     custom: dict[str, dict[str, JsonValue]] = {}

@@ -9,7 +9,7 @@ class BertScoreSettings(Settings):
     model: str = "FacebookAI/roberta-large"
     """The encoder's name on the Hugging Face hub, or its folder. The default is for English."""
     layer: int | None = Field(default=None, ge=1)
-    """The layer whose vectors are matched. Default: the customary one for the model, or its last."""
+    """The layer whose vectors are matched. Default: the model's customary one, or its last."""
     idf: bool = False
     """Whether tokens are weighted by how rare they are in the references."""
     baseline: str | None = None

@@ -13,11 +13,14 @@ from testonce.config.semantic import BertScoreSettings, MoverScoreSettings
 from testonce.core.arrays import Floats
 from testonce.core.errors import InputError
 from testonce.metrics.generated import Generated
+from testonce.metrics.metric import Metric
 from testonce.metrics.token_matching import (
     Weighted,
+    bertscore_metrics,
     greedy_match,
     inverse_document_frequency,
     mover_score,
+    moverscore_metrics,
 )
 from testonce.runtime.pretrained import Pretrained, import_neural
 from testonce.tasks.generation.token_vectors import TokenEncoder, Tokens
@@ -62,14 +65,21 @@ class BertScore:
             )
         return _encoder(pretrained, layer)
 
-    @property
-    def signature(self) -> str:
+    def metrics(self) -> dict[str, Metric[Generated]]:
+        return bertscore_metrics(self, rescaled=self.settings.baseline is not None)
+
+    def warnings(self, payload: Generated) -> list[str]:
+        return _cut_warnings("BERTScore", self, payload)
+
+    def signature(self) -> dict[str, str]:
         encoder, baseline = self.encoder, self.settings.baseline
         rescaled = "not rescaled" if baseline is None else "rescaled by unrelated references"
         if (stated := self._stated_baseline()) is not None:
             rescaled = f"rescaled from {stated[2]:.4f}"
         idf = "IDF weights" if self.settings.idf else "no IDF"
-        return f"{encoder.pretrained.label}, layer {encoder.layer}, {idf}, {rescaled}"
+        return {
+            "BERTScore": f"{encoder.pretrained.label}, layer {encoder.layer}, {idf}, {rescaled}"
+        }
 
     def __call__(self, payload: Generated) -> Floats:
         baseline, segments = self._stated_baseline(), _Segments.of(self.encoder, payload)
@@ -100,10 +110,15 @@ class MoverScore:
         pretrained = Pretrained.find(self.settings.model, "generation.moverscore.model")
         return _encoder(pretrained, pretrained.config().num_hidden_layers)
 
-    @property
-    def signature(self) -> str:
+    def metrics(self) -> dict[str, Metric[Generated]]:
+        return moverscore_metrics(self)
+
+    def warnings(self, payload: Generated) -> list[str]:
+        return _cut_warnings("MoverScore", self, payload)
+
+    def signature(self) -> dict[str, str]:
         idf = "IDF weights" if self.settings.idf else "no IDF"
-        return f"{self.encoder.pretrained.label}, last layer, single words, {idf}"
+        return {"MoverScore": f"{self.encoder.pretrained.label}, last layer, single words, {idf}"}
 
     def __call__(self, payload: Generated) -> Floats:
         segments = _Segments.of(self.encoder, payload)
@@ -117,7 +132,7 @@ class MoverScore:
         return np.column_stack([scores, segments.cut])
 
 
-def cut_warnings(title: str, count: BertScore | MoverScore, payload: Generated) -> list[str]:
+def _cut_warnings(title: str, count: BertScore | MoverScore, payload: Generated) -> list[str]:
     cut = int(payload.statistics(count)[:, -1].sum())
     warning = (
         f"{title}: {cut:,} of {len(payload):,} segments have a text longer than the context of "
