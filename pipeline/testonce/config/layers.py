@@ -11,6 +11,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from testonce.config.keys import takes_text
+from testonce.core import limits
 from testonce.core.errors import InputError
 
 Layer = dict[str, Any]
@@ -38,6 +39,7 @@ def from_arguments(arguments: Iterable[str]) -> Layer:
         if not key or not equals:
             raise InputError(f"Expected key=value, but got {argument!r}. See testonce --help.")
         path = tuple(key.split("."))
+        limits.NESTING.require(len(path), f"The key {key[:40]}")
         layer = merge(layer, _nest(path, _typed(path, text)))
     return layer
 
@@ -54,10 +56,10 @@ def from_python(settings: Mapping[str, Any]) -> Layer:
 def from_file(path: Path) -> Layer:
     try:
         root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
-        values = {} if root is None else _from_node((), root)
+        values = {} if root is None else _from_node((), _bounded(root, str(path)))
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except RecursionError as error:
         raise InputError(f"{path} refers to itself, or is nested too deeply.") from error
@@ -101,6 +103,21 @@ def _plain(path: KeyPath, value: Any) -> Any:
     return str(value) if isinstance(value, int | float) and takes_text(path) else value
 
 
+def _bounded(root: yaml.Node, source: str) -> yaml.Node:
+    """An alias repeats what it names, so that a few lines can stand for billions of values."""
+    waiting, count = [(root, 0)], 0
+    while waiting:
+        (node, depth), count = waiting.pop(), count + 1
+        limits.CONFIG_VALUES.require(count, source)
+        if depth > limits.NESTING.most:
+            raise RecursionError
+        if isinstance(node, yaml.MappingNode):
+            waiting += [(inner, depth + 1) for pair in node.value for inner in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += [(inner, depth + 1) for inner in node.value]
+    return root
+
+
 def _from_node(path: KeyPath, node: yaml.Node) -> Any:
     if isinstance(node, yaml.SequenceNode):
         return [_from_node(path, item) for item in node.value]
@@ -137,7 +154,7 @@ def _typed(path: KeyPath, text: str) -> Any:
     if not takes_text(path):
         try:
             override = OverridesParser.create().parse_override(f"key={text}")
-        except HydraException:
+        except (HydraException, RecursionError):
             pass  # Hydra's grammar has no letters beyond ASCII, but YAML's has
         else:
             if override.is_sweep_override():
@@ -149,8 +166,8 @@ def _typed(path: KeyPath, text: str) -> Any:
         return text
     try:
         node = yaml.compose(text, Loader=yaml.SafeLoader)
-        return None if node is None else _from_node(path, node)
-    except yaml.YAMLError as error:
+        return None if node is None else _from_node(path, _bounded(node, ".".join(path)))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read {'.'.join(path)}={text}. Quote each name: \"['a b','c']\"."
         ) from error

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from testonce.config.data import DataSettings
+from testonce.core import limits
 from testonce.core.arrays import Ints
 from testonce.core.errors import InputError, listing
 from testonce.data.identifiers import is_identifier
@@ -58,6 +59,9 @@ def assign_roles(
             cells[name] = convert(table.frame[name], column)
         columns[name] = column
 
+    for name in lists["subgroups"]:
+        if columns[name].kind in ("category", "text"):  # numbers and dates are put in bins
+            limits.SUBGROUP_VALUES.require(cells[name].nunique(), f"The column {name!r}")
     identifiers = [name for name in identifiers if forced.get(name) != "text"]
     undeclared = sorted(columns.keys() - declared.values())
     content = [name for name in undeclared if name not in identifiers]

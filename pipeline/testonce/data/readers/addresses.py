@@ -11,6 +11,7 @@ import urllib.request
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from testonce.core import limits
 from testonce.core.errors import InputError
 from testonce.core.files import write_atomically
 
@@ -69,6 +70,10 @@ def _fetch(url: str) -> bytes:
                 "Authorization", f"Basic {base64.b64encode(login).decode()}"
             )
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+            size = response.headers.get("Content-Length", "")
+            limits.FILE_BYTES.require(
+                int(size) if size.isdecimal() else 0, without_credentials(url)
+            )
             return bytes(response.read())
     except urllib.error.HTTPError as error:
         cause = f"the server answered {error.code} {error.reason}"

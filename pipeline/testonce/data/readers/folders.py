@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import unquote
 
+from testonce.core import limits
 from testonce.core.errors import InputError, listing
 from testonce.data.readers.formats import TABLE_SUFFIXES, suffix
 
@@ -30,6 +31,7 @@ def find_files(path: str) -> tuple[dict[Path, str], list[str]]:
 
 def read_bytes(file: Path) -> bytes:
     try:
+        limits.FILE_BYTES.require(file.stat().st_size, str(file))
         return file.read_bytes()
     except FileNotFoundError:
         beside = [other.name for other in file.parent.glob("*")]

@@ -1,21 +1,16 @@
 """Recognising a file's format, by its content first and its name second."""
 
-import bz2
-import gzip
-import io
-import lzma
 import re
-import zipfile
-import zlib
 from pathlib import PurePosixPath
 
 from testonce.config.reading import ReadSettings
-from testonce.core.errors import InputError, listing
+from testonce.core.errors import InputError
 from testonce.data.readers.decoding import decode
 from testonce.data.readers.delimited import read_delimited
 from testonce.data.readers.excel import read_excel
 from testonce.data.readers.frames import read_parquet
 from testonce.data.readers.json_lines import read_json
+from testonce.data.readers.packing import unpack
 from testonce.data.table import Table
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
@@ -62,38 +57,6 @@ def read_content(content: bytes, name: str, settings: ReadSettings) -> Table:
         table = read_delimited(text, name, settings, tabs=extension in (".tsv", ".tab"))
     table.notes[:0] = notes
     return table
-
-
-def unpack(content: bytes, name: str) -> tuple[bytes, str]:
-    """The content without its compression, and the name of the file inside."""
-    try:
-        if content.startswith(b"\x1f\x8b"):
-            return gzip.decompress(content), name
-        if re.match(rb"BZh\d1AY&SY", content):
-            return bz2.decompress(content), name
-        if content.startswith(b"\xfd7zXZ\0"):
-            return lzma.decompress(content), name
-        if content.startswith(b"PK\3\4"):
-            return _unzip(content, name)
-    except (
-        *(OSError, EOFError, ValueError, RuntimeError),
-        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
-    ) as error:
-        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
-    return content, name
-
-
-def _unzip(content: bytes, name: str) -> tuple[bytes, str]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = archive.namelist()
-        if "[Content_Types].xml" in members:
-            return content, name
-        if "mimetype" in members:
-            raise InputError(f"{name} is an OpenDocument file. Save it as .xlsx or .csv.")
-        files = [member for member in members if not re.search(r"/$|(^|/)(\.|__MACOSX)", member)]
-        if len(files) != 1:
-            raise InputError(f"{name} holds {listing(files)}. Unpack it, and name the table.")
-        return archive.read(files[0]), files[0]
 
 
 def _without_fence(text: str) -> str:

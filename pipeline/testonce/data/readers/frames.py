@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
+from testonce.core import limits
 from testonce.core.errors import InputError, listing
 from testonce.data.table import Origin, Table
 
@@ -52,6 +53,7 @@ def typed(cells: Sequence[object] | pd.Series) -> pd.Series:
 
 def from_frame(frame: pd.DataFrame, source: str) -> Table:
     """A named index becomes a column, and any other is left behind."""
+    limits.COLUMNS.require(frame.shape[1], source)
     notes: list[str] = []
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     index = frame.index.to_frame(index=False)[levels] if levels else None
@@ -71,13 +73,16 @@ def read_parquet(content: bytes, name: str) -> Table:
     import pyarrow.parquet
 
     try:
-        cells = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
-    except (pa.ArrowException, OSError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        limits.CELLS.require(file.metadata.num_rows * file.metadata.num_columns, name)
+        cells = file.read()
+        while any(pa.types.is_struct(kind) for kind in cells.schema.types):
+            cells = cells.flatten()
+        frame = cells.to_pandas(integer_object_nulls=True)
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{name} is not a whole Parquet file ({cause}). Copy it again.") from None
-    while any(pa.types.is_struct(kind) for kind in cells.schema.types):
-        cells = cells.flatten()
-    return from_frame(cells.to_pandas(integer_object_nulls=True), name)
+    return from_frame(frame, name)
 
 
 def from_loader(loader: dict[str, Any], path: str | None) -> Table:

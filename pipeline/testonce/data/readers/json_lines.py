@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from testonce.core import limits
 from testonce.core.errors import InputError
 from testonce.data.readers.frames import column_names, typed
 from testonce.data.table import Origin, Table, folded
@@ -21,8 +22,10 @@ def read_json(text: str, name: str) -> Table:
     columns: dict[str, list[Any]] = {}
     for row, (line, record) in enumerate(_records(text, name)):
         lines.append(line)
-        for key, value in _flattened(record):
-            cells = columns.setdefault(key, [])
+        for key, value in _flattened(record, f"{name}, line {line}"):
+            if (cells := columns.get(key)) is None:
+                cells = columns[key] = []
+                limits.JSON_KEYS.require(len(columns), name)
             if len(cells) != row:
                 if len(cells) > row:
                     raise InputError(f"{name}, line {line}: two keys give the column {key!r}.")
@@ -33,6 +36,7 @@ def read_json(text: str, name: str) -> Table:
             f"{name} is one JSON object, not a record for each row. Save it as JSON Lines, "
             "or name a function that reads it in data.loader."
         )
+    limits.CELLS.require(len(lines) * len(columns), name)
     for cells in columns.values():
         cells += [None] * (len(lines) - len(cells))
     columns = _merged(columns)
@@ -59,6 +63,10 @@ def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 f"{name}, line {line}: this record is not valid JSON ({error.msg}: line "
                 f"{error.lineno}, character {error.colno}). Repair or remove it."
             ) from None
+        except RecursionError:
+            raise limits.NESTING.refusal(f"{name}, line {line}") from None
+        except ValueError:  # Python reads no whole number of more than 4,300 digits
+            raise InputError(f"{name}, line {line}: a number is too long. Quote it.") from None
         if not isinstance(record, dict):
             raise InputError(
                 f'{name}, line {line}: each row must be a JSON object, such as {{"label": 1}}.'
@@ -66,10 +74,13 @@ def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
         yield line, record
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(
+    record: dict[str, Any], where: str, prefix: str = "", depth: int = 1
+) -> Iterator[tuple[str, Any]]:
+    limits.NESTING.require(depth, where)
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from _flattened(value, where, f"{prefix}{key}.", depth + 1)
         else:
             yield prefix + key, value
 

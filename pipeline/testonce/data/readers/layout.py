@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.reading import ReadSettings
+from testonce.core import limits
 from testonce.core.arrays import Bools
 from testonce.core.errors import InputError
 from testonce.data.dates import looks_like_date
@@ -44,6 +45,7 @@ def find_layout(head: list[Record], name: str, unit: str, settings: ReadSettings
     """Tell titles, header and data apart in the first records, none of them blank."""
     if not head:
         raise InputError(f"{name} is empty.")
+    limits.COLUMNS.require(max(len(fields) for _, fields in head), name)
     lines = [line for line, _ in head]
     rows = [[cell.strip() for cell in fields] for _, fields in head]
     if settings.header:

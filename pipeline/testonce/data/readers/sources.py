@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pandas as pd
 
 from testonce.config.reading import ReadSettings
+from testonce.core import limits
 from testonce.core.errors import InputError, listing
 from testonce.data.readers import addresses, folders, formats
 from testonce.data.readers.database import read_query
@@ -103,6 +104,10 @@ def _with_constant(frame: pd.DataFrame, column: str, value: str | None) -> pd.Da
 def _with_rows(table: Table) -> Table:
     if table.frame.empty:
         raise InputError(f"{table.source} has no data rows.")
+    for name, cells in table.frame.select_dtypes("str").items():
+        lengths = cells.str.len()
+        if lengths.max() > limits.CHARACTERS.most:
+            raise limits.CHARACTERS.refusal(f"{table.where(int(lengths.argmax()))}: {name!r}")
     return table
 
 

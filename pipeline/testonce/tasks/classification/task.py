@@ -17,6 +17,7 @@ from testonce.analyses.robustness import robustness
 from testonce.analyses.shift import shift
 from testonce.analyses.slices import slices
 from testonce.config.schema import Config
+from testonce.core import limits
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError
 from testonce.core.outputs import Sample
@@ -70,6 +71,7 @@ class Classification(Task[Classified]):
 
     @classmethod
     def check_target(cls, rows: Rows) -> None:
+        limits.CLASSES.require(len(set(rows.target)), f"The target {rows.roles.target!r}")
         require_classes(rows.target, rows.roles.target)
 
     @classmethod
@@ -81,6 +83,7 @@ class Classification(Task[Classified]):
             further, problem["warnings"] = outside.further_classes(made, classes, rows.positions)
             classes = sorted_labels([*classes, *further])
             problem["has_scores"] = bool(config.data.score)
+        limits.CLASSES.require(len(classes), f"The target {rows.roles.target!r}")
         if len(classes) < 2:
             cls.check_target(rows)
         if len(classes) == 2:

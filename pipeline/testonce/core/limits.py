@@ -1,0 +1,36 @@
+"""Sizes well above real use, past which input is refused before it can exhaust the machine."""
+
+from dataclasses import dataclass
+
+from testonce.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+    way_out: str
+
+    def require(self, count: int, subject: str) -> None:
+        if count > self.most:
+            raise self.refusal(subject)
+
+    def refusal(self, subject: str) -> InputError:
+        return InputError(f"{subject} has more than {self.most:,} {self.unit}. {self.way_out}")
+
+
+FILE_BYTES = Limit(8 * 2**30, "bytes", "Evaluate on a sample, or leave out columns.")
+CELLS = Limit(2_000_000_000, "cells", "Evaluate on a sample, or leave out columns.")
+COLUMNS = Limit(100_000, "columns", "Check that each row has a line of its own.")
+JSON_KEYS = Limit(10_000, "different keys", "Give every record the same keys.")
+CLASSES = Limit(10_000, "classes", "Check data.target and task, or merge rare classes.")
+SUBGROUP_VALUES = Limit(100_000, "values", "Choose a coarser column for data.subgroups.")
+CHARACTERS = Limit(10_000_000, "characters", "Cut it into shorter texts.")
+NESTING = Limit(50, "levels of nesting", "Flatten it.")
+CONFIG_VALUES = Limit(1_000_000, "values, once its aliases are expanded", "Use fewer aliases.")
+
+
+def unpacked_bytes(packed: int) -> Limit:
+    """No table shrinks 300-fold, unless it was made to fill the memory."""
+    most = min(FILE_BYTES.most, max(256 * 2**20, 300 * packed))
+    return Limit(most, "bytes once unpacked", "If it really is a table, unpack it first.")

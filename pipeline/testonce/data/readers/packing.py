@@ -1,0 +1,57 @@
+"""Compressed files."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+
+from testonce.core import limits
+from testonce.core.errors import InputError, listing
+
+_CHUNK = 2**24
+
+
+def unpack(content: bytes, name: str) -> tuple[bytes, str]:
+    """The content without its compression, and the name of the file inside."""
+    packed, limit = io.BytesIO(content), limits.unpacked_bytes(len(content))
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            return _read(gzip.GzipFile(fileobj=packed), limit, name), name
+        if re.match(rb"BZh\d1AY&SY", content):
+            return _read(bz2.BZ2File(packed), limit, name), name
+        if content.startswith(b"\xfd7zXZ\0"):
+            return _read(lzma.LZMAFile(packed), limit, name), name
+        if content.startswith(b"PK\3\4"):
+            return _unzip(content, limit, name)
+    except (
+        *(OSError, EOFError, ValueError, RuntimeError),
+        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    ) as error:
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+    return content, name
+
+
+def _read(stream: io.BufferedIOBase, limit: limits.Limit, name: str) -> bytes:
+    unpacked = io.BytesIO()
+    with stream:
+        while chunk := stream.read(_CHUNK):
+            unpacked.write(chunk)
+            limit.require(unpacked.tell(), name)
+    return unpacked.getvalue()
+
+
+def _unzip(content: bytes, limit: limits.Limit, name: str) -> tuple[bytes, str]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        limit.require(sum(member.file_size for member in archive.infolist()), name)
+        members = archive.namelist()
+        if "[Content_Types].xml" in members:
+            return content, name
+        if "mimetype" in members:
+            raise InputError(f"{name} is an OpenDocument file. Save it as .xlsx or .csv.")
+        files = [member for member in members if not re.search(r"/$|(^|/)(\.|__MACOSX)", member)]
+        if len(files) != 1:
+            raise InputError(f"{name} holds {listing(files)}. Unpack it, and name the table.")
+        return archive.read(files[0]), files[0]
