@@ -31,6 +31,7 @@ from tests.metrics.payloads import (
     random_generated,
     random_regressed,
 )
+from tests.metrics.token_matching import token_matching_metrics
 
 MAKERS = {
     "binary": random_classified,
@@ -38,6 +39,7 @@ MAKERS = {
     "many": partial(random_classified, size=4),
     "regression": random_regressed,
     "generation": random_generated,
+    "token_matching": random_generated,
 }
 
 
@@ -47,7 +49,11 @@ def example(family):
 
 
 def declared(family):
-    others = {"regression": regression_metrics, "generation": generation_metrics}
+    others = {
+        "regression": regression_metrics,
+        "generation": generation_metrics,
+        "token_matching": token_matching_metrics,
+    }
     return others[family]() if family in others else metrics_for(example(family))
 
 

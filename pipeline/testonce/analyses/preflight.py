@@ -6,6 +6,7 @@ from testonce.analyses.probing.outside import features_of
 from testonce.analyses.review_reader import read_sheets
 from testonce.analyses.robustness.analysis import applicable
 from testonce.analyses.robustness.own import own_perturbation, read_pairs
+from testonce.analyses.robustness.paraphrasing import Paraphraser
 from testonce.analyses.shift import read_set
 from testonce.config.analyses import AnalysesSettings
 from testonce.config.reading import ReadSettings
@@ -22,6 +23,7 @@ def preflight(settings: AnalysesSettings, reading: ReadSettings, roles: Roles) -
             own_perturbation(name, node)
         if settings.robustness.pairs is not None:
             read_pairs(settings.robustness.pairs, roles)
+        Paraphraser.of(settings.robustness, roles)
     if settings.shift.enabled:
         for name, path in settings.shift.sets.items():
             table, key = read_set(name, path, reading)

@@ -23,7 +23,8 @@ class Range(Settings):
 
 class ModelSettings(Settings):
     kind: str = "auto"
-    """`model=KIND` sets it: `auto`, `linear`, `svm`, `boosting` or `forest`; for a language model,
+    """`model=KIND` sets it: `auto`, `linear`, `svm`, `boosting` or `forest`; for text,
+    `embedding` or `transformer`; for a language model,
     `huggingface` or `endpoint`."""
     name: str | None = None
     """For a neural model: its name on the Hugging Face hub or at the endpoint, or its folder."""

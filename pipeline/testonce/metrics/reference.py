@@ -24,6 +24,7 @@ from testonce.metrics.metric import (
 )
 from testonce.metrics.names import ALIASES
 from testonce.metrics.regression import regression_metrics
+from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
 
 INTRODUCTION = """\
 <!-- Generated: python -m testonce.metrics.reference > docs/metrics.md -->
@@ -57,6 +58,11 @@ def families() -> dict[str, list[Metric[Any]]]:
         "More than two classes only": only_many,
         "Regression": list(regression_metrics().values()),
         "Generation": list(generation_metrics().values()),
+        "Generation, by a pretrained encoder": [
+            metric
+            for declare in (bertscore_metrics, moverscore_metrics)
+            for metric in declare(np.zeros_like).values()  # nothing is counted here
+        ],
     }
 
 

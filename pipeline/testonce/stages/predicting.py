@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.grouping import group_names
+from testonce.analyses.predictor import ModelPredictor
 from testonce.core.arrays import Ints
 from testonce.core.outputs import Outputs, Sample
 from testonce.data.rows import Rows
@@ -23,7 +24,7 @@ GROUP_HISTORY = "(group history)"
 
 
 def predictor(learner: Learner[Any], model: Model, head: Head) -> Predictor[Any]:
-    return partial(_predict, learner, model, head)
+    return ModelPredictor(model, partial(learner.payload, head))
 
 
 def predict(predictors: Predictors, rows: Rows) -> dict[str, dict[int, Any]]:
@@ -61,7 +62,3 @@ def _sample(task: Task[Any], rows: Rows, folds: Ints | None) -> Sample:
         return Sample(rows.positions, time_blocks(rows.times), "block", weights, folds)
     # Numbered as they come, so that the file's order cannot change a resample.
     return Sample(rows.positions, pd.factorize(rows.positions)[0], "row", weights, folds)
-
-
-def _predict(learner: Learner[Any], model: Model, head: Head, rows: pd.DataFrame) -> Any:
-    return learner.payload(head, model.respond(rows), rows)

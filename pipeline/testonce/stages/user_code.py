@@ -42,7 +42,8 @@ def bundle_code(modules: Collection[str], folder: Path) -> list[str]:
 
 def _is_the_users(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
-    if file is None or not file.endswith(".py"):
+    # torch.ops and its like give a bare name, which would resolve to the working directory.
+    if file is None or not file.endswith(".py") or not Path(file).is_absolute():
         return False
     path = Path(file).resolve()
     installed = {"site-packages", "dist-packages"} & {*path.parts}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from testonce.core.arrays import Array
 from testonce.runtime.language.prompted import Prompted
+from testonce.runtime.storage import modules_of
 from testonce.runtime.system import Model
 
 Testimony = list[list[float | str | None]]
@@ -35,7 +36,11 @@ def testify(model: Model, rows: pd.DataFrame) -> Testimony:
 def agrees(model: Model, rows: pd.DataFrame, earlier: Testimony, *, afresh: bool = True) -> bool:
     """`afresh` goes past a language model's cache, which would vouch for any model."""
     if not isinstance(model, Prompted):
-        return bool(np.allclose(model.respond(rows), np.array(earlier, float), atol=1e-6))
+        scores = model.respond(rows), np.array(earlier, float)
+        # A network's single precision rounds differently on another device or number of cores.
+        return bool(np.allclose(*scores, atol=1e-6)) or (
+            "torch" in modules_of(model) and bool(np.allclose(*scores, atol=1e-3))
+        )
     now = testify(model.uncached() if afresh else model, rows)
     # Other hardware or another batch moves a language model's numbers, and now and then a token.
     alike = [_alike(a, b) for a, b in zip(now, earlier, strict=True) if a and b]

@@ -110,6 +110,7 @@ def fit(recipe: Recipe, params: Params, inputs: Inputs, seed: int) -> Fit:
             arguments["sample_weight"] = inputs.weights
         estimator.fit(inputs.train, inputs.target, **arguments)
 
+        noticed += [*recipe.warnings, *getattr(estimator, "fit_warnings_", ())]
         model = inputs.wrap(Pipeline([*inputs.steps, ("model", estimator)]))
         response = np.empty(0) if inputs.held is None else model.respond_to_encoded(inputs.held)
         if response.dtype != object and not np.isfinite(response).all():

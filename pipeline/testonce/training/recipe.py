@@ -40,6 +40,8 @@ class Recipe:
     search: Mapping[str, Range | list[Any]] = field(default_factory=dict)
     weighted: bool = True
     """Whether row and class weights reach the fit."""
+    warnings: Sequence[str] = ()
+    """What holds for every fit, such as texts that are cut."""
     arguments: Callable[[Rows], Params] | None = None
     """From the rows of a fit, further arguments of the estimator's `fit`, such as groups."""
 

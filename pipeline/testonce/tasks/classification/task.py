@@ -35,6 +35,7 @@ from testonce.stats.estimates import class_warnings
 from testonce.tasks.classification import goal, outside
 from testonce.tasks.classification.finishing import Finisher
 from testonce.tasks.classification.learner import ClassLearner
+from testonce.tasks.classification.neural import NEURAL_RECIPES, settle_neural
 from testonce.tasks.task import Decided, Predictor, Task
 from testonce.training.heads import HeadFitter, classify
 from testonce.training.learner import Held, Learner
@@ -68,6 +69,14 @@ class Classification(Task[Classified]):
             if self.positive is None:
                 raise InputError("metrics.prevalence is for two classes. Use data.weight instead.")
             self.shares = np.array([1 - prevalence, prevalence])
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        return settle_neural(config)
+
+    @property
+    def fits_one_at_a_time(self) -> bool:
+        return self.config.model.kind in NEURAL_RECIPES
 
     @classmethod
     def check_target(cls, rows: Rows) -> None:
