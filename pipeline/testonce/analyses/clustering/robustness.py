@@ -1,0 +1,92 @@
+"""Whether rows keep their cluster when the input is messy."""
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import joined, percent
+from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, without_model
+from testonce.analyses.probing.means import share_of
+from testonce.analyses.robustness.analysis import applicable
+from testonce.analyses.robustness.own import custom_trials
+from testonce.analyses.robustness.trial import Trial
+from testonce.core.estimate import Estimate
+from testonce.core.section import Highlight, IntervalChart, Section, Table
+from testonce.metrics.clustered import Clustered
+
+_TITLE = "Robustness"
+_SECONDS = 1.8
+_MOST_ROWS = 2000
+_FRAGILE = 0.9
+
+
+def robustness(context: Context[Clustered]) -> Section:
+    if context.probe is None:
+        return without_model(_TITLE)
+    subject, settings = Subject(context, context.probe), context.settings.robustness
+    perturbations = applicable(settings.skip, subject.roles)
+    variants = 1 + len(settings.custom) + sum(len(p.strengths) for p in perturbations)
+    count = settings.rows or subject.affordable(_SECONDS, variants=variants, most=_MOST_ROWS)
+    frame, sample = subject.draw(max(count, FEWEST_ROWS))
+    trials = [
+        Trial(
+            perturbation.title,
+            strength,
+            frame,
+            perturbation.apply(strength, frame, subject.roles, subject.typical),
+            sample,
+            harmless=perturbation.keeps_meaning or place == 0,
+        )
+        for perturbation in perturbations
+        for place, strength in enumerate(perturbation.strengths)
+    ] + custom_trials(subject, frame, sample)
+    trials = [trial for trial in trials if len(trial.changed)]
+    if not trials:
+        return Section(title=_TITLE, status="not_applicable", text=["No test changes these rows."])
+
+    before = subject.ask(frame)
+    kept = [(trial, _kept(subject, trial, before)) for trial in trials]
+    measured = [(share.value, trial) for trial, share in kept if share.value is not None]
+    warnings = [
+        f"Under {trial.label}, only {percent(share.value)} of the changed rows keep their cluster."
+        for trial, share in sorted(kept, key=lambda pair: pair[1].value or 0.0)
+        if trial.harmless and share.value is not None and share.ci and share.ci[1] < _FRAGILE
+    ][:1]
+    text = []
+    if refused := [trial.label for trial, share in kept if share.value is None]:
+        text.append(f"The model raises an error on {joined(refused)}.")
+        warnings += text
+    if measured:
+        least, worst = min(measured, key=lambda pair: pair[0])
+        text.append(
+            f"At least {percent(least)} of the changed rows keep their cluster in every test; the "
+            f"hardest is {worst.label}. The model was asked about {len(frame):,} rows."
+        )
+    return Section(
+        title=_TITLE,
+        text=text,
+        highlights=[Highlight(text=warning) for warning in warnings],
+        charts=[
+            IntervalChart(
+                name="same_cluster",
+                title="Rows that keep their cluster",
+                x_label="Share of the changed rows",
+                labels=[trial.label for trial in trials],
+                estimates=[share for _, share in kept],
+            )
+        ],
+        tables=[
+            Table(
+                name="perturbations",
+                title="Perturbations",
+                columns=["Perturbation", "Strength", "Rows changed", "Same cluster"],
+                rows=[[t.title, t.strength, len(t.changed), share] for t, share in kept],
+            )
+        ],
+    )
+
+
+def _kept(subject: Subject[Clustered], trial: Trial, before: Clustered) -> Estimate:
+    changed = trial.changed
+    try:
+        after = subject.ask(trial.after.iloc[changed])
+    except Exception as error:  # it is the user's model; the message may quote a row
+        return Estimate(value=None, n=len(changed), reason=f"it raises {type(error).__name__}")
+    return share_of(after.prediction == before.prediction[changed], trial.sample.units[changed])

@@ -1,0 +1,72 @@
+"""The parts of a frozen system that assigns rows to clusters."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import pairwise_distances_argmin
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.steps import as_dense
+
+NOISE = -1
+
+
+@dataclass(frozen=True)
+class Clusterer:
+    """A fitted Pipeline. It responds with its `stamp` and each row's cluster."""
+
+    pipeline: Any
+    features: list[str]
+    stamp: float
+    """From 0 to 1. It tells one fold's fit from another's, whose cluster 0 is another cluster."""
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        inputs = rows[self.features]
+        for _, step in self.pipeline.steps[:-1]:
+            inputs = step.transform(inputs)
+        return self.respond_to_encoded(inputs)
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        clusters = np.asarray(self.pipeline[-1].predict(inputs), dtype=np.float64).ravel()
+        # HDBSCAN has further negative marks, for rows that it cannot place.
+        return np.column_stack([np.full(len(clusters), self.stamp), np.maximum(clusters, NOISE)])
+
+
+@dataclass(frozen=True)
+class ClusterHead:
+    def __call__(self, response: Floats) -> pd.DataFrame:
+        return pd.DataFrame({"prediction": response[:, 1].astype(np.int64)})
+
+
+class ByNearestRow(BaseEstimator):  # type: ignore[misc]
+    """Gives a new row the cluster of the nearest training row, for estimators with no `predict`."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, inputs: Any, target: None = None) -> Self:
+        self.rows_ = np.asarray(as_dense(inputs), dtype=np.float64)
+        self.labels_ = np.asarray(clone(self.estimator).fit_predict(self.rows_))
+        return self
+
+    def predict(self, inputs: Any) -> NDArray[np.int64]:
+        rows = np.asarray(as_dense(inputs), dtype=np.float64)
+        return np.asarray(self.labels_[pairwise_distances_argmin(rows, self.rows_)])
+
+
+class RandomClusters(BaseEstimator):  # type: ignore[misc]
+    """Deals rows out by a hash of their cells, so that a row gets one cluster in any batch."""
+
+    def __init__(self, n_clusters: int) -> None:
+        self.n_clusters = n_clusters
+
+    def fit(self, inputs: pd.DataFrame, target: None = None) -> Self:
+        return self
+
+    def predict(self, inputs: pd.DataFrame) -> NDArray[np.int64]:
+        hashes = pd.util.hash_pandas_object(inputs, index=False).to_numpy()
+        return np.asarray((hashes >> 32) % self.n_clusters, dtype=np.int64)

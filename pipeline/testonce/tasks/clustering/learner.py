@@ -1,0 +1,100 @@
+"""How clusterings are trained. The labels take no part in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from testonce.core.arrays import Floats, Ints
+from testonce.data.hashing import digest
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.metrics.clustered import Clustered
+from testonce.metrics.metric import Metric
+from testonce.runtime.clustering import NOISE, Clusterer, ClusterHead
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.clustering.models import model_recipe, random_recipe
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Ready, Recipe
+
+if TYPE_CHECKING:
+    from testonce.tasks.clustering.task import Clustering
+
+_STAMP_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class ClusterLearner:
+    task: "Clustering"
+    table: Table
+
+    @property
+    def primary_metric(self) -> Metric[Clustered]:
+        return self.task.metrics[self.task.primary[0]]
+
+    def comes_fitted(self, given: Any) -> bool:
+        return False
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        named = set(train.roles.named())
+        features = [name for name in self.table.frame.columns if name in named]
+        standardise = self.task.problem["standardised"]
+        model = model_recipe(self.task.config, features, given, standardise=standardise)
+        return {"model": model, "random": random_recipe(model)}
+
+    def strata(self, rows: Rows) -> None:
+        return None
+
+    def weights(self, rows: Rows) -> None:
+        return None
+
+    def fit_target(self, rows: Rows, train: Rows) -> None:
+        return None
+
+    def fit_weights(self, train: Rows) -> None:
+        return None
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        stamp = int(digest(train.content)[:_STAMP_DIGITS], 16) / 16**_STAMP_DIGITS
+        return partial(Clusterer, features=features, stamp=stamp)
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Clustered]:
+        """Each fold's clusters take the names of the final model's, so that they can be shown."""
+        head, frame = ClusterHead(), held.rows.frame
+        payload = self.payload(head, held.response, frame)
+        final, clusters = head(model.respond(frame))["prediction"].to_numpy(), payload.prediction
+        clusters = clusters.copy()
+        for rows in payload.by_fit(~payload.noise):
+            clusters[rows] = renamed_like(clusters[rows], final[rows], unused=final.max() + 1)
+        return Finished(head, replace(payload, prediction=clusters))
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        payload = self.payload(ClusterHead(), held.response, held.rows.frame)
+        return self.primary_metric.value(payload)
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Clustered:
+        return self.task.payload(head(response)["prediction"].to_numpy(), rows, response[:, 0])
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        raise AssertionError("diagnostics.bias_variance is refused for clusterings")
+
+
+def renamed_like(clusters: Ints, reference: Ints, *, unused: int) -> Ints:
+    """The same partition, with the names of the clusters that it overlaps most.
+
+    A cluster without a match takes a name from `unused` on.
+    """
+    own, theirs = (np.unique(each, return_inverse=True) for each in (clusters, reference))
+    overlap = np.zeros((len(own[0]), len(theirs[0])))
+    np.add.at(overlap, (own[1], theirs[1]), 1)
+    real = theirs[0] != NOISE
+    matched, match = linear_sum_assignment(overlap[:, real], maximize=True)
+    names = np.full(len(own[0]), NOISE)
+    names[matched] = theirs[0][real][match]
+    left = names == NOISE
+    names[left] = unused + np.arange(left.sum())
+    return names[own[1]]

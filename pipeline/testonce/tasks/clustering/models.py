@@ -1,0 +1,91 @@
+"""The model and the baseline of a clustering."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from testonce.config.compose import built_in_model
+from testonce.config.model import ModelSettings
+from testonce.config.schema import Config
+from testonce.core.errors import InputError
+from testonce.core.plugins import instantiate
+from testonce.runtime.clustering import ByNearestRow, RandomClusters
+from testonce.runtime.space import Space
+from testonce.training.encoding import Encoding
+from testonce.training.recipe import Recipe, build_recipe, fitted_predictor
+
+_COUNTS = ("n_clusters", "n_components")
+
+
+@dataclass(frozen=True)
+class _InSpace(Encoding):
+    """The model sees the rows as the metrics do, but learns the scales from its own rows."""
+
+    standardise: bool = True
+
+    def encoder(self, frame: pd.DataFrame, texts: Collection[str]) -> Any:
+        return Space(list(texts), self.standardise)
+
+
+def model_recipe(config: Config, features: list[str], given: Any, *, standardise: bool) -> Recipe:
+    model = config.model
+    if model.uri is not None or fitted_predictor(model, given) is not None:
+        raise InputError(
+            "task=clustering fits its own model. Write a fitted one's clusters to a column, and "
+            "measure them with testonce score data.prediction=COLUMN."
+        )
+    if not features:
+        raise InputError("No column is left to cluster by. Check data.drop and data.keep.")
+    description = model.kind
+    if given is None and model.kind == "auto":
+        model, description = model.over(built_in_model(config.task, "kmeans")), "kmeans"
+    elif given is not None or model.kind == "custom":
+        model, given, description = _able_to_predict(model, given)
+    recipe = build_recipe(
+        model,
+        config.preprocess,
+        features,
+        description=description,
+        selection_score=None,
+        estimator=given,
+    )
+    return replace(recipe, encoding=recipe.encoding and _InSpace("scaled", 1, 0, standardise))
+
+
+def random_recipe(model: Recipe) -> Recipe:
+    """As many clusters as the model has before any search."""
+    params = model.estimator.get_params()
+    counts = (value for key in _COUNTS for name, value in params.items() if name.endswith(key))
+    count = max(next((count for count in counts if isinstance(count, int)), 2), 2)
+    description = f"random assignment to {count} clusters"
+    return Recipe(description, RandomClusters(count), sorted(model.features))
+
+
+def _able_to_predict(model: ModelSettings, given: Any) -> tuple[ModelSettings, Any, str]:
+    """The user's estimator, wrapped if it can only cluster the rows that it is fitted on."""
+    params = model.params
+    if given is None:
+        own = {name: value for name, value in params.items() if "__" not in name}
+        given = instantiate({"_target_": model.target, **own}, "model")
+        params = {name: value for name, value in params.items() if name not in own}
+    search, description, prefix = model.search, type(given).__name__, ""
+    if not hasattr(given, "predict") and hasattr(given, "fit_predict"):
+        description += ", with new rows assigned as their nearest training row"
+        if isinstance(given, Pipeline):
+            *steps, (prefix, last) = given.steps
+            given, prefix = Pipeline([*steps, (prefix, ByNearestRow(last))]), f"{prefix}__"
+        else:
+            given = ByNearestRow(given)
+        params, search = (_inside(each, prefix) for each in (params, search))
+    return model.model_copy(update={"params": params, "search": search}), given, description
+
+
+def _inside(params: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Rename the wrapped estimator's parameters, which are those that start with `prefix`."""
+    return {
+        name.replace(prefix, f"{prefix}estimator__", 1) if name.startswith(prefix) else name: value
+        for name, value in params.items()
+    }

@@ -1,0 +1,210 @@
+"""The clustering task."""
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.clustering.clusters import clusters
+from testonce.analyses.clustering.labels import against_labels
+from testonce.analyses.clustering.profiles import profiles
+from testonce.analyses.clustering.robustness import robustness
+from testonce.analyses.clustering.stability import stability
+from testonce.analyses.phrases import counted, percent
+from testonce.config.data import DataSettings
+from testonce.config.schema import Config
+from testonce.core.arrays import Array, Ints
+from testonce.core.errors import InputError
+from testonce.core.outputs import MISSING, Sample
+from testonce.data.kinds import as_written
+from testonce.data.labels import Target, read_labels
+from testonce.data.predictions import Predictions, Submission
+from testonce.data.rows import Rows
+from testonce.data.source import NO_TARGET, Source
+from testonce.data.table import Table
+from testonce.metrics.clustered import INDICES, Clustered, Yardstick
+from testonce.metrics.clustering import clustering_metrics
+from testonce.metrics.metric import Metric
+from testonce.metrics.names import canonical
+from testonce.runtime.space import Space, locate
+from testonce.tasks.clustering.learner import ClusterLearner
+from testonce.tasks.clustering.settings import refuse_unused
+from testonce.tasks.task import Predictor, Task, only_prediction
+from testonce.training.learner import Learner
+
+_DOMINANT = 0.9
+_LOOKS_LIKE_NOISE = {"noise", "outlier", "none", "na", "nan", "null", "unassigned"}
+
+
+class Clustering(Task[Clustered]):
+    analyses = {
+        "clusters": clusters,
+        "profiles": profiles,
+        "labels": against_labels,
+        "stability": stability,
+        "robustness": robustness,
+    }
+    skipped_checks: ClassVar[dict[str, str]] = dict.fromkeys(
+        (
+            "target_proxy",
+            "identifier_feature",
+            "undeclared_group",
+            "undeclared_time",
+            "conflicting_labels",
+        ),
+        "It looks for ways to learn the label, and a clustering learns none.",
+    )
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        refuse_unused(config)
+        if canonical(config.metric or "") != "calinski_harabasz":
+            return config
+        # It grows with the rows, so the training rows' score says nothing about the others'.
+        diagnostics = config.diagnostics.model_copy(update={"learning_curve": False})
+        return config.model_copy(update={"diagnostics": diagnostics})
+
+    @classmethod
+    def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
+        source = super().read_source(config, frame, scoring=scoring)
+        return source.without_target() if config.data.target is None else source
+
+    @staticmethod
+    def read_target(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
+        """A row without a label is clustered like any other."""
+        if name == NO_TARGET:
+            return Target(table.frame[name])
+        labels = read_labels(table, name, settings, judge)
+        return replace(labels, values=labels.values.fillna(MISSING))
+
+    @classmethod
+    def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
+        stated = config.clustering.standardise
+        standardise = made is None if stated is None else stated
+        if not len(rows) and rows.roles.features:
+            raise InputError(
+                "Distances are scaled on train and validation rows, and there are none. Remove "
+                "data.partition to measure all rows."
+            )
+        space = Space(rows.roles.named("text"), standardise).fit(rows.features)
+        return super().describe(rows, config, made) | {
+            "standardised": standardise,
+            "fitted": made is None,
+            "axes": space.axes_,
+        }
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.problem["target"] != NO_TARGET)
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric[Clustered]]:
+        return clustering_metrics(labelled=self.is_labelled)
+
+    def directed_metric(self, name: str, key: str) -> Metric[Clustered]:
+        if canonical(name) in clustering_metrics().keys() - self.metrics.keys():
+            raise InputError(f"{key}={name} needs labels. Name their column in data.target.")
+        return super().directed_metric(name, key)
+
+    def default_primary(self) -> tuple[str, str]:
+        if self.problem["axes"]:
+            return "silhouette", "It needs no labels, and has one scale for any number of rows."
+        if self.is_labelled:
+            return "ari", "There are labels, and no features to measure distances in."
+        raise InputError(
+            "There is nothing to judge clusters by. Give feature columns (check data.drop and "
+            "data.keep), or labels in data.target."
+        )
+
+    @property
+    def context(self) -> dict[str, str]:
+        context = {"Noise": "rows in cluster -1 count in the noise share, and in no other metric"}
+        if axes := self.problem["axes"]:
+            scaled = "standardised" if self.problem["standardised"] else "as given"
+            context["Distances"] = f"Euclidean on {counted(len(axes), 'column')}, numbers {scaled}"
+        if self.is_labelled and self.problem["fitted"]:
+            context["Labels"] = f"{self.problem['target']} never reaches the fit"
+            if self.primary[0] in ("ari", "nmi"):
+                context["Labels"] += ", but as the primary metric it chooses among the fits"
+        return context
+
+    @property
+    def subgroup_metrics(self) -> list[str]:
+        return [name for name in self.metrics if name != "calinski_harabasz"]
+
+    def warnings(self, payload: Clustered, sample: Sample) -> list[str]:
+        warnings = [
+            f"{name!r} counts as a cluster. If it means noise, write it as -1."
+            for name in sorted(map(str, pd.unique(payload.prediction)))
+            if name.casefold() in _LOOKS_LIKE_NOISE
+        ]
+        axes = self.problem["axes"]
+        spreads = {n: axis["spread"] / axis["scale"] for n, axis in axes.items() if "scale" in axis}
+        if len(spreads) > 1 and spreads[widest := max(spreads, key=spreads.__getitem__)]:
+            share = 1 / sum((spread / spreads[widest]) ** 2 for spread in spreads.values())
+            if share > _DOMINANT and not self.problem["standardised"]:
+                warnings.append(
+                    f"{widest!r} has {percent(share)} of the numbers' variance, so it decides the "
+                    "distances. clustering.standardise=true weighs the columns alike."
+                )
+        return warnings
+
+    def learner(self, table: Table) -> Learner[Clustered]:
+        return ClusterLearner(self, table)
+
+    def payload(self, clusters: Array, rows: pd.DataFrame, fits: Array | None = None) -> Clustered:
+        """Join clusters to typed rows."""
+        axes = self.problem["axes"]
+        points = locate(rows, axes)
+        points[rows[list(axes)].isna().all(axis=1).to_numpy()] = np.nan
+        fits = np.zeros(len(rows)) if fits is None else fits
+        labels = self._labels(rows[self.problem["target"]])
+        return Clustered(clusters, labels, fits, points, self._yardstick)
+
+    def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[Clustered]:
+        column = only_prediction(system)
+        written = as_written(made.table, column).iloc[positions]
+        made.require(written.notna().to_numpy(), positions, f"{column!r} is empty (noise is -1)")
+        names = written.str.replace("−", "-").str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+        whole = ~names.str.fullmatch(r"(?i)[+-]?(\d*[.,]\d+|inf(inity)?)").to_numpy()
+        made.require(whole, positions, f"{column!r} is a fraction or infinite, and no cluster")
+        return lambda rows: self.payload(names.to_numpy(dtype=object), rows)
+
+    def of_answers(self, answers: pd.DataFrame, rows: Rows) -> Clustered:
+        return self.payload(answers["prediction"].to_numpy(), rows.frame)
+
+    def restore(self, stored: pd.DataFrame) -> Clustered:
+        comparable = (stored["space"] == self._yardstick.space).all()
+        if not comparable and self.primary[0] in INDICES:
+            raise InputError(
+                f"The runs measured distances in other rows, columns or scales, so {self.primary[0]} "
+                "does not compare. Give them the same features and clustering.standardise"
+                + (", or set metric=ari." if self.is_labelled else ".")
+            )
+        folds = stored["fold"].fillna(0) if "fold" in stored else np.zeros(len(stored))
+        pseudo = stored[[f"pseudo_{name}" for name in INDICES]].to_numpy(dtype=np.float64)
+        return Clustered(
+            stored["prediction"].to_numpy(),
+            self._labels(stored["target"]),
+            np.asarray(folds),
+            points=None,
+            stored=pseudo if comparable else None,
+        )
+
+    def _labels(self, cells: pd.Series) -> Array:
+        known = cells.notna() & (cells != MISSING) & self.is_labelled
+        return cells.astype(object).where(known, None).to_numpy()
+
+    @cached_property
+    def _yardstick(self) -> Yardstick:
+        rounded = json.loads(json.dumps(self.problem["axes"]), parse_float=_nine_digits)
+        space = hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:8]
+        return Yardstick(space, self.config.clustering.silhouette_rows)
+
+
+def _nine_digits(number: str) -> str:
+    return f"{float(number):.9g}"
