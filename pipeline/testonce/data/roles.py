@@ -62,9 +62,15 @@ def assign_roles(
     for name in lists["subgroups"]:
         if columns[name].kind in ("category", "text"):  # numbers and dates are put in bins
             limits.SUBGROUP_VALUES.require(cells[name].nunique(), f"The column {name!r}")
-    identifiers = [name for name in identifiers if forced.get(name) != "text"]
+    # A query or an item looks like a key, but it is what its row is about.
+    about = {
+        table.find(name, f"data.{key}")
+        for key in ("query", "item")
+        if (name := getattr(settings, key)) is not None
+    }
+    identifiers = [n for n in identifiers if forced.get(n) != "text" and n not in about]
     undeclared = sorted(columns.keys() - declared.values())
-    content = [name for name in undeclared if name not in identifiers]
+    content = sorted({*undeclared, *about & columns.keys()} - {*identifiers})
     left_out = {*identifiers} - {*lists["keep"], *forced}
     unused = left_out | {*lists["drop"]}
     roles = Roles(

@@ -97,6 +97,10 @@ class Task(ABC, Generic[P]):
     def restore(self, stored: pd.DataFrame) -> P:
         """A payload, from its columns in predictions.parquet."""
 
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> P:
+        """A payload, from what a served model says of these rows."""
+        return self.restore(answers.assign(target=rows.target))
+
     @cached_property
     def primary(self) -> tuple[str, str]:
         if self.config.metric is None:

@@ -37,7 +37,7 @@ def hold_contest(
     systems, comparisons, gates = dict(evidence.systems), list(evidence.comparisons), []
     for role, rival in rivals.items():
         assert rival.record.system is not None
-        payload = task.restore(answers[role].assign(target=predicted.rows.target))
+        payload = task.answered(answers[role], predicted.rows, prepared.table)
         payloads[role] = {rival.record.system.seeds[0]: payload}
         systems[role] = estimate(overall, [payload], sample, config.metrics)
         found = compare(
