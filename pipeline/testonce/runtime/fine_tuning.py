@@ -153,9 +153,9 @@ class FineTuned(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 break
         if best is not None:
             model.load_state_dict(best)
-        self.warnings_: list[str] = []
+        self.fit_warnings_: list[str] = []
         if stopping is not None and self.best_epoch_ == self.epochs:
-            self.warnings_.append(
+            self.fit_warnings_.append(
                 "The transformer was still improving in its last epoch. Raise model.params.epochs."
             )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from testonce.core.arrays import Array, Floats
+from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError
 from testonce.data.labels import find_label
 from testonce.data.rows import Rows
@@ -18,6 +18,7 @@ from testonce.metrics.metric import Metric
 from testonce.runtime.decisions import ClassHead, ScoreKind
 from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
 from testonce.tasks.classification.models import baseline_recipes, gives_scores, model_recipe
+from testonce.tasks.classification.neural import without_memory
 from testonce.training.heads import classify
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe, fitted_predictor
@@ -80,7 +81,7 @@ class ClassLearner:
 
     def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
         seen = np.unique(self.task.codes(train.target))
-        return partial(Classifier, features=features, seen=seen, class_count=len(self.task.classes))
+        return partial(_classifier, features, seen, len(self.task.classes))
 
     def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Classified]:
         return self.task.finisher.finish(self.task.fitter(_kind(model), held), like)
@@ -97,6 +98,10 @@ class ClassLearner:
         if _kind(model) != "probabilities":
             response = one_hot[response.argmax(axis=1)]
         return response, one_hot[self.task.codes(rows.target)]
+
+
+def _classifier(features: list[str], seen: Ints, class_count: int, pipeline: Any) -> Classifier:
+    return Classifier(without_memory(pipeline), features, seen, class_count)
 
 
 def _kind(model: Any) -> ScoreKind:

@@ -24,6 +24,7 @@ from testonce.runtime.foreign import Foreign
 from testonce.runtime.keywords import KeywordRules
 from testonce.runtime.logged import LoggedModel
 from testonce.runtime.steps import as_texts
+from testonce.tasks.classification.neural import NEURAL_RECIPES
 from testonce.training.encoding import Encoding
 from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
 
@@ -39,6 +40,12 @@ def model_recipe(
     model = config.model
     if (predictor := fitted_predictor(model, given)) is not None:
         return _fitted_elsewhere(predictor, train, classes, table)
+    if given is None and model.kind in NEURAL_RECIPES:
+        recipe = NEURAL_RECIPES[model.kind](config, train, _in_file_order(train, table))
+        recipe.estimator.set_params(**_weights_by_code(recipe.estimator, classes))
+        return recipe
+    if model.name is not None and model.kind != "custom":
+        raise InputError("model.name goes with model=embedding or model=transformer. Choose one.")
     description = model.kind
     if given is None and model.kind == "auto":
         kind, reason = _strong_and_quick(train)
