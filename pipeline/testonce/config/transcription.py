@@ -9,7 +9,7 @@ Normalization = Literal["none", "lower", "basic"]
 
 class TranscriptionSettings(Settings):
     normalize: Literal["auto", "none", "lower", "basic"] = "auto"
-    """What is done to both sides before they are compared. `lower` ignores case; `basic` also drops
-    punctuation and `<tags>`. `auto` is `lower` for trn files, as in sclite, and otherwise `none`."""
+    """What is done to both sides first. `lower` ignores case; `basic` also drops punctuation and
+    `<tags>`. `auto` is `lower` for trn files, as in sclite, and otherwise `none`."""
     format: Literal["auto", "lines", "trn"] = "auto"
     """Of `data.references` and `data.systems`: a segment a line, or sclite's `WORDS (id)`."""

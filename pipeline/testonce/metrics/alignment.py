@@ -120,7 +120,7 @@ def _unaligned(words: int) -> Array:
 
 
 class Chooser:
-    """Finds the wording of a reference that is closest to a hypothesis, without listing them all."""
+    """Finds the wording of a reference closest to a hypothesis, without listing them all."""
 
     def __init__(self, to_words: Callable[[str], list[str]]) -> None:
         self._to_words, self._numbers = to_words, _Numbers()

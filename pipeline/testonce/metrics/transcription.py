@@ -135,7 +135,7 @@ _WER = About(
 )
 _CER = About(
     "The same as `wer` for characters: Unicode code points, the spaces between words included.",
-    "For scripts without spaces between words, for handwriting, and to see how near the misses are.",
+    "For scripts without spaces, for handwriting, and to see how near the misses are.",
     "One wrong letter can change a word's meaning, and rates do not compare across scripts.",
 )
 _KINDS = About(
