@@ -11,23 +11,25 @@ from testonce.analyses.phrases import counted, number, percent, with_interval
 from testonce.analyses.rates import rate
 from testonce.analyses.review_reader import FilledSheet, read_sheets
 from testonce.config.metrics import MetricSettings
+from testonce.core.arrays import Bools
 from testonce.core.errors import InputError, listing
 from testonce.core.estimate import Estimate
-from testonce.core.outputs import Sample
+from testonce.core.outputs import P, Sample
 from testonce.core.section import Cell, Section, Table
-from testonce.metrics.classified import Classified
 
 _TITLE = "Error review"
 
 
-def review_results(context: Context[Classified]) -> Section | None:
+def review_results(context: Context[P], is_wrong: Bools | None = None) -> Section | None:
+    """`is_wrong` is None where only a person can tell, so that all outputs were sampled."""
     settings, outputs = context.settings.errors, context.outputs
     if not settings.reviewed:
         return None
-    deployed = outputs.seeds[0]
-    is_wrong = deployed.prediction != deployed.target
-    wrong = dict(zip(outputs.sample.rows.tolist(), is_wrong.tolist(), strict=True))
-    sheets = [_on(sheet, outputs.partition, wrong) for sheet in read_sheets(settings)]
+    numbers = outputs.sample.rows
+    wrong = None if is_wrong is None else set(numbers[is_wrong].tolist())
+    noun = "output" if wrong is None else "error"
+    measured = set(numbers.tolist())
+    sheets = [_on(sheet, outputs.partition, measured) for sheet in read_sheets(settings)]
     entries = [entry for sheet in sheets for entry in sheet.entries.values()]
     coded = [entry for entry in entries if entry.category]
     if not coded:
@@ -38,7 +40,7 @@ def review_results(context: Context[Classified]) -> Section | None:
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
     rows = {entry.row for entry in coded}
     sentences = [
-        f"The review coded {counted(len(rows), 'error')}. The most frequent category is "
+        f"The review coded {counted(len(rows), noun)}. The most frequent category is "
         f"'{ranked[0]}', with {counts[ranked[0]]:,} of {counted(len(coded), 'code')}."
     ]
     if blank := len(entries) - len(coded):
@@ -48,17 +50,17 @@ def review_results(context: Context[Classified]) -> Section | None:
             f"Not in the coding scheme: {listing(unknown)}. Correct the sheet, or add to "
             "analyses.errors.categories."
         )
-    if mended := sum(not wrong[row] for row in rows):
+    if wrong is not None and (mended := len(rows - wrong)):
         sentences.append(f"This model is right on {mended:,} of the reviewed rows.")
-    agreement, table = _agreement(sheets, context.measuring)
+    agreement, table = _agreement(sheets, context.measuring, noun)
     return Section(
         title=_TITLE,
         text=[" ".join(sentences + agreement)],
-        tables=[_counts(sheets, ranked, unknown, wrong), table, _remarks(sheets)],
+        tables=[_counts(sheets, ranked, unknown, wrong, noun), table, _remarks(sheets)],
     )
 
 
-def _on(sheet: FilledSheet, partition: str, rows: dict[int, bool]) -> FilledSheet:
+def _on(sheet: FilledSheet, partition: str, rows: set[int]) -> FilledSheet:
     entries = {row: entry for row, entry in sheet.entries.items() if entry.partition == partition}
     if strangers := [row for row in entries if row not in rows]:
         raise InputError(
@@ -70,7 +72,11 @@ def _on(sheet: FilledSheet, partition: str, rows: dict[int, bool]) -> FilledShee
 
 
 def _counts(
-    sheets: list[FilledSheet], ranked: list[str], unknown: list[str], wrong: dict[int, bool]
+    sheets: list[FilledSheet],
+    ranked: list[str],
+    unknown: list[str],
+    wrong: set[int] | None,
+    noun: str,
 ) -> Table:
     coded = [entry for sheet in sheets for entry in sheet.entries.values() if entry.category]
     random = [entry.category for entry in coded if entry.at_random]
@@ -79,21 +85,27 @@ def _counts(
             f"{name} (not in the scheme)" if name in unknown else name,
             *(sum(entry.category == name for entry in sheet.entries.values()) for sheet in sheets),
             random.count(name) / len(random) if random else None,
-            len({entry.row for entry in coded if entry.category == name and wrong[entry.row]}),
         ]
         for name in ranked
     ]
+    columns = ["Category", *(sheet.name for sheet in sheets), "Share at random"]
+    if wrong is not None:
+        columns.append("Rows still wrong")
+        for name, row in zip(ranked, rows, strict=True):
+            row.append(len({entry.row for entry in coded if entry.category == name} & wrong))
     return Table(
         name="review_categories",
-        title="Reviewed errors by category",
-        columns=["Category", *(s.name for s in sheets), "Share at random", "Rows still wrong"],
+        title=f"Reviewed {noun}s by category",
+        columns=columns,
         rows=rows,
-        note=f"The share is of the {counted(len(random), 'code')} given to errors sampled at "
-        "random, which alone stand for all errors.",
+        note=f"The share is of the {counted(len(random), 'code')} given to {noun}s sampled at "
+        f"random, which alone stand for all {noun}s.",
     )
 
 
-def _agreement(sheets: list[FilledSheet], measuring: MetricSettings) -> tuple[list[str], Table]:
+def _agreement(
+    sheets: list[FilledSheet], measuring: MetricSettings, noun: str
+) -> tuple[list[str], Table]:
     sentences, rows = [], list[list[Cell]]()
     for a, b in combinations(sheets, 2):
         shared = [row for row in sorted(a.entries) if a.category(row) and b.category(row)]
@@ -106,7 +118,7 @@ def _agreement(sheets: list[FilledSheet], measuring: MetricSettings) -> tuple[li
         rows.append([a.name, b.name, len(shared), raw, kappa])
         sentences.append(
             f"{a.name} and {b.name} agree on {percent(float(same.mean()))} of the "
-            f"{counted(len(shared), 'error')} that both coded; Cohen's kappa is "
+            f"{counted(len(shared), noun)} that both coded; Cohen's kappa is "
             f"{with_interval(kappa, number)}."
         )
     columns = ["Sheet", "Other sheet", "Coded in both", "Raw agreement", "Cohen's kappa"]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -24,11 +24,7 @@ def review_sheet(cases: Cases) -> Section:
     sampled = _sample(cases, settings.sample)
     positions = np.array(list(sampled), dtype=np.intp)
     columns = cases.decisions(positions)
-    remarks: Columns = {
-        **{name: [""] * len(positions) for name in _TO_FILL},
-        "partition": [context.outputs.partition] * len(positions),
-        "sampled": list(sampled.values()),
-    }
+    remarks = remarks_to_fill(context.outputs.partition, list(sampled.values()))
     if cases.tags:
         tags = cases.tags.items()
         remarks["tags"] = ["; ".join(tag for tag, rows in tags if rows[i]) for i in positions]
@@ -41,18 +37,31 @@ def review_sheet(cases: Cases) -> Section:
     audited = [name for name in context.outputs.subgroups if name in context.rows.frame]
     others = [name for name in dict.fromkeys([*audited, *roles.named()]) if name not in texts]
     columns |= inputs(texts) | remarks | inputs(others[:_MOST_FEATURES])
-    sheet = Table(
+    sheet = sheet_of(columns, settings.categories)
+    return Section(title=sheet.title, tables=[sheet])
+
+
+def remarks_to_fill(partition: str, reasons: Sequence[str]) -> Columns:
+    """The columns that are read back. `reasons` say why each row was sampled."""
+    return {
+        **{name: [""] * len(reasons) for name in _TO_FILL},
+        "partition": [partition] * len(reasons),
+        "sampled": list(reasons),
+    }
+
+
+def sheet_of(columns: Columns, categories: Sequence[str]) -> Table:
+    return Table(
         name="review_sheet",
         title="Error review sheet",
         columns=list(columns),
         rows=as_rows(columns),
         note="Fill in category, cause and remedy, in a copy for each person. To read the copies "
         "back, run the same command with analyses.errors.reviewed=[a.csv,b.csv]. Categories: "
-        f"{', '.join(settings.categories)}.",
+        f"{', '.join(categories)}.",
         quotes_rows=True,
         sheet=True,
     )
-    return Section(title=sheet.title, tables=[sheet])
 
 
 def plain(text: str) -> str:
