@@ -167,6 +167,10 @@ class Diagnostics(Generic[P]):
 
     def _share_of(self, positions: Ints, share: float) -> Ints:
         """The same random rows every time, with every class kept, nested as the share grows."""
+        if self.recipe.lists is not None:  # a part of a list is easier to rank than the whole
+            codes = self.recipe.lists(self.trainer.rows.take(positions))
+            turns = np.random.default_rng(0).permutation(codes.max() + 1)
+            return positions[turns[codes] < share * len(turns)]
         strata = self.trainer.learner.strata(self.trainer.rows.take(positions))
         draws = pd.Series(np.random.default_rng(0).random(len(positions)))
         classes = draws.groupby(np.zeros(len(positions)) if strata is None else strata)

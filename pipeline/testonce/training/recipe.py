@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from testonce.config.model import ModelSettings, PreprocessSettings, Range
+from testonce.core.arrays import Array
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.plugins import instantiate, locate
 from testonce.data.rows import Rows
@@ -44,6 +45,8 @@ class Recipe:
     """What holds for every fit, such as texts that are cut."""
     arguments: Callable[[Rows], Params] | None = None
     """From the rows of a fit, further arguments of the estimator's `fit`, such as groups."""
+    lists: Callable[[Rows], Array] | None = None
+    """For a ranker, each row's list, from 0. A fit gets each list's rows side by side."""
 
     def configured(self, params: Params, seed: int) -> tuple[Steps, Any]:
         """Fresh copies of the steps after the encoding, and of the final estimator."""

@@ -58,12 +58,14 @@ class Trainer(Generic[P]):
     learner: Learner[P]
     workers: Workers
     _features: Kept = field(default=None, repr=False)
-    """The feature columns, which the workers get once. Trainers made from this one use them too."""
+    """The features and the group, which the workers get once, also for trainers made from this."""
     _encoded: dict[_Encoding, Kept] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if self._features is None:
-            object.__setattr__(self, "_features", self.workers.share(self.rows.features))
+            roles = self.rows.roles
+            columns = self.rows.frame[[*roles.named(), *([roles.group] if roles.group else [])]]
+            object.__setattr__(self, "_features", self.workers.share(columns))
 
     def within(self, positions: Ints) -> "Trainer[P]":
         rows, clusters = self.rows.take(positions), self.clusters[positions]
@@ -146,6 +148,10 @@ class Trainer(Generic[P]):
                 positions, stopping = positions[inner.fit], rows.take(inner.held)
         if job.resampled:
             positions = _resample(positions, self.clusters[positions], job.seed)
+        if recipe.lists is not None:
+            positions = positions[
+                np.argsort(recipe.lists(self.rows.take(positions)), kind="stable")
+            ]
         train = self.rows.take(positions)
         stopping_target = None
         if stopping is not None:
