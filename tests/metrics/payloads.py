@@ -51,7 +51,8 @@ def random_classified(rng, rows=120, size=2, tied=False):
 
 def random_regressed(rng, rows=120):
     target = rng.normal(size=rows)
-    return Regressed(target, target + rng.standard_t(5, size=rows))
+    prediction = target + rng.standard_t(5, size=rows)
+    return Regressed(target, prediction, prediction - 1.5, prediction + 1.5, predictors=3)
 
 
 def random_generated(rng, rows=30):

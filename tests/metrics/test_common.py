@@ -50,7 +50,7 @@ def example(family):
 
 def declared(family):
     others = {
-        "regression": regression_metrics,
+        "regression": partial(regression_metrics, intervals=True),
         "generation": generation_metrics,
         "token_matching": token_matching_metrics,
     }
@@ -69,6 +69,7 @@ FITTED_ONCE = [
     "precision_in_top",
     "lift_in_top",
 ]
+COUNTED_ONCE = ["adjusted_r2"]
 every_metric = pytest.mark.parametrize(("metric", "payload"), CASES)
 exactly = partial(pytest.approx, rel=1e-9, abs=1e-9)
 
@@ -86,6 +87,8 @@ def test_row_order_is_irrelevant(metric, payload):
 
 @every_metric
 def test_integer_weights_equal_repeated_rows(metric, payload):
+    if metric.name == "adjusted_r2":  # it counts rows, so the repeats have to say which they are
+        payload = replace(payload, rows=np.arange(len(payload)))
     times = np.random.default_rng(2).integers(4, size=len(payload))
     repeated = payload.take(np.repeat(np.arange(len(payload)), times))
     assert metric.value(payload, times.astype(float)) == exactly(metric.value(repeated))
@@ -105,7 +108,8 @@ def resampled_and_direct(metric, payload, resamples):
 
 
 @pytest.mark.parametrize(
-    ("metric", "payload"), [case for case in CASES if case.values[0].name not in FITTED_ONCE]
+    ("metric", "payload"),
+    [c for c in CASES if c.values[0].name not in (*FITTED_ONCE, *COUNTED_ONCE)],
 )
 def test_a_resample_is_the_metric_of_its_rows(metric, payload):
     resampled, direct = resampled_and_direct(metric, payload, 19)
@@ -276,6 +280,14 @@ REFERENCES = {
     "mae": of_decisions(sk.mean_absolute_error),
     "mse": of_decisions(sk.mean_squared_error),
     "rmse": of_decisions(sk.root_mean_squared_error),
+    "mape": of_decisions(sk.mean_absolute_percentage_error),
+    "median_ae": of_decisions(sk.median_absolute_error),
+    "r2": of_decisions(sk.r2_score),
+    "adjusted_r2": lambda p: 1 - (1 - sk.r2_score(p.target, p.prediction)) * 119 / (119 - 3),
+    "mean_error": lambda p: p.prediction.mean() - p.target.mean(),
+    "pinball_loss": of_decisions(sk.mean_pinball_loss),
+    "interval_coverage": lambda p: np.mean(abs(p.prediction - p.target) <= 1.5),
+    "interval_width": lambda p: 3,
     "bleu": lambda p: (
         sacrebleu.corpus_bleu(list(p.hypotheses), list(zip(*p.references, strict=True))).score
     ),

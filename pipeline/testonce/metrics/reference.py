@@ -18,12 +18,13 @@ from testonce.metrics.metric import (
     Metric,
     NoInterval,
     Norm,
+    Percentile,
     Student,
     Studentized,
     Wilson,
 )
 from testonce.metrics.names import ALIASES
-from testonce.metrics.regression import regression_metrics
+from testonce.metrics.regression import Costs, regression_metrics
 from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
 
 INTRODUCTION = """\
@@ -56,7 +57,7 @@ def families() -> dict[str, list[Metric[Any]]]:
         "Classification": [metric for name, metric in binary.items() if name in many],
         "Two classes only": [metric for name, metric in binary.items() if name not in many],
         "More than two classes only": only_many,
-        "Regression": list(regression_metrics().values()),
+        "Regression": list(regression_metrics(costs=Costs(1, 1), intervals=True).values()),
         "Generation": list(generation_metrics().values()),
         "Generation, by a pretrained encoder": [
             metric
@@ -76,6 +77,8 @@ def _interval(metric: Metric[Any]) -> str:
             return "t"
         case Studentized():
             return "studentized bootstrap"
+        case Percentile():
+            return "percentile bootstrap"
         case Norm():
             return "bias bound"
         case NoInterval(reason):

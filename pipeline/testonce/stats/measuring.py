@@ -11,7 +11,16 @@ import numpy as np
 
 from testonce.core.arrays import Floats
 from testonce.core.outputs import P
-from testonce.metrics.metric import Logit, Metric, Norm, UndefinedError, Wilson, apply, tally_rows
+from testonce.metrics.metric import (
+    Logit,
+    Metric,
+    Norm,
+    Percentile,
+    UndefinedError,
+    Wilson,
+    apply,
+    tally_rows,
+)
 from testonce.stats.resampling import Resampler, Resamples
 
 
@@ -72,7 +81,8 @@ def _mean(arrays: Sequence[Floats]) -> Floats:
 
 
 def _resamples_for(metric: Metric[P], resampler: Resampler) -> Resamples:
-    return resampler.bootstrap if isinstance(metric.interval, Norm) else resampler.for_variance
+    needs_bootstrap = isinstance(metric.interval, Norm | Percentile)
+    return resampler.bootstrap if needs_bootstrap else resampler.for_variance
 
 
 def same_payload(a: P, b: P) -> bool:

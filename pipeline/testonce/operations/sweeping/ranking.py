@@ -25,6 +25,7 @@ _YARDSTICK: dict[str, bool | set[str]] = {
     "split": True,
     "validation": {"kind", "folds", "repeats"},
     "costs": True,
+    "regression": {"quantile"},
     "objective": {"costs"},
     "metrics": True,
     "data": {"group", "time", "weight", "positive", "partition", "test_path", "rare"},

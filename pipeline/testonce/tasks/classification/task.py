@@ -80,8 +80,8 @@ class Classification(Task[Classified]):
 
     @classmethod
     def check_target(cls, rows: Rows) -> None:
+        require_classes(rows.target, rows.roles.target, is_split=rows.given is not None)
         limits.CLASSES.require(len(set(rows.target)), f"The target {rows.roles.target!r}")
-        require_classes(rows.target, rows.roles.target)
 
     @classmethod
     def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
