@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from testonce.data.table import Table as DataTable
 from testonce.stats.estimates import estimate
 
 _TITLE = "Other domains"
-_ALSO_SHOWN = ("accuracy", "ece")
+_ALSO_SHOWN = ("accuracy", "ece", "mean_error", "interval_coverage")
 _FALSE_ALARMS = 0.05
 _SEPARATES = 0.8
 """The AUROC from which confidence is said to tell a set apart."""
@@ -37,7 +38,7 @@ class _Measured:
     """The share that is less confident than all but a few of the model's own rows."""
 
 
-def shift(context: Context[Answers]) -> Section:
+def shift(context: Context[Any]) -> Section:
     """Measure the deployed model on each of `analyses.shift.sets`."""
     if context.probe is None:
         return without_model(_TITLE)

@@ -1,6 +1,7 @@
 """Putting the explanations together, headed by which of them can be believed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from testonce.analyses.context import Context
 from testonce.analyses.explanations.checks import DEPTH, STABLE, Check
@@ -8,7 +9,7 @@ from testonce.analyses.explanations.local import explain_rows
 from testonce.analyses.explanations.permutation import permutation_importance
 from testonce.analyses.explanations.vocabulary import Vocabulary, word_reliance
 from testonce.analyses.phrases import joined, note
-from testonce.analyses.probing.answers import Answers, support_name
+from testonce.analyses.probing.answers import Answers, support_name, what_changes
 from testonce.analyses.probing.asking import Subject, without_model
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.section import Highlight, Section, Table
@@ -22,7 +23,7 @@ _NOT_CAUSAL = (
 )
 
 
-def explanations(context: Context[Answers]) -> Section:
+def explanations(context: Context[Any]) -> Section:
     """What the deployed model's decisions rest on, by methods that are each put to the test."""
     if context.probe is None:
         return without_model(_TITLE)
@@ -46,6 +47,7 @@ def explanations(context: Context[Answers]) -> Section:
         note(*(paragraph for section in overall for paragraph in section.text)),
         _trust(checks),
         *(paragraph for section in local for paragraph in section.text),
+        what_changes(context.outputs.seeds[0]),
         _NOT_CAUSAL,
     ]
     return Section(

@@ -11,7 +11,7 @@ import pandas as pd
 from testonce.analyses.explanations.checks import nudged
 from testonce.analyses.explanations.deletions import Deletions
 from testonce.analyses.phrases import joined, note
-from testonce.analyses.probing.answers import decision_names, same_decision
+from testonce.analyses.probing.answers import decision_names, noun, same_decision
 from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, edited, search
 from testonce.analyses.probing.wording import shown_edits, shown_texts
 from testonce.core.arrays import Floats
@@ -55,15 +55,15 @@ def counterfactuals(deletions: Deletions, fixed: Collection[str]) -> Counterfact
     )
 
     text = f"For {len(rows)} of {len(frame)} rows, a counterfactual of at most {MOST_EDITS} "
-    text += f"changes brings another decision{leaving}."
+    text += f"changes brings another {noun(reference)}{leaving}."
     changed = Counter(name for row in edits for name in dict.fromkeys(e.part.column for e in row))
     if len(subject.roles.features) > 1:
         text += f" Most often it changes {joined([name for name, _ in changed.most_common(2)])}."
     texts = subject.roles.named("text")
     table = Table(
         name="counterfactuals",
-        title="What would have changed the decision",
-        columns=["Row", *texts, "Decision", "Changes", "Becomes"],
+        title=f"What would have changed the {noun(reference)}",
+        columns=["Row", *texts, noun(reference).capitalize(), "Changes", "Becomes"],
         rows=[
             [
                 int(frame.index[row]),

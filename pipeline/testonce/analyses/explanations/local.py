@@ -19,7 +19,13 @@ from testonce.analyses.explanations.methods import (
 )
 from testonce.analyses.explanations.views import views
 from testonce.analyses.explanations.vocabulary import Vocabulary
-from testonce.analyses.probing.answers import Answers, decision_names, support_name
+from testonce.analyses.probing.answers import (
+    Answers,
+    decision_kinds,
+    decision_names,
+    noun,
+    support_name,
+)
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.search import Part
 from testonce.analyses.probing.wording import shown, shown_edits, shown_row, shown_texts
@@ -138,7 +144,7 @@ def _chosen(
     frame, units = subject.frame.iloc[positions], subject.context.outputs.sample.units[positions]
     answers = subject.ask(frame)
     words = []
-    for row, decision in enumerate(decision_names(answers)):
+    for row, decision in enumerate(decision_kinds(answers)):
         own = [Part(name, word) for name in texts for word in distinct_words(frame[name].iloc[row])]
         if len(own) > _MOST_WORDS:
             own = sorted(own, key=lambda word: -vocabulary.association(word, decision))
@@ -153,7 +159,7 @@ def _chosen(
 def _across_decisions(subject: Subject[Answers], count: int) -> Ints:
     """Random rows, taking the decisions in turn, since a rare one needs explaining most."""
     positions = subject.positions(len(subject.frame))
-    decisions = pd.Series(decision_names(subject.context.outputs.seeds[0])[positions])
+    decisions = pd.Series(decision_kinds(subject.context.outputs.seeds[0])[positions])
     turns = decisions.groupby(decisions).cumcount().to_numpy()
     return positions[np.argsort(turns, kind="stable")[:count]]
 
@@ -195,7 +201,8 @@ def _reasons(deletions: Deletions, row: int, values: Floats, most: int = 3) -> s
         column, word = parts[place]
         if values[place] > _NEGLIGIBLE * np.abs(values).max():
             named = shown_row(cells, [column]) if word is None else f"“{shown(word)}”"
-            reasons.append(f"{named} ({values[place]:.2g})")
+            rounded = float(f"{values[place]:.2g}")  # 180, not 1.8e+02
+            reasons.append(f"{named} ({rounded:g})")
     return "; ".join(reasons) or None
 
 
@@ -203,8 +210,8 @@ def _examples(deletions: Deletions, values: Sequence[Floats], check: Check) -> T
     texts, frame = deletions.subject.roles.named("text"), deletions.frame
     return Table(
         name="explained_rows",
-        title=f"Single decisions: {check.method}",
-        columns=["Row", *texts, "Decision", "For it", "Against it"],
+        title=f"Single {noun(deletions.answers)}s: {check.method}",
+        columns=["Row", *texts, noun(deletions.answers).capitalize(), "For it", "Against it"],
         rows=[
             [
                 int(frame.index[row]),

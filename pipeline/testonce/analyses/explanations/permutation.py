@@ -10,7 +10,7 @@ from testonce.analyses.explanations.checks import Check, agreement, faithfulness
 from testonce.analyses.explanations.deletions import Deletions, stand_ins
 from testonce.analyses.explanations.screening import screened
 from testonce.analyses.phrases import joined, note, with_interval
-from testonce.analyses.probing.answers import Answers, same_decision, support
+from testonce.analyses.probing.answers import Answers, noun, same_decision, support
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, with_columns
 from testonce.core.arrays import Floats
 from testonce.core.estimate import Estimate
@@ -145,7 +145,7 @@ def _section(
     table = Table(
         name="permutation_importance",
         title=METHOD,
-        columns=["Feature", f"Loss in {metric}", "Decisions changed"],
+        columns=["Feature", f"Loss in {metric}", f"{noun(before).capitalize()}s changed"],
         rows=[
             [name, losses[name], float(1 - same_decision(after, before).mean())]
             for name, after in listed.items()

@@ -9,7 +9,7 @@ import numpy as np
 from testonce.analyses.phrases import joined
 from testonce.analyses.probing.answers import (
     Answers,
-    decision_names,
+    decision_kinds,
     same_decision,
     support,
     support_name,
@@ -40,7 +40,7 @@ class Vocabulary:
     def __init__(self, subject: Subject[Answers]) -> None:
         affordable = _MOST_LETTERS / max(subject.letters, 1)
         self.positions = subject.positions(int(np.clip(affordable, 3 * _COMMON, _MOST_ROWS)))
-        self.decisions = decision_names(subject.context.outputs.seeds[0])[self.positions]
+        self.decisions = decision_kinds(subject.context.outputs.seeds[0])[self.positions]
         self.totals = Counter(self.decisions)
         self.rows: dict[Part, list[int]] = defaultdict(list)
         for name in subject.roles.named("text"):

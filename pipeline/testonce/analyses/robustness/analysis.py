@@ -1,12 +1,13 @@
 """Running the paired tests and saying what they show."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import joined, percent, with_interval
-from testonce.analyses.probing.answers import Answers, decision_names
+from testonce.analyses.probing.answers import Answers, decision_names, noun, what_changes
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, differing, without_model
 from testonce.analyses.probing.means import share_of
 from testonce.analyses.probing.wording import shown_change
@@ -31,7 +32,7 @@ _FRAGILE = 0.1
 _Measured = tuple[Outcome, Comparison]
 
 
-def robustness(context: Context[Answers]) -> Section:
+def robustness(context: Context[Any]) -> Section:
     """How decisions and the primary metric change when the input is messy."""
     if context.probe is None:
         return without_model(_TITLE)
@@ -84,7 +85,11 @@ def robustness(context: Context[Answers]) -> Section:
         highlights=[*(Highlight(text=t) for t in _refused(refusals)), *_warning(measured, metric)],
         charts=_charts(measured, metric),
         tables=[
-            *([_table(measured, refusals, metric)] if results else []),
+            *(
+                [_table(measured, refusals, metric, noun(context.outputs.seeds[0]))]
+                if results
+                else []
+            ),
             *_examples(outcomes),
             *(table for section in attacks for table in section.tables),
         ],
@@ -124,6 +129,7 @@ def _refused(refusals: Sequence[Refusal]) -> list[str]:
 def _conclusion(measured: Sequence[_Measured], metric: str) -> list[str]:
     if not measured:
         return []
+    answer = noun(measured[0][0].before)
     worse = [pair for pair in measured if pair[1].verdict == "worse"]
     if worse:
         outcome, comparison = max(worse, key=_loss)
@@ -131,13 +137,13 @@ def _conclusion(measured: Sequence[_Measured], metric: str) -> list[str]:
         return [
             f"{len(worse)} of {len(measured)} tests {make} {metric} measurably worse. {which} "
             f"is {outcome.trial.label}: a change of {with_interval(_change(outcome, comparison))}, "
-            f"with another decision for {percent(outcome.flip_rate)} of the changed rows."
+            f"with another {answer} for {percent(outcome.flip_rate)} of the changed rows."
         ]
     outcome, comparison = max(measured, key=lambda pair: pair[0].flipped.mean())
     if not outcome.flipped.any():
-        return [f"No test changes a decision, or makes {metric} measurably worse."]
+        return [f"No test changes a {answer}, or makes {metric} measurably worse."]
     text = (
-        f"No test makes {metric} measurably worse, though single decisions move: most under "
+        f"No test makes {metric} measurably worse, though single {answer}s move: most under "
         f"{outcome.trial.label}, in {percent(outcome.flip_rate)} of the changed rows."
     )
     if comparison.ci is not None:
@@ -158,7 +164,7 @@ def _warning(measured: Sequence[_Measured], metric: str) -> list[Highlight]:
         return []
     outcome, comparison = max(fragile, key=lambda pair: at_least(pair[0]))
     text = f"Under {outcome.trial.label}, {percent(outcome.flip_rate)} of the changed rows get "
-    text += "another decision"
+    text += f"another {noun(outcome.before)}"
     if comparison.verdict == "worse":
         text += f", and {metric} changes by {comparison.difference:+.3f}"
     return [Highlight(text=text + ".")]
@@ -169,6 +175,8 @@ def _caveat(subject: Subject[Answers], count: int) -> str:
         f"The deployed model was asked about {count:,} of {len(subject.frame):,} rows. Each test "
         "assumes that a changed row keeps its label, which the stronger ones may not."
     )
+    if meaning := what_changes(subject.context.outputs.seeds[0]):
+        text += f" {meaning}"
     if subject.roles.named("text"):
         text += (
             " Contractions, spellings, synonyms and irrelevant sentences come from short, "
@@ -177,7 +185,9 @@ def _caveat(subject: Subject[Answers], count: int) -> str:
     return text
 
 
-def _table(measured: Sequence[_Measured], refusals: Sequence[Refusal], metric: str) -> Table:
+def _table(
+    measured: Sequence[_Measured], refusals: Sequence[Refusal], metric: str, answer: str
+) -> Table:
     rows: list[list[Cell]] = [
         [
             outcome.trial.title,
@@ -202,7 +212,7 @@ def _table(measured: Sequence[_Measured], refusals: Sequence[Refusal], metric: s
             "Perturbation",
             "Strength",
             "Rows changed",
-            "Same decision",
+            f"Same {answer}",
             "Harmful flips",
             "Helpful flips",
             f"Change in {metric}",
@@ -210,8 +220,8 @@ def _table(measured: Sequence[_Measured], refusals: Sequence[Refusal], metric: s
         ],
         rows=rows,
         note=(
-            "Same decision is a share of the rows changed. A harmful flip turns a right decision "
-            "wrong; a helpful one does the reverse. The metric is over all sampled rows, changed "
+            f"Same {answer} is a share of the rows changed. A harmful flip leads away from the "
+            "truth, and a helpful one towards it. The metric is over all sampled rows, changed "
             "or not. Verdicts allow for the number of tests (Holm)."
         ),
     )
@@ -255,11 +265,12 @@ def _examples(outcomes: Sequence[Outcome]) -> list[Table]:
         ]
     if not examples:
         return []
+    answer = noun(outcomes[0].before).capitalize()
     return [
         Table(
             name="perturbation_examples",
-            title="Decisions that a perturbation overturned",
-            columns=["Perturbation", "Row", "Before", "After", "Decision"],
+            title=f"{answer}s that a perturbation overturned",
+            columns=["Perturbation", "Row", "Before", "After", answer],
             rows=list(examples.values())[-_MOST_EXAMPLES:],
             quotes_rows=True,
         )
