@@ -20,6 +20,7 @@ from testonce.metrics.classification import classification_metrics
 from testonce.metrics.reference import families
 from testonce.metrics.regression import regression_metrics
 from testonce.metrics.tallies import Draws
+from testonce.metrics.transcription import transcription_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
 from tests.metrics.payloads import (
@@ -32,12 +33,14 @@ from tests.metrics.payloads import (
     random_regressed,
 )
 from tests.metrics.token_matching import token_matching_metrics
+from tests.metrics.transcripts import TRANSCRIPTION_REFERENCES, random_transcribed
 
 MAKERS = {
     "binary": random_classified,
     "binary_tied": partial(random_classified, tied=True),
     "many": partial(random_classified, size=4),
     "regression": random_regressed,
+    "transcription": random_transcribed,
     "generation": random_generated,
     "token_matching": random_generated,
 }
@@ -52,6 +55,7 @@ def declared(family):
     others = {
         "regression": partial(regression_metrics, intervals=True),
         "generation": generation_metrics,
+        "transcription": transcription_metrics,
         "token_matching": token_matching_metrics,
     }
     return others[family]() if family in others else metrics_for(example(family))
@@ -244,6 +248,7 @@ RATES = {
     "fbeta": partial(sk.fbeta_score, beta=2),
 }
 REFERENCES = {
+    **TRANSCRIPTION_REFERENCES,
     **{name: of_decisions(rate) for name, rate in RATES.items()},
     **{
         f"{name}_{how}": of_decisions(rate, average=how)

@@ -29,7 +29,9 @@ _MANY_SUSPECTS = 0.025
 def errors(context: Context[Classified]) -> Section:
     within_budget, sampled = thinned(context, context.settings.errors.max_rows)
     cases = Cases(within_budget)
-    parts = [review_results(context), _overview(cases, sampled)]
+    deployed = context.outputs.seeds[0]
+    reviewed = review_results(context, np.not_equal(deployed.prediction, deployed.target))
+    parts = [reviewed, _overview(cases, sampled)]
     if cases.wrong.any():
         parts += [_confused_pairs(cases), _tags(cases), _labels(cases), _twins(cases)]
         parts += [_examples(cases), review_sheet(cases)]

@@ -26,6 +26,7 @@ from testonce.metrics.metric import (
 from testonce.metrics.names import ALIASES
 from testonce.metrics.regression import Costs, regression_metrics
 from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
+from testonce.metrics.transcription import transcription_metrics
 
 INTRODUCTION = """\
 <!-- Generated: python -m testonce.metrics.reference > docs/metrics.md -->
@@ -64,6 +65,7 @@ def families() -> dict[str, list[Metric[Any]]]:
             for declare in (bertscore_metrics, moverscore_metrics)
             for metric in declare(np.zeros_like).values()  # nothing is counted here
         ],
+        "Transcription": list(transcription_metrics().values()),
     }
 
 

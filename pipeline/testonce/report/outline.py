@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from testonce.core.record import Record
 from testonce.core.section import Section, Table
 from testonce.report import tables, wording
+from testonce.report.leaderboard import leaderboard
 
 MOST_WHOLE_ROWS = 100
 PREVIEW_ROWS = 20
@@ -58,6 +59,9 @@ def score_parts(record: Record) -> list[Part]:
             tables=[table for table in compared if table is not None],
         ),
     }
+    primary = record.primary or ""
+    if (facts := record.metrics.get(primary)) and (ranks := leaderboard(evidence, primary, facts)):
+        sections = {"leaderboard": ranks} | sections
     return [Part(partition, key, section) for key, section in sections.items() if section.tables]
 
 
