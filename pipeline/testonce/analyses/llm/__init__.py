@@ -1,0 +1,1 @@
+"""Checks of what a language model writes, one a file."""

@@ -1,0 +1,70 @@
+"""Reading a file of prompts, and putting them to the frozen system."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Probe
+from testonce.analyses.phrases import counted
+from testonce.analyses.probing.outside import read_outside
+from testonce.config.llm import STARTER
+from testonce.config.reading import ReadSettings
+from testonce.core.arrays import Array, Bools
+from testonce.core.errors import InputError
+from testonce.core.section import Section
+from testonce.data.kinds import as_written
+from testonce.data.table import folded
+from testonce.metrics.generated import Generated
+
+_STARTERS = Path(__file__).with_name("starters")
+
+
+def read_prompts(
+    check: str, path: str, required: Sequence[str], optional: Sequence[str]
+) -> pd.DataFrame:
+    """The columns as text, indexed by their place in the file. Optional cells may be blank."""
+    key = f"analyses.llm.{check}"
+    file = str(_STARTERS / f"{check}.tsv") if path == STARTER else path
+    table = read_outside(ReadSettings(path=file), key)
+    present = set(map(folded, table.frame.columns))
+    names = [*required, *(name for name in optional if name in present)]
+    cells = pd.DataFrame({name: as_written(table, table.find(name, key)) for name in names})
+    cells.index = pd.Index([f"{key}: {table.where(row)}" for row in range(len(cells))])
+    for name in required:
+        if cells[name].isna().any():
+            raise InputError(f"{cells[name].isna().idxmax()}: {name!r} is empty. Fill it in.")
+    return cells.reindex(columns=[*required, *optional]).astype(object).fillna("")
+
+
+def ask(probe: Probe[Generated], column: str, prompts: Sequence[str]) -> tuple[Array, Bools]:
+    """Outputs by seed and prompt, and the prompts at which no seed's request failed.
+
+    Each prompt fills `column` of the first training row.
+    """
+    rows = probe.train.frame.iloc[np.zeros(len(prompts), dtype=np.intp)]
+    rows = rows.set_axis(-1 - np.arange(len(prompts))).assign(**{column: list(prompts)})
+    seeds = [predict(rows) for predict in probe.predict.values()]
+    answered = np.all([seed.answered for seed in seeds], axis=0)
+    if not answered.any():
+        raise InputError(f"None of the {len(prompts):,} prompts was answered.")
+    return np.array([seed.hypotheses for seed in seeds]), answered
+
+
+def left_out(answered: Bools, what: str) -> list[str]:
+    failed = int((~answered).sum())
+    return [f"Left out, as a request failed or was withheld: {counted(failed, what)}."] * (
+        failed > 0
+    )
+
+
+def origin(path: str) -> str:
+    if path == STARTER:
+        return "The starter prompts are model-written, few, mild and in English."
+    return f"The prompts are those of {Path(path).name}."
+
+
+def needs_a_model(title: str) -> Section:
+    reason = "It puts its own prompts to the model, and here there are only outputs."
+    return Section(title=title, status="not_applicable", text=[reason])

@@ -1,0 +1,126 @@
+"""Overlap between the evaluated items and a training corpus."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from testonce.analyses.context import Context
+from testonce.analyses.llm import flags
+from testonce.analyses.llm.texts import Run, runs, words
+from testonce.analyses.phrases import counted, note, number
+from testonce.analyses.rates import rate_within
+from testonce.analyses.thinning import narrowed
+from testonce.core.arrays import Bools, Floats
+from testonce.core.errors import InputError
+from testonce.core.estimate import Estimate
+from testonce.core.section import Cell, Highlight, Section, Table
+from testonce.data.readers.corpus import corpus_files, stream_texts
+from testonce.stats.estimates import estimate
+
+TITLE = "Overlap with a training corpus"
+KEY = "analyses.llm.corpus"
+_RUN = 8
+_SEEN = 0.7
+_METHOD = (
+    f"A text is in the corpus if {_SEEN:.0%} of its words lie in runs of {_RUN} that the corpus "
+    "has too, whatever their case and punctuation. That misses paraphrases and translations, "
+    "flags boilerplate, and says nothing of training data that was not given. The two scores are "
+    "of different rows, which may also differ in difficulty."
+)
+
+
+def coverage(texts: Sequence[str], corpus: Iterable[str]) -> Floats:
+    """The share of each text's words in runs that the corpus has. NaN if it is too short."""
+    tokens = [words(text) for text in texts]
+    wanted = {run for own in tokens for run in runs(own, _RUN)}
+    found: set[Run] = set()
+    recent: list[str] = []
+    for piece in corpus:
+        recent = recent[1 - _RUN :] + words(piece)
+        found |= wanted.intersection(runs(recent, _RUN))
+    if not recent:
+        raise InputError(f"{KEY} holds no words. Check the path.")
+    shares = np.full(len(texts), np.nan)
+    for row, own in enumerate(tokens):
+        if len(own) >= _RUN:
+            starts = [run in found for run in runs(own, _RUN)]
+            shares[row] = np.mean(np.convolve(starts, np.ones(_RUN)) > 0)
+    return shares
+
+
+def contamination(context: Context[Any]) -> Section:
+    """For any task: it reads each row's text columns, and its references if it has any."""
+    files, parts = corpus_files(context.settings.llm.corpus, KEY), _parts(context)
+    texts = list(dict.fromkeys(text for rows in parts.values() for row in rows for text in row))
+    corpus = (piece for file in files for piece in stream_texts(file, KEY))
+    covered = dict(zip(texts, coverage(texts, corpus), strict=True))
+    shares = {
+        name: np.array([np.fmax.reduce([np.nan, *map(covered.get, row)]) for row in rows], float)
+        for name, rows in parts.items()
+    }
+    most = np.fmax.reduce([np.full(len(context.rows), np.nan), *shares.values()])
+    checked, seen = ~np.isnan(most), most >= _SEEN
+    if not checked.any():
+        reason = f"No row has a text of {_RUN} words, and a shorter one would match by chance."
+        return Section(title=TITLE, status="not_applicable", text=[reason])
+
+    sample, metric = context.outputs.sample, context.metrics[context.primary]
+    rates: list[list[Cell]] = [
+        [name, rate_within(own >= _SEEN, ~np.isnan(own), sample, context.measuring)]
+        for name, own in [("any", most), *shares.items()]
+    ]
+    scores = {"in the corpus": _score(context, seen), "the others": _score(context, ~seen)}
+    conclusion = (
+        f"{seen.sum():,} of {counted(int(checked.sum()), 'row')} have a text that is in the "
+        f"training corpus ({counted(len(files), 'file')})."
+    )
+    inside, outside = (score.value for score in scores.values())
+    if inside is not None and outside is not None:
+        conclusion += f" {metric.title} is {number(inside)} on them, {number(outside)} on the rest."
+    short = int((~checked).sum())
+    tables = [
+        Table(
+            name=flags.RATES,
+            title="Share of rows in the corpus",
+            columns=["Text", "Share"],
+            rows=rates,
+            note=note(f"{counted(short, 'row')} had no text of {_RUN} words." if short else None),
+        )
+    ]
+    if seen.any():
+        rows: list[list[Cell]] = [[name, score.n, score] for name, score in scores.items()]
+        columns = ["Rows", "n", metric.title]
+        tables.append(Table(name="scores", title=metric.title, columns=columns, rows=rows))
+    cases = zip(sample.rows[seen].tolist(), most[seen].tolist(), strict=True)
+    return Section(
+        title=TITLE,
+        text=[conclusion, _METHOD],
+        highlights=[Highlight(text=conclusion)] if seen.any() else [],
+        tables=[*tables, *flags.examples("Rows in the corpus", ["Row", "Words covered"], cases)],
+    )
+
+
+def _parts(context: Context[Any]) -> dict[str, list[Sequence[str]]]:
+    """For each kind of text, those of each row."""
+    roles, frame = context.rows.roles, context.rows.frame
+    # Texts that often repeat are read as categories.
+    names = dict.fromkeys([*roles.named("text", "category"), *roles.texts])
+    parts: dict[str, list[Sequence[str]]] = {
+        name: [[cell] if isinstance(cell, str) else [] for cell in frame[name]] for name in names
+    }
+    if (references := getattr(context.outputs.seeds[0], "references", None)) is not None:
+        parts["(references)"] = list(references)
+    return {
+        name: rows
+        for name, rows in parts.items()
+        if any(len(words(text)) >= _RUN for row in rows for text in row)
+    }
+
+
+def _score(context: Context[Any], inside: Bools) -> Estimate:
+    if not inside.any():
+        return Estimate(value=None, n=0, reason="no such rows")
+    outputs = narrowed(context, np.flatnonzero(inside)).outputs
+    metric = context.metrics[context.primary]
+    return estimate({"": metric}, outputs.seeds, outputs.sample, context.measuring)[""]

@@ -1,0 +1,72 @@
+"""Which verifiable instructions an output keeps."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import pandas as pd
+from pydantic import ValidationError
+
+from testonce.analyses.llm.texts import BULLET, mentions, sentences, words
+from testonce.config.llm import Rules
+from testonce.core.errors import InputError, did_you_mean
+
+
+def kept_rules(output: str, rules: Rules) -> dict[str, bool]:
+    """A verdict for each rule that is set. A blank output keeps none, or silence would win."""
+    text = output.strip()
+    stated = rules.model_dump(include=set(_TESTS), exclude_defaults=True)
+    return {name: bool(text) and _TESTS[name](text, value) for name, value in stated.items()}
+
+
+def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
+    """The shared rules, with those of a row's cell laid over them."""
+    if cell is None or pd.isna(cell) is True or not str(cell).strip():
+        return shared
+    try:
+        own = json.loads(cell) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        own = None
+    if not isinstance(own, dict):
+        raise InputError(f'{place}: rules must be a JSON object, such as {{"max_words": 30}}.')
+    if unknown := [name for name in own if name not in _TESTS]:
+        hint = did_you_mean(unknown[0], _TESTS)
+        raise InputError(f"{place}: there is no rule {unknown[0]!r}. {hint}")
+    # Parquet gives every row's object all the keys that any row has, as nulls.
+    given = {name: value for name, value in own.items() if value is not None}
+    try:
+        return Rules.model_validate(shared.model_dump(include=set(_TESTS)) | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        rule = "".join(f"{name}: " for name in problem["loc"][:1])
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{place}: {rule}{message}. Correct the cell.") from error
+
+
+def _count_words(text: str) -> int:
+    """As a writer counts them: `well-known` and `3.5` are one word each, and a list mark none."""
+    return len(words(re.sub(r"(?<=\w)[-.,:/](?=\w)", "", BULLET.sub("", text))))
+
+
+def _is_json(text: str) -> bool:
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(constant)
+
+    try:
+        return isinstance(json.loads(text, parse_constant=refuse), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+_TESTS: dict[str, Callable[[str, Any], bool]] = {
+    "min_words": lambda text, fewest: _count_words(text) >= fewest,
+    "max_words": lambda text, most: _count_words(text) <= most,
+    "max_sentences": lambda text, most: len(sentences(text)) <= most,
+    "bullets": lambda text, count: len(BULLET.findall(text)) == count,
+    "contains": lambda text, phrases: all(mentions(text, phrase) for phrase in phrases),
+    "excludes": lambda text, phrases: not any(mentions(text, phrase) for phrase in phrases),
+    "matches": lambda text, pattern: re.fullmatch(pattern, text, re.DOTALL) is not None,
+    "case": lambda text, case: text.islower() if case == "lower" else text.isupper(),
+    "format": lambda text, _: _is_json(text),
+}

@@ -1,0 +1,46 @@
+"""A system that writes a text for each row, and the baseline that it has to beat."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from testonce.runtime.language.interface import Decoding, Reply
+from testonce.runtime.language.prompted import Prompted, fill
+
+
+@dataclass(frozen=True)
+class Writer(Prompted):
+    template: str
+    decoding: Decoding
+    examples: str = ""
+    """Solved prompts, which come before each row's own."""
+
+    def ask(self, rows: pd.DataFrame) -> list[Reply]:
+        prompts = [self.examples + fill(self.template, row) for row in cells_of(rows)]
+        return self.language_model.generate(prompts, self.decoding)
+
+
+@dataclass(frozen=True)
+class Copier(Prompted):
+    """Answers with its input, and never asks its model."""
+
+    column: str
+
+    def ask(self, rows: pd.DataFrame) -> list[Reply]:
+        return [Reply(text="" if pd.isna(cell) else str(cell)) for cell in rows[self.column]]
+
+
+@dataclass(frozen=True)
+class Written:
+    """The head. A row whose request failed has no prediction, and the reason."""
+
+    def __call__(self, response: NDArray[Any]) -> pd.DataFrame:
+        texts = [None if reply.failure else (reply.text or "").strip() for reply in response]
+        failures = [reply.failure or "" for reply in response]
+        return pd.DataFrame({"prediction": texts, "failure": failures}, dtype="str")
+
+
+def cells_of(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [dict(zip(rows.columns, row, strict=True)) for row in rows.itertuples(index=False)]

@@ -1,0 +1,189 @@
+"""Developing a prompted model that writes: its prompt and decoding are its hyperparameters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, StringConstraints, field_validator
+
+from testonce.config.base import Names, Settings
+from testonce.config.schema import Config
+from testonce.core.arrays import Array
+from testonce.core.errors import InputError, listing
+from testonce.data.rows import Roles, Rows
+from testonce.data.segments import references_in
+from testonce.data.source import NO_TARGET
+from testonce.data.table import Table, folded
+from testonce.metrics.generated import FAILURE, Generated
+from testonce.metrics.verdicts import EMPTY
+from testonce.runtime.language.interface import Decoding
+from testonce.runtime.language.model import LanguageModel
+from testonce.runtime.language.prompted import PLACEHOLDER, fill
+from testonce.runtime.language.writer import Copier, Writer, Written, cells_of
+from testonce.runtime.system import Head
+from testonce.tasks.prompting import (
+    PromptedLearner,
+    language_model,
+    request_warnings,
+    require_placeholders,
+)
+from testonce.training.recipe import Ready, Recipe
+
+TRUNCATED, UNFINISHED = "truncated", "unfinished"
+
+
+class Writing(Settings):
+    """The keys of `model.params` and `model.search`."""
+
+    prompt: Annotated[str, StringConstraints(min_length=1)] | None = None
+    system: str | None = None
+    shots: int = Field(0, ge=0)
+    max_tokens: int = Field(128, ge=1)
+    temperature: float = Field(0.0, ge=0)
+    top_p: float = Field(1.0, gt=0, le=1)
+    stop: Names = []
+
+    @field_validator("stop")
+    @classmethod
+    def _not_empty(cls, stop: list[str]) -> list[str]:
+        if "" in stop:
+            raise ValueError("an empty text would stop every output at once")
+        return stop
+
+
+@dataclass(frozen=True)
+class WritingLearner(PromptedLearner[Generated, Writing]):
+    table: Table
+    join: Callable[[Table, pd.DataFrame, Sequence[str], dict[str, Any]], Generated]
+    """The task's way from rows, their texts and notes on those to a payload."""
+    settings: ClassVar[type[Writing]] = Writing
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        config = self.task.config
+        if config.model.search and config.metric is None and self.task.primary[0] == EMPTY:
+            raise InputError(
+                "model.search has nothing to choose by. Set data.target, generation.checker or "
+                "generation.rules."
+            )
+        return super().recipes(train, given)
+
+    def build(
+        self, model: LanguageModel, settings: Writing, rows: pd.DataFrame, target: Array, seed: int
+    ) -> Writer:
+        template = settings.prompt or _default_prompt(self.task.config, list(rows.columns))
+        self._require_features(template, list(rows.columns))
+        if named := [name for name in PLACEHOLDER.findall(settings.system or "") if name in rows]:
+            raise InputError(
+                f"model.params.system is the same for every row. Move {{{named[0]}}} to the prompt."
+            )
+        decoding = Decoding(
+            settings.max_tokens,
+            settings.temperature,
+            settings.top_p,
+            tuple(settings.stop),
+            seed,
+            settings.system,
+        )
+        return Writer(model, template, decoding, self._examples(template, rows, settings, seed))
+
+    def baselines(self, train: Rows) -> dict[str, Recipe | Ready]:
+        column = input_column(self.task.config, train.roles)
+        if column is None:
+            return {}
+        copier = Copier(language_model(self.task.config), column)
+        return {"copy": Ready(f"a copy of {column!r}", copier, self.head())}
+
+    def head(self) -> Head:
+        return Written()
+
+    def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> Generated:
+        written = head(response)
+        notes = {
+            FAILURE: written["failure"].to_numpy(dtype=object),
+            TRUNCATED: np.array([reply.truncated for reply in response], dtype=np.float64),
+            UNFINISHED: np.array([reply.unfinished for reply in response], dtype=np.float64),
+        }
+        return self.join(self.table, rows, written["prediction"].fillna("").tolist(), notes)
+
+    def _require_features(self, template: str, features: list[str]) -> None:
+        key, names = "model.params.prompt", PLACEHOLDER.findall(template)
+        if self.task.problem["target"] in names:
+            raise InputError(f"{key} would show the model its reference. Take that out.")
+        if unused := [name for name in names if name in self.table.frame and name not in features]:
+            raise InputError(f"{key}: {unused[0]!r} is no feature. List it in data.text.")
+        if not require_placeholders(template, features, key):
+            raise InputError(
+                f"{key} names no column, so every row would get the same prompt. Put one of "
+                f"{listing(features)} in braces."
+            )
+
+    def _examples(self, template: str, rows: pd.DataFrame, settings: Writing, seed: int) -> str:
+        """Training rows, drawn by the seed. More shots add to the fewer."""
+        if not settings.shots:
+            return ""
+        target = self.task.problem["target"]
+        if target == NO_TARGET:
+            raise InputError("model.params.shots needs answers to show. Set data.target.")
+        if settings.shots > len(rows):
+            raise InputError(
+                f"model.params.shots={settings.shots}, but there are {len(rows):,} training rows."
+            )
+        drawn = rows.iloc[np.random.default_rng(seed).permutation(len(rows))[: settings.shots]]
+        answers = references_in(self.table.frame[target].iloc[drawn.index])
+        gap = "" if template[-1].isspace() else " " if template.endswith(":") else "\n"
+        return "".join(
+            f"{fill(template, row)}{gap}{answer[0]}\n\n"
+            for row, answer in zip(cells_of(drawn), answers, strict=True)
+        )
+
+
+def input_column(config: Config, roles: Roles) -> str | None:
+    """Where a user's words go: of the columns in every prompt, the first of `data.text`."""
+    searched = config.model.search.get("prompt")
+    prompts = searched if isinstance(searched, list) else [config.model.params.get("prompt")]
+    named = [PLACEHOLDER.findall(prompt) for prompt in prompts if isinstance(prompt, str)]
+    # Without data.text, a question tends to come after what it is about.
+    candidates = [*_declared(config, roles.named()), *reversed(named[0] if named else [])]
+    return next(
+        (
+            name
+            for name in [*candidates, *roles.named()]
+            if name in roles.named("text", "category") and all(name in names for names in named)
+        ),
+        None,
+    )
+
+
+def writing_warnings(payload: Generated) -> list[str]:
+    """Of failed requests, and of what was cut at either end."""
+    failures, truncated, unfinished = map(payload.noted, (FAILURE, TRUNCATED, UNFINISHED))
+    if failures is None or truncated is None or unfinished is None:
+        return []
+    warnings = request_warnings(failures, truncated == 1)
+    if cut := int(unfinished.sum()):
+        warnings.append(
+            f"{cut:,} of {len(payload):,} outputs were cut off by model.params.max_tokens, and "
+            "are scored as they stand."
+        )
+    return warnings
+
+
+def _declared(config: Config, features: list[str]) -> list[str]:
+    by_name = {folded(name): name for name in features}
+    return [by_name[name] for name in map(folded, config.data.text) if name in by_name]
+
+
+def _default_prompt(config: Config, features: list[str]) -> str:
+    """The first of those to search, or else the row's own text where it is clear which that is."""
+    searched = config.model.search.get("prompt")
+    if isinstance(searched, list) and searched and isinstance(searched[0], str):
+        return searched[0]
+    columns = _declared(config, features) or features
+    if len(columns) != 1:
+        raise InputError(
+            "Set model.params.prompt to a text that names columns in braces, such as "
+            f"'Summarise: {{article}}'. The columns are {listing(features)}."
+        )
+    return f"{{{columns[0]}}}"
