@@ -16,6 +16,12 @@ DECLARED = {metric.name for family in families().values() for metric in family}
         ("macro_f1", "f1_macro"),
         ("ppv_weighted", "precision_weighted"),
         ("ndcg@10", "ndcg_at_10"),
+        ("NDCG@10", "ndcg_at_10"),
+        ("ROUGE-L", "rougeL"),
+        ("rougelsum_recall", "rougeLsum_recall"),
+        ("ROUGE-SU4 F1", "rougeSU4"),
+        ("rouge_2_p", "rouge2_precision"),
+        ("chrF++", "chrf_pp"),
         ("", ""),
     ],
 )

@@ -35,6 +35,14 @@ def compare(
     """Test the difference of the two systems' means over seeds, by the test that suits the rows."""
     resampler = Resampler(sample, settings.resamples)
     first, second = (measure([metric], seeds, resampler)[0] for seeds in (a, b))
+    return compare_measured(first, second, names)
+
+
+def compare_measured(
+    first: Measurement[P], second: Measurement[P], names: tuple[str, str]
+) -> Comparison:
+    """`compare`, for two measurements of one metric on the same resamples."""
+    metric = first.metric
     untested = Comparison(a=names[0], b=names[1], metric=metric.name, difference=None)
     for name, measured in zip(names, (first, second), strict=True):
         if not measured.readings:

@@ -2,27 +2,84 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from testonce.config.schema import Config
 from testonce.core.errors import InputError, did_you_mean
-from testonce.metrics.bleu import generation_metrics
+from testonce.metrics.bleu import bleu_metric, bleu_signature
+from testonce.metrics.chrf import chrf_metrics, chrf_signature
 from testonce.metrics.generated import Generated
 from testonce.metrics.metric import Metric
 from testonce.metrics.names import canonical
+from testonce.metrics.rouge import rouge_metrics
+from testonce.metrics.scripts import tokenizer_warnings
+from testonce.metrics.words import is_plain_latin
+from testonce.tasks.generation.semantic import BertScore, MoverScore
 
 
 @dataclass(frozen=True)
 class Family:
     declare: Callable[[Config], Mapping[str, Metric[Generated]]]
     """It counts nothing and loads nothing: that waits until a metric is measured."""
-    on_request: bool = False
-    """It is measured only where `metric` or `generation.metrics` names one of its metrics."""
-    signature: Callable[[Config], Mapping[str, str]] = lambda _: {}
+    signature: Callable[[Config], Mapping[str, str]]
     """For the report: the settings that its values depend on, by title."""
+    warnings: Callable[[Config, Generated], list[str]] = lambda *_: []
+    on_request: bool = False
+    """It is measured only where the config names one of its metrics."""
+
+
+def _named_metrics(config: Config) -> list[str]:
+    gated = [*config.gates.metrics, *config.gates.subgroups]
+    return list(map(canonical, [*config.generation.metrics, config.metric or "", *gated]))
+
+
+def _rouge(config: Config) -> dict[str, Metric[Generated]]:
+    stem, ascii_only = config.metrics.stem, bool(config.generation.rouge.ascii)
+    return rouge_metrics(_named_metrics(config), stem=stem, ascii_only=ascii_only)
+
+
+def _rouge_signature(config: Config) -> dict[str, str]:
+    words = "ascii" if config.generation.rouge.ascii else "unicode"
+    return {"ROUGE": f"words:{words}|stem:{'porter' if config.metrics.stem else 'no'}|refs:best"}
+
+
+def _rouge_warnings(config: Config, payload: Generated) -> list[str]:
+    if config.generation.rouge.ascii:
+        fault = "generation.rouge.ascii=true drops every letter beyond a to z"
+    elif config.metrics.stem:
+        fault = "metrics.stem=true stems by English rules"
+    else:
+        return []
+    if is_plain_latin(chain.from_iterable(payload.references), strays=0.02):
+        return []
+    return [f"The references do not look English, but {fault}. Unset it for a sound ROUGE."]
 
 
 FAMILIES = [
-    Family(lambda config: generation_metrics(config.metrics.tokenize)),
+    Family(
+        lambda config: {"bleu": bleu_metric(config.generation.bleu, config.metrics.tokenize)},
+        lambda config: {"BLEU": bleu_signature(config.generation.bleu, config.metrics.tokenize)},
+        lambda config, payload: tokenizer_warnings(
+            chain.from_iterable(payload.references), config.metrics.tokenize
+        ),
+    ),
+    Family(
+        lambda config: chrf_metrics(config.generation.chrf),
+        lambda config: {"chrF": chrf_signature(config.generation.chrf)},
+    ),
+    Family(_rouge, _rouge_signature, _rouge_warnings),
+    Family(
+        lambda config: BertScore(config.generation.bertscore).metrics(),
+        lambda config: BertScore(config.generation.bertscore).signature(),
+        lambda config, payload: BertScore(config.generation.bertscore).warnings(payload),
+        on_request=True,
+    ),
+    Family(
+        lambda config: MoverScore(config.generation.moverscore).metrics(),
+        lambda config: MoverScore(config.generation.moverscore).signature(),
+        lambda config, payload: MoverScore(config.generation.moverscore).warnings(payload),
+        on_request=True,
+    ),
 ]
 
 
@@ -32,5 +89,5 @@ def chosen_families(config: Config) -> list[Family]:
         if canonical(name) not in known:
             hint = did_you_mean(canonical(name), known)
             raise InputError(f"generation.metrics: there is no metric {name!r}. {hint}")
-    wanted = set(map(canonical, [*config.generation.metrics, config.metric or ""]))
+    wanted = set(_named_metrics(config))
     return [f for f in FAMILIES if not f.on_request or wanted & f.declare(config).keys()]

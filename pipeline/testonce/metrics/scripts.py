@@ -1,0 +1,59 @@
+"""Whether a way of cutting text into words suits the script that it is written in."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import regex
+
+from testonce.config.generation import Tokenizer
+from testonce.metrics.characters import code_points, kinds_of
+
+_SCRIPTS = {
+    "other": r"\P{L}",
+    "Chinese": r"\p{Han}",
+    "Japanese": r"[\p{Hiragana}\p{Katakana}]",
+    "Korean": r"\p{Hangul}",
+    **{name: rf"\p{{{name}}}" for name in ("Thai", "Lao", "Khmer", "Myanmar", "Tibetan")},
+    "spaced": r"\p{L}",
+}
+_SUITED: dict[str, tuple[Tokenizer, ...]] = {
+    "Chinese": ("zh", "char"),
+    "Japanese": ("ja-mecab", "char"),
+    "Korean": ("ko-mecab", "char"),
+}
+_NOTICEABLE = 0.1
+
+
+def script_without_words(texts: Iterable[str]) -> str | None:
+    """The script, if a tenth of the letters are in one whose words spaces do not mark."""
+    kinds = kinds_of(code_points("".join(texts)), _script)
+    counts = dict(zip(_SCRIPTS, np.bincount(kinds, minlength=len(_SCRIPTS) + 1)[1:], strict=True))
+    del counts["other"]
+    letters = counts.pop("spaced") + sum(counts.values())
+    if counts["Japanese"] > _NOTICEABLE * counts["Chinese"]:
+        counts["Japanese"] += counts.pop("Chinese")
+    script = max(counts, key=counts.__getitem__)
+    return script if counts[script] > _NOTICEABLE * letters else None
+
+
+def tokenizer_warnings(references: Iterable[str], tokenize: Tokenizer) -> list[str]:
+    script = script_without_words(references)
+    if script is None:
+        meant = [name for name, suited in _SUITED.items() if suited[0] == tokenize]
+        return [
+            f"metrics.tokenize={tokenize} is for {name}, but the references are not in it. "
+            "BLEU is usually reported with metrics.tokenize=13a."
+            for name in meant
+        ]
+    suited = _SUITED.get(script, ("char",))
+    if tokenize in suited or tokenize == "none":  # `none` says that the user has cut the words
+        return []
+    return [
+        f"The references hold {script} text, which BLEU's tokenizer {tokenize} does not cut into "
+        f"words, so BLEU says little. Set metrics.tokenize={' or '.join(suited)}, or go by chrF."
+    ]
+
+
+def _script(character: str) -> int:
+    patterns = enumerate(_SCRIPTS.values(), 1)
+    return next(kind for kind, pattern in patterns if regex.match(pattern, character))

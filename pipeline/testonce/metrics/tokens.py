@@ -1,0 +1,134 @@
+"""Many texts as one array of token ids, and what each hypothesis shares with its references."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from testonce.core.arrays import Array, Ints
+from testonce.metrics.characters import (
+    SPACE,
+    Classifier,
+    by_characters,
+    code_points,
+    kinds_of,
+)
+from testonce.metrics.generated import Generated
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: Ints
+    """Equal for equal tokens, and never negative."""
+    starts: Ints
+    """Text i has the tokens from `starts[i]` up to `starts[i + 1]`."""
+
+    @classmethod
+    def of_characters(cls, texts: Sequence[str]) -> Self:
+        """Every character but white space."""
+        codes, ends = _joined(texts)
+        kept = np.flatnonzero(kinds_of(codes, by_characters) != SPACE)
+        return cls(codes[kept].astype(np.intp), np.append(0, kept.searchsorted(ends)))
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts)
+
+
+@dataclass(frozen=True)
+class Words(Tokens):
+    """Tokens that know their place in the texts, which are joined by spaces."""
+
+    codes: Array
+    begins: Ints
+    stops: Ints
+    firsts: Ints
+    """For each id, its first token."""
+
+    @classmethod
+    def cut(cls, texts: Sequence[str], classify: Classifier) -> Self:
+        from testonce.metrics.token_kernels import find_tokens, number_tokens
+
+        codes, ends = _joined(texts)
+        begins, stops = np.empty((2, len(codes)), dtype=np.intp)
+        starts = np.zeros(len(texts) + 1, dtype=np.intp)
+        find_tokens(kinds_of(codes, classify), ends, begins, stops, starts)
+        count = int(starts[-1])
+        begins, stops = begins[:count], stops[:count]
+        ids, firsts = np.empty((2, count), dtype=np.intp)
+        slots = np.full(1 << (count + count // 2).bit_length(), -1, dtype=np.int32)
+        number_tokens(codes, begins, stops, slots, ids, firsts)
+        return cls(ids, starts, codes, begins, stops, firsts[: ids.max(initial=-1) + 1])
+
+    def vocabulary(self) -> list[str]:
+        text = self.codes.tobytes().decode("utf-32-le", "surrogatepass")
+        spans = zip(
+            self.begins[self.firsts].tolist(), self.stops[self.firsts].tolist(), strict=True
+        )
+        return [text[begin:stop] for begin, stop in spans]
+
+    def merged(self, key: Callable[[str], str]) -> Self:
+        """Words with the same key get the id of the first of them."""
+        first: dict[str, int] = {}
+        new = [first.setdefault(key(word), i) for i, word in enumerate(self.vocabulary())]
+        return replace(self, ids=np.array(new, dtype=np.intp)[self.ids])
+
+    def lines(self) -> Ints:
+        """For each token, a number that rises with each line feed."""
+        return np.flatnonzero(self.codes == ord("\n")).searchsorted(self.begins)
+
+
+def _joined(texts: Sequence[str]) -> tuple[Array, Ints]:
+    ends = np.cumsum(np.fromiter(map(len, texts), np.intp, len(texts)) + 1) - 1
+    return code_points(" ".join([*texts, ""])), ends
+
+
+@dataclass(frozen=True)
+class Segments:
+    """A payload's texts in one list: the hypotheses, and then every reference."""
+
+    texts: list[str]
+    owners: Ints
+    """For each reference, the number of its segment. It never falls."""
+    count: int
+
+    @classmethod
+    def of(cls, payload: Generated) -> Self:
+        references, count = payload.references.tolist(), len(payload)
+        owners = np.repeat(np.arange(count), np.fromiter(map(len, references), np.intp, count))
+        return cls([*payload.hypotheses.tolist(), *chain.from_iterable(references)], owners, count)
+
+    def lengths(self, tokens: Tokens) -> tuple[Ints, Ints]:
+        """For each reference: its hypothesis's length, and its own."""
+        return tokens.lengths[self.owners], tokens.lengths[self.count :]
+
+    def shared_ngrams(self, tokens: Tokens, order: int) -> tuple[Ints, Ints]:
+        """Clipped matches with a column an order: with each reference, and with any of them."""
+        from testonce.metrics.overlap_kernels import match_ngrams
+
+        with_each = np.zeros((len(self.owners), order), dtype=np.intp)
+        with_any = np.zeros((self.count, order), dtype=np.intp)
+        longest = int(tokens.lengths.max(initial=0))
+        work = np.empty((3, longest + 1), dtype=np.intp)
+        table = np.empty((2, 8 * longest + 8), dtype=np.intp)
+        grams = np.zeros(len(tokens.ids), dtype=np.intp)
+        arrays = (tokens.ids, tokens.starts, self.owners)
+        match_ngrams(*arrays, grams, table, work, with_each, with_any)
+        return with_each, with_any
+
+    def best(self, merits: Array) -> Ints:
+        """For each segment, its reference of the highest merit; the first of them in a tie."""
+        if len(self.owners) == self.count:
+            return self.owners
+        segments = np.arange(self.count)
+        highest = np.maximum.reduceat(merits, self.owners.searchsorted(segments))
+        winners = np.flatnonzero(merits == highest[self.owners])
+        return winners[self.owners[winners].searchsorted(segments)]
+
+
+def ngram_totals(lengths: Ints, order: int) -> Ints:
+    """How many n-grams texts of these lengths hold, with a column an order."""
+    return np.maximum(lengths[:, None] - np.arange(order), 0)
