@@ -11,7 +11,7 @@ from testonce.config.base import Settings
 class InferenceSettings(Settings):
     batch_size: int = Field(16, ge=1)
     """The most texts in one pass through a local language model."""
-    cache: str | None = Field("outputs/cache", min_length=1)
+    cache: str = Field("outputs/cache", min_length=1)
     """The folder that keeps a language model's replies, so that a stopped run resumes."""
     chat: bool | None = None
     """Whether prompts are sent as chat messages. Default: to generate, if the model can chat."""

@@ -1,7 +1,7 @@
 """A frozen system: raw columns in, decisions out."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,17 @@ class Fitted(Model, Protocol):
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
         """Score rows that have been through every step but the last."""
+
+
+@runtime_checkable
+class Costly(Protocol):
+    """A model that is asked about each row on its own, at a price, and remembers its replies.
+
+    Asking it again would say nothing of its speed, or of how batches change its scores.
+    """
+
+    def latency(self, rows: pd.DataFrame) -> dict[str, float]:
+        """Milliseconds a row, `single` and `batched`."""
 
 
 class Head(Protocol):

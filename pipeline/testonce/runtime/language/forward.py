@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,6 +29,13 @@ def sliding(tokens: Sequence[int], size: int, stride: int) -> list[Span]:
         spans.append(Span(tuple(tokens[max(end - 1 - size, 0) : start]), tuple(tokens[start:end])))
         start = end
     return spans
+
+
+def shared_length(sequences: Sequence[Tokens]) -> int:
+    """How many tokens they all begin with."""
+    first, last = min(sequences), max(sequences)
+    pairs = enumerate(zip(first, last, strict=False))
+    return next((i for i, (a, b) in pairs if a != b), len(first))
 
 
 def by_length(lengths: Sequence[int], rows: int, cells: int) -> Iterator[list[int]]:
@@ -82,14 +88,14 @@ class Scorer:
     def _by_opening(
         self, passes: list[tuple[Tokens, Tokens]]
     ) -> Iterator[tuple[int, list[tuple[Tokens, Tokens]]]]:
-        """Groups whose contexts open alike, as with the same examples, and that opening's length."""
+        """Groups whose contexts open alike, as with the same examples, and for how long."""
         groups: dict[Tokens, list[tuple[Tokens, Tokens]]] = {}
         for each in passes:
             groups.setdefault(each[0][:-1][:_WORTH_SHARING], []).append(each)
         rest = []
         for opening, group in groups.items():
             if len(group) > 1 and len(opening) == _WORTH_SHARING and self._takes("past_key_values"):
-                yield len(os.path.commonprefix([context[:-1] for context, _ in group])), group
+                yield shared_length([context[:-1] for context, _ in group]), group
             else:
                 rest += group
         yield 0, rest

@@ -9,7 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from testonce.runtime.errors import InputError
-from testonce.runtime.language.forward import Scorer, Span, Tokens, by_length, sliding
+from testonce.runtime.language.forward import (
+    Scorer,
+    Span,
+    Tokens,
+    by_length,
+    shared_length,
+    sliding,
+)
 from testonce.runtime.language.interface import Choice, Decoding, Replies, Reply, Windows
 from testonce.runtime.pretrained import Pretrained
 
@@ -148,10 +155,7 @@ class HuggingFace:
         for ending in endings:
             whole = self._tokens(context + ending, special=True)
             # A token that straddles the border counts to the continuation.
-            border = next(
-                (i for i, (a, b) in enumerate(zip(before, whole, strict=False)) if a != b),
-                len(before),
-            )
+            border = shared_length([before, whole])
             spans.append(Span(whole[:border] or self._start(), whole[border:]))
         return spans
 

@@ -1,0 +1,30 @@
+"""The system that gives a text's probability."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from testonce.runtime.language.interface import Reply, Windows
+from testonce.runtime.language.prompted import Prompted
+
+
+@dataclass(frozen=True)
+class TextScorer(Prompted):
+    column: str
+    windows: Windows
+
+    def ask(self, rows: pd.DataFrame) -> list[Reply]:
+        return self.language_model.score_texts(rows[self.column].fillna("").tolist(), self.windows)
+
+
+@dataclass(frozen=True)
+class LikelihoodHead:
+    """`prediction` is the text's log-probability, and missing where the request failed."""
+
+    def __call__(self, response: NDArray[Any]) -> pd.DataFrame:
+        logprobs = [np.nan if reply.failure else reply.logprobs[0] for reply in response]
+        tokens = np.array([reply.tokens for reply in response], dtype=np.int64)
+        return pd.DataFrame({"prediction": np.array(logprobs, dtype=np.float64), "tokens": tokens})
