@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import softmax
 
 from testonce.config.metrics import MetricSettings
-from testonce.metrics.bleu import Generated
 from testonce.metrics.classification import classification_metrics
 from testonce.metrics.classified import Classified
+from testonce.metrics.generated import Generated
 from testonce.metrics.regression import Regressed
 
 SETTINGS = MetricSettings()

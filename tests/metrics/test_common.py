@@ -5,7 +5,6 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
-import sacrebleu
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,8 +14,8 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from testonce.core.outputs import Sample
-from testonce.metrics.bleu import generation_metrics
 from testonce.metrics.classification import classification_metrics
+from testonce.metrics.generation import generation_metrics
 from testonce.metrics.reference import families
 from testonce.metrics.regression import regression_metrics
 from testonce.metrics.tallies import Draws
@@ -32,6 +31,7 @@ from tests.metrics.payloads import (
     random_generated,
     random_regressed,
 )
+from tests.metrics.text_references import TEXT_REFERENCES
 from tests.metrics.token_matching import token_matching_metrics
 from tests.metrics.transcripts import TRANSCRIPTION_REFERENCES, random_transcribed
 
@@ -293,9 +293,7 @@ REFERENCES = {
     "pinball_loss": of_decisions(sk.mean_pinball_loss),
     "interval_coverage": lambda p: np.mean(abs(p.prediction - p.target) <= 1.5),
     "interval_width": lambda p: 3,
-    "bleu": lambda p: (
-        sacrebleu.corpus_bleu(list(p.hypotheses), list(zip(*p.references, strict=True))).score
-    ),
+    **TEXT_REFERENCES,
 }
 
 

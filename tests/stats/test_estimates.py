@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 from testonce.core.outputs import MISSING, Sample
-from testonce.metrics.bleu import generation_metrics
+from testonce.metrics.generation import generation_metrics
 from testonce.metrics.metric import NoInterval
 from testonce.metrics.regression import regression_metrics
 from testonce.stats import resampling

@@ -112,7 +112,9 @@ def show_status(datasets: Sequence[DatasetStatus], champions: Sequence[ChampionS
 
 def _show_metrics(record: Record, partition: str) -> None:
     evidence: Evidence = record.evidence[partition]
-    usual = [name for name in _USUAL if name in evidence.metrics] or list(evidence.metrics)
+    usual = [name for name in _USUAL if name in evidence.metrics] or [
+        name for name in evidence.metrics if not name.endswith(("_precision", "_recall"))
+    ]
     rows = [
         [name, number(e.value), interval_text(e.ci) if e.ci else "", _sd(e)]
         for name in dict.fromkeys([record.primary or usual[0], *usual])

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from testonce.config.metrics import MetricSettings
-from testonce.metrics.bleu import generation_metrics
 from testonce.metrics.classification import classification_metrics
+from testonce.metrics.generation import generation_metrics
 from testonce.metrics.metric import (
     Logit,
     Metric,
