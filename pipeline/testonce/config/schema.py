@@ -17,6 +17,7 @@ from testonce.config.decision import (
 )
 from testonce.config.generation import GenerationSettings
 from testonce.config.inference import EndpointSettings, InferenceSettings
+from testonce.config.language_model import LanguageModelSettings
 from testonce.config.leakage import LeakageSettings
 from testonce.config.metrics import MetricSettings
 from testonce.config.model import (
@@ -27,6 +28,7 @@ from testonce.config.model import (
     TuneSettings,
 )
 from testonce.config.monitoring import MonitorSettings
+from testonce.config.multiple_choice import MultipleChoiceSettings
 from testonce.config.ranking import RankingSettings
 from testonce.config.ratings import RatingsSettings
 from testonce.config.recommendation import RecommendationSettings
@@ -98,6 +100,8 @@ class Config(Settings):
     recommendation: RecommendationSettings = RecommendationSettings()
     generation: GenerationSettings = GenerationSettings()
     transcription: TranscriptionSettings = TranscriptionSettings()
+    language_model: LanguageModelSettings = LanguageModelSettings()
+    multiple_choice: MultipleChoiceSettings = MultipleChoiceSettings()
     ratings: RatingsSettings = RatingsSettings()
     analyses: AnalysesSettings = AnalysesSettings()
     report: ReportSettings = ReportSettings()

@@ -8,6 +8,10 @@ from testonce.runtime.errors import InputError as InputError
 from testonce.runtime.errors import TestonceError as TestonceError
 
 
+class IncomparableError(InputError):
+    """The primary metric does not mean the same for all the systems."""
+
+
 class LeakageError(TestonceError):
     """A leakage check failed, so nothing was fitted or tested."""
 

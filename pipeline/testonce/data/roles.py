@@ -1,7 +1,7 @@
 """Deciding what each column is for."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -56,6 +56,7 @@ def assign_roles(
         cells[name] = natural[name]
         if name in forced:
             column = infer_column(table, name, settings, kind=forced[name], judge=judge)
+            column = replace(column, verbatim=name in table.verbatim)
             cells[name] = convert(table.frame[name], column)
         columns[name] = column
 

@@ -38,6 +38,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     """What was inferred and is worth a user's notice."""
     origins: Sequence[Origin] = ()
+    verbatim: frozenset[str] = frozenset()
+    """The columns of `data.text` that are not tidied."""
     _remarks: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def find(self, name: str, key: str) -> str:

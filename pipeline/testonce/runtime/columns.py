@@ -64,6 +64,8 @@ class Column:
     """The length of zero-padded codes, which restores those that arrive as numbers."""
     missing: tuple[str, ...] = ()
     """The user's own spellings of a missing value, in lower case."""
+    verbatim: bool = False
+    """Text stays exactly as written, since a language model sees every space."""
 
 
 def convert(cells: pd.Series, column: Column) -> pd.Series:
@@ -248,6 +250,9 @@ def _spelt_dates(words: list[str], column: Column) -> NDArray[np.datetime64]:
 
 
 def _words(cells: pd.Series, column: Column) -> pd.Series:
+    if column.verbatim:
+        written = [_spell(cell, ".") or None for cell in cells.tolist()]
+        return pd.Series(written, index=cells.index, name=cells.name, dtype=_TEXT)
     codes, words = spellings(cells)
     if column.missing:
         words = ["" if word.lower() in column.missing else word for word in words]

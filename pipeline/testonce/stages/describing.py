@@ -9,8 +9,7 @@ import pandas as pd
 
 from testonce.config.schema import Config
 from testonce.core.record import SystemFacts
-from testonce.runtime.language.prompted import Prompted
-from testonce.runtime.system import System
+from testonce.runtime.system import Costly, System
 from testonce.stages.candidate import deciding_settings, fingerprint
 from testonce.stages.splitting import Prepared
 from testonce.training.develop import Developed
@@ -84,7 +83,7 @@ def _parameters(recipe: Recipe | Ready, tuned: Params) -> dict[str, Any]:
 
 
 def _latency(system: System, rows: pd.DataFrame) -> dict[str, float]:
-    if isinstance(system.model, Prompted):
+    if isinstance(system.model, Costly):
         return system.model.latency(rows)
 
     def milliseconds(count: int) -> float:

@@ -16,7 +16,7 @@ from testonce.data.rows import Rows
 from testonce.leakage.batch_dependence import batch_dependence
 from testonce.leakage.checks import apply_allow
 from testonce.leakage.fitted_elsewhere import fitted_elsewhere
-from testonce.runtime.language.prompted import Prompted
+from testonce.runtime.system import Costly
 from testonce.splitting.split import VALIDATION
 from testonce.stages.candidate import Candidate, Predicted
 from testonce.stages.describing import describe
@@ -161,7 +161,7 @@ class _Work:
         return Probe(predict, self.train, self.prepared.sealed.content)
 
     def _checks(self, model: Developed[Any], rows: Rows) -> dict[str, Finding]:
-        if isinstance(model.deployed.model, Prompted):
+        if isinstance(model.deployed.model, Costly):
             reason = "Each prompt is made from one row, and replies come from the cache."
             return {"batch_dependence": Finding(status="not_applicable", message=reason)}
         found = {"batch_dependence": batch_dependence(model.deployed.model.respond, rows.features)}

@@ -1,7 +1,7 @@
 """What every task provides. Shared code asks the task, and never asks which task it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic
@@ -129,6 +129,10 @@ class Task(ABC, Generic[P]):
 
     def warnings(self, payload: P, sample: Sample) -> list[str]:
         return []
+
+    def incomparable(self, payloads: Sequence[P]) -> dict[str, str]:
+        """The metrics on which these systems cannot be compared, each with the reason."""
+        return {}
 
     def learner(self, table: Table) -> Learner[P]:
         raise InputError(

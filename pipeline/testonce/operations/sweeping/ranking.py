@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from testonce.config.schema import Config
-from testonce.core.errors import InputError
+from testonce.core.errors import IncomparableError, InputError
 from testonce.core.estimate import Comparison
 from testonce.core.record import Record
 from testonce.operations.comparison import paired_outputs
@@ -73,6 +73,8 @@ def _board(store: Store, group: Sequence[Ended]) -> Board:
     if reason is None:
         try:
             comparisons = against_first(store, scored[0].job.config, records, VALIDATION)
+        except IncomparableError as error:
+            reason = str(error)
         except InputError:
             reason = "The jobs were validated on different rows, so their scores do not compare."
     if reason is not None:
