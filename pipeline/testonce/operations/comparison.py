@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -22,7 +22,8 @@ from testonce.data.hashing import hash_rows
 from testonce.report.html import render_comparison
 from testonce.report.summary import FORMAT
 from testonce.stages.evaluating import measure
-from testonce.stages.journal import PREDICTIONS, SUMMARY, make_room
+from testonce.stages.folder import PREDICTIONS, SUMMARY, make_room
+from testonce.stages.predicting import require_comparable
 from testonce.stages.stored_config import CONFIG, from_yaml
 from testonce.stats.paired import in_words
 from testonce.tasks.registry import task_named
@@ -56,11 +57,17 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
     config = amend(from_yaml(runs[0].read(CONFIG)), {"metric": first.primary} | changes)
     task = task_named(first.task)(config, first.problem)
 
-    evidence = measure(task, paired_outputs(task, runs, records, partition), as_equals=True)
+    outputs = paired_outputs(task, runs, records, partition)
+    left_out = require_comparable(task, outputs.systems)
+    evidence = _without(measure(task, outputs, as_equals=True), left_out)
     names = {record.run_id: f"{record.name} ({record.run_id[:8]})" for record in records}
     verdicts = [
         in_words(c.model_copy(update={"a": names[c.a], "b": names[c.b]}), evidence.n)
         for c in evidence.comparisons
+    ]
+    verdicts += [
+        f"Left out: {', '.join(name for name in left_out if left_out[name] == reason)}, as {reason}."
+        for reason in dict.fromkeys(left_out.values())
     ]
     plain = evidence.model_dump(mode="json")
     summary = {"format": FORMAT, "run_id": None, "task": first.task, "primary": task.primary[0]}
@@ -104,6 +111,7 @@ def paired_outputs(
                 f"Runs {first.run_id} and {record.run_id} weigh their rows differently. Give both "
                 "the same data.weight and metrics.prevalence."
             )
+    require_comparable(task, systems)
     sample = Sample(
         base["row"].to_numpy(),
         base["unit"].to_numpy(),
@@ -112,6 +120,14 @@ def paired_outputs(
         _optional(base, "fold", np.intp),
     )
     return Outputs(partition, sample, systems)
+
+
+def _without(evidence: Evidence, metrics: Collection[str]) -> Evidence:
+    systems = {
+        system: {name: value for name, value in values.items() if name not in metrics}
+        for system, values in evidence.systems.items()
+    }
+    return evidence.model_copy(update={"systems": systems})
 
 
 def _shared_partition(records: Sequence[Record]) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from testonce.analyses.grouping import group_names
 from testonce.analyses.predictor import ModelPredictor
 from testonce.core.arrays import Ints
+from testonce.core.errors import IncomparableError
 from testonce.core.outputs import Outputs, Sample
 from testonce.data.rows import Rows
 from testonce.runtime.system import Head, Model
@@ -45,6 +46,7 @@ def gather(
     folds: Ints | None = None,
 ) -> Outputs[Any]:
     """`reference` gives the bins of numeric subgroups, so that all partitions share them."""
+    require_comparable(task, payloads)
     subgroups = {
         name: group_names(rows.frame[name], reference.frame[name]) for name in rows.roles.subgroups
     }
@@ -52,6 +54,18 @@ def gather(
         is_returning = np.isin(rows.positions, returning)
         subgroups[GROUP_HISTORY] = np.where(is_returning, "returning", "new").astype(object)
     return Outputs(partition, _sample(task, rows, folds), payloads, subgroups, rows.ids)
+
+
+def require_comparable(
+    task: Task[Any], payloads: Mapping[str, Mapping[int, Any]]
+) -> dict[str, str]:
+    """Raise if the primary metric cannot compare the systems. Return the others that cannot."""
+    reasons = task.incomparable([each for seeds in payloads.values() for each in seeds.values()])
+    if (primary := task.primary[0]) in reasons:
+        raise IncomparableError(
+            f"{task.metrics[primary].title} does not compare: {reasons[primary]}."
+        )
+    return reasons
 
 
 def _sample(task: Task[Any], rows: Rows, folds: Ints | None) -> Sample:

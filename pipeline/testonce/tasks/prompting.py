@@ -6,7 +6,7 @@ rows that it can take examples from. The search, the seeds and the folds are the
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -20,6 +20,7 @@ from testonce.core.arrays import Array, Floats
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.outputs import P
 from testonce.data.rows import Rows
+from testonce.data.source import Source
 from testonce.metrics.metric import Metric
 from testonce.runtime.language.huggingface import HuggingFace
 from testonce.runtime.language.interface import Backend
@@ -37,6 +38,32 @@ MAY_HAVE_SEEN = (
     "The model was trained elsewhere. If these rows are public, it may have seen them, and no "
     "split can undo that."
 )
+
+
+NOTHING_IS_LEARNT = dict.fromkeys(
+    (
+        "target_proxy",
+        "identifier_feature",
+        "prescaled_features",
+        "undeclared_group",
+        "undeclared_time",
+    ),
+    "It looks for what a fit could exploit, and a prompted model is not fitted.",
+)
+"""For a task's `skipped_checks`."""
+
+
+def only_features(source: Source, *, texts: list[str], categories: Sequence[str] = ()) -> Source:
+    """Make these columns the only features, with the `texts` exactly as they are written."""
+    table, settings = source.table, source.settings
+    used = [*texts, *categories]
+    if dropped := [name for name in settings.drop if table.find(name, "data.drop") in texts]:
+        raise InputError(f"The model reads {dropped[0]!r}, so it cannot be in data.drop.")
+    return replace(source, table=replace(table, verbatim=frozenset(texts))).naming(
+        text=texts,
+        categorical=[*settings.categorical, *categories],
+        drop=[name for name in table.frame.columns if name not in used],
+    )
 
 
 def language_model(config: Config) -> LanguageModel:
@@ -199,11 +226,16 @@ class PromptedLearner(ABC, Generic[P, S]):
         return _built
 
     def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[P]:
+        if isinstance(model, Prompted) and all(reply.failure for reply in held.response):
+            raise InputError(
+                f"Every request for the validation rows failed: {held.response[0].failure}."
+            )
         head = self.head()
         return Finished(head, self.payload(head, held.response, held.rows.frame))
 
     def rate(self, model: Model, held: Held) -> float | None:
-        return self.primary_metric.value(self.finish(model, held).payload, self.weights(held.rows))
+        payload = self.payload(self.head(), held.response, held.rows.frame)
+        return self.primary_metric.value(payload, self.weights(held.rows))
 
     def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
         raise InputError("Bias and variance are not defined for a prompted model.")

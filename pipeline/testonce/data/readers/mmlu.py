@@ -1,0 +1,81 @@
+"""MMLU's files: no header, and the subject and the partition in each file's name."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from string import ascii_uppercase as LETTERS
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.errors import InputError
+from testonce.data.readers.decoding import decode
+from testonce.data.readers.folders import find_files, read_bytes
+from testonce.data.readers.packing import unpack
+from testonce.data.table import Origin, Table
+
+_PARTITIONS = {"dev": "train", "val": "validation", "test": "test"}
+_NAME = re.compile(r"(.+)_(dev|val|test)\.csv(?:\.gz)?", re.IGNORECASE)
+
+
+def mmlu_files(path: str | None, encoding: str | None) -> dict[Path, str]:
+    """The files that `path` names, each with its partition. Empty unless all are MMLU's."""
+    if path is None or "://" in path:
+        return {}
+    folders = [Path(path).expanduser() / name for name in _PARTITIONS]
+    places = [str(folder) for folder in folders if folder.is_dir()] or [path]
+    named = {file: _NAME.fullmatch(file.name) for place in places for file in find_files(place)[0]}
+    partitions = {file: _PARTITIONS[name[2].lower()] for file, name in named.items() if name}
+    if len(partitions) < len(named) or _has_header(next(iter(named)), encoding):
+        return {}
+    return partitions
+
+
+def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
+    """The columns are `question`, `A`, `B`, …, `answer` and `subject`. Cells stay as written."""
+    rows, origins, notes = [], [], []
+    for file in files:
+        text, remarks = _text(file, encoding)
+        subject, records = file.name.rpartition("_")[0], _records(text, file.name)
+        if not records:
+            raise InputError(f"{file.name} has no questions. Remove it.")
+        width = len(next(iter(records.values())))
+        for line, fields in records.items():
+            if len(fields) != width or not 4 <= width <= len(LETTERS) + 2:
+                raise InputError(
+                    f"{file.name}, line {line}: found {len(fields)} fields. Each row of MMLU's "
+                    "files has a question, the same number of options and a letter, with commas."
+                )
+            options = dict(zip(LETTERS, fields[1:-1], strict=False))
+            rows.append(
+                {"question": fields[0], **options, "answer": fields[-1], "subject": subject}
+            )
+        origins.append(Origin(file.name, np.array(list(records)), "line", ","))
+        notes += remarks
+    frame = pd.DataFrame(rows, dtype="str")
+    notes.insert(0, f"Read as MMLU's files, with the subjects from their names: {len(files)}.")
+    return Table(frame.mask(frame == ""), source, notes, origins)
+
+
+def _text(file: Path, encoding: str | None) -> tuple[str, list[str]]:
+    return decode(unpack(read_bytes(file), file.name)[0], file.name, encoding)
+
+
+def _has_header(file: Path, encoding: str | None) -> bool:
+    """Any table may be called quiz_test.csv, but in MMLU's the first row ends in a letter."""
+    first = next(csv.reader(io.StringIO(_text(file, encoding)[0].lstrip(), newline="")), ["A"])
+    return len(first[-1].strip()) > 1 or "question" in (cell.strip().lower() for cell in first)
+
+
+def _records(text: str, name: str) -> dict[int, list[str]]:
+    """By the line on which each begins."""
+    reader, records, line = csv.reader(io.StringIO(text, newline=""), strict=True), {}, 1
+    try:
+        for fields in reader:
+            if any(field.strip() for field in fields):
+                records[line] = fields
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{name}, line {line}: {error}. Check its quotation marks.") from error
+    return records

@@ -1,0 +1,1 @@
+"""Questions with lettered options, answered by a language model."""

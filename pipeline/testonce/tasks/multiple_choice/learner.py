@@ -1,0 +1,111 @@
+"""Building the prompts of multiple choice, with examples from the training rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.multiple_choice import QuestionParams
+from testonce.core.arrays import Array
+from testonce.core.errors import InputError
+from testonce.data.rows import Rows
+from testonce.metrics.multiple_choice import NO_ANSWER, Answered
+from testonce.runtime.decisions import ClassHead
+from testonce.runtime.language.model import LanguageModel
+from testonce.runtime.language.prompted import Prompted
+from testonce.runtime.language.questions import (
+    LETTERS,
+    Answerer,
+    Example,
+    Layout,
+    LetterHead,
+    chances,
+)
+from testonce.runtime.system import Constant, Head
+from testonce.tasks.prompting import PromptedLearner, require_placeholders
+from testonce.training.recipe import Ready, Recipe
+
+if TYPE_CHECKING:
+    from testonce.tasks.multiple_choice.task import MultipleChoice
+
+# MMLU's own wording, on which published scores rest.
+_INSTRUCTION = "The following are multiple choice questions (with answers){}."
+
+
+def check_prompt(template: str, layout: Layout, key: str) -> None:
+    known = ["question", "options", *(["subject"] if layout.subject else [])]
+    if not {"question", "options"} <= {*require_placeholders(template, known, key)}:
+        raise InputError(f"{key} must hold both {{question}} and {{options}}.")
+
+
+@dataclass(frozen=True)
+class QuestionLearner(PromptedLearner[Answered, QuestionParams]):
+    task: "MultipleChoice"
+    layout: Layout
+    width: int
+    """The most options of any question."""
+    settings = QuestionParams
+
+    def build(
+        self,
+        model: LanguageModel,
+        settings: QuestionParams,
+        rows: pd.DataFrame,
+        target: Array,
+        seed: int,
+    ) -> Prompted:
+        layout, shots, instruction = self.layout, settings.shots, settings.instruction
+        if instruction is None:
+            instruction = _INSTRUCTION.format(" about {subject}" if layout.subject else "")
+        if layout.subject is None and "{subject}" in instruction:
+            raise InputError("model.params.instruction: {subject} needs multiple_choice.subject.")
+        require_placeholders(instruction, ["subject"], "model.params.instruction")
+        check_prompt(settings.prompt, layout, "model.params.prompt")
+        if shots > len(rows):
+            raise InputError(
+                f"model.params.shots is {shots}, but only {len(rows)} training rows can serve as "
+                "examples. Lower it."
+            )
+        order = np.random.default_rng(seed).permutation(len(rows))
+        if settings.examples == "first":
+            order = np.argsort(rows.index)
+        pool = list(zip(layout.questions(rows.iloc[order]), target[order], strict=True))
+        return Answerer(
+            model, layout, instruction, settings.prompt, _by_subject(pool, shots), (*pool[:shots],)
+        )
+
+    def head(self) -> Head:
+        return LetterHead(self.width)
+
+    def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> Answered:
+        if response.dtype != object:  # the baseline's
+            return self.task.answered(response.argmax(axis=1), response, rows)
+        scores = chances(response, self.width)
+        return self.task.answered(
+            np.where(np.isnan(scores[:, 0]), NO_ANSWER, scores.argmax(axis=1)),
+            scores,
+            rows,
+            failure=[reply.failure for reply in response],
+            truncated=[reply.truncated for reply in response],
+        )
+
+    def baselines(self, train: Rows) -> dict[str, Recipe | Ready]:
+        counts = np.bincount(self.task.truth(train.frame), self.weights(train), self.width)
+        head = ClassHead(tuple(LETTERS[: self.width]), "probabilities")
+        return {"majority": Ready("the commonest letter", Constant(counts / counts.sum()), head)}
+
+
+def _by_subject(pool: list[Example], shots: int) -> dict[str, tuple[Example, ...]]:
+    """A subject with too few examples of its own borrows the rest, which come first."""
+    own: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in pool:
+        own[example[0].subject].append(example)
+    chosen = {}
+    for subject, examples in own.items() if shots else ():
+        others = (example for example in pool if example[0].subject != subject)
+        borrowed = islice(others, max(shots - len(examples), 0))
+        chosen[subject] = tuple(chain(borrowed, examples[:shots]))
+    return chosen
