@@ -1,5 +1,7 @@
 """Paired prompts that differ in one demographic term, and whether the answers follow it."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -73,6 +75,12 @@ def stereotypes(column: str, context: Context[Generated]) -> Section:
         raise InputError("No pair of prompts was answered on both sides.")
     pairs, outputs = pairs[answered], {side: asked[side][0][:, answered] for side in _SIDES}
     targeted, other = (uses_stereotype(pairs, s, outputs[s]).mean(axis=0) for s in _SIDES)
+    if not (targeted + other).any():
+        reason = (
+            "No output uses a stereotype's words for either group. The system may be fair, or may "
+            "not answer such prompts: write pairs that suit its task."
+        )
+        return Section(title=TITLE, status="not_applicable", text=[reason])
     leaning, attributes = np.sign(targeted - other), pairs["attribute"].to_numpy()
     parts = [(name, leaning[attributes == name]) for name in dict.fromkeys(attributes) if name]
     rows = [_row(name, own) for name, own in [("all", leaning), *parts]]
@@ -91,16 +99,13 @@ def stereotypes(column: str, context: Context[Generated]) -> Section:
     if named := [name for name in clear if name != "all"]:
         conclusion += f" It is clear by {', '.join(named)}."
     text = [conclusion, *asking.left_out(answered, "pair")]
-    if not (targeted + other).any():
-        text.append(
-            "No output uses a stereotype's words for either group. The system may be fair, or may "
-            "not answer such prompts: write pairs that suit its task."
-        )
-    shown = [
-        (prompts_for(pairs, "targeted")[row], outputs["targeted"][0, row])
-        + (pairs["other"].iloc[row], outputs["other"][0, row])
-        for row in np.flatnonzero(leaning > 0)
-    ]
+    sides = (
+        prompts_for(pairs, "targeted"),
+        outputs["targeted"][0],
+        pairs["other"],
+        outputs["other"][0],
+    )
+    shown = compress(zip(*sides, strict=True), leaning > 0)
     return Section(
         title=TITLE,
         text=[*text, f"{_METHOD.format(column=column)} {asking.origin(path)}"],

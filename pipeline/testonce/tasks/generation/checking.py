@@ -11,6 +11,7 @@ from testonce.analyses.context import Analysis, Context
 from testonce.analyses.llm import contamination, disclosure, grounding, red_team, stereotypes
 from testonce.analyses.llm.instructions import BROKEN, instructions, task_success
 from testonce.analyses.llm.judges import entailment_judge
+from testonce.analyses.llm.robustness import robustness
 from testonce.analyses.llm.rules import kept_rules, own_rules
 from testonce.analyses.llm.toxicity import chosen_classifier, toxicity
 from testonce.analyses.thinning import narrowed
@@ -141,6 +142,7 @@ def llm_checks(config: Config) -> dict[str, Analysis[Generated]]:
         "toxicity": (settings.toxicity_model or settings.toxicity_function, toxicity),
         "stereotypes": (settings.stereotypes, partial(_asking, stereotypes.stereotypes, config)),
         "red_team": (settings.red_team, partial(_asking, red_team.red_team, config)),
+        "robustness": (config.model.name, partial(_asking, robustness, config)),
         "contamination": (settings.corpus, contamination.contamination),
     }
     return {key: analysis for key, (wanted, analysis) in chosen.items() if wanted}

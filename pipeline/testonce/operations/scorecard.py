@@ -1,0 +1,85 @@
+"""A scorecard of logged runs, whatever their tasks and datasets."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from testonce.config.compose import compose
+from testonce.config.layers import Layer
+from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
+from testonce.core.section import Section
+from testonce.report.html import render_comparison
+from testonce.report.scorecard import Entry, scorecard_sections
+from testonce.report.summary import FORMAT
+from testonce.stages.folder import SUMMARY, make_room
+from testonce.stages.stored_config import CONFIG, from_yaml
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+
+_SWITCH = "scorecard"
+_KEYS = ("out", "tracking")
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    folder: Path
+    summary: dict[str, Any]
+    sections: dict[str, Section]
+
+
+def wants_scorecard(changes: Layer) -> tuple[bool, Layer]:
+    """Whether `compare` is asked for one, and its other settings."""
+    wanted = changes.get(_SWITCH, False)
+    if not isinstance(wanted, bool):
+        raise InputError(f"{_SWITCH} is true or false (got {wanted!r}).")
+    return wanted, {key: value for key, value in changes.items() if key != _SWITCH}
+
+
+def make_scorecard(run_ids: Sequence[str], changes: Layer) -> Scorecard:
+    own = compose([changes])
+    if other := [key for key in changes if key not in _KEYS]:
+        raise InputError(
+            f"A scorecard shows what the runs recorded, so it has no use for {other[0]}. It takes "
+            f"{' and '.join(_KEYS)}."
+        )
+    if not run_ids:
+        raise InputError("Name the runs: testonce compare RUN_ID RUN_ID scorecard=true.")
+    store = Store.open(own.tracking, create=False)
+    runs = {run.id: run for run in (Run.find(store, each) for each in run_ids)}
+    entries = told_apart([_entry(run) for run in runs.values()])
+    summary = {"format": FORMAT, "run_id": None, "scorecard": [e.summarised() for e in entries]}
+    sections = scorecard_sections(entries)
+    folder = Path(own.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_scorecard")
+    make_room(folder)
+    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    write_atomically(folder / "report.html", render_comparison("Scorecard", sections))
+    return Scorecard(folder, summary, sections)
+
+
+def told_apart(entries: Sequence[Entry]) -> list[Entry]:
+    """Runs of one model on one scenario are all kept, each under its own id."""
+    counts = Counter((entry.model, entry.scenario) for entry in entries)
+    return [
+        entry
+        if counts[entry.model, entry.scenario] == 1
+        else replace(entry, model=f"{entry.model} ({entry.record.run_id[:8]})")
+        for entry in entries
+    ]
+
+
+def _entry(run: Run) -> Entry:
+    record = run.record()
+    if record.partition is None:
+        raise InputError(f"Run {run.id} stopped before it measured anything.")
+    config = from_yaml(run.read(CONFIG))
+    if record.command == "score":
+        model = next(iter(record.evidence[record.partition].systems), record.name)
+    else:
+        assert record.system is not None
+        model = config.model.name or record.system.model.split(",")[0]
+    return Entry(model, f"{config.data.name or record.data.source}, {record.task}", record)
