@@ -56,8 +56,10 @@ fitted on the validation rows, and the test rows stay sealed until they are test
 testonce compare RUN_ID RUN_ID ... [key=value ...]
 
 Paired tests between runs on the same rows: on test rows if all were tested, else on validation.
+With scorecard=true, runs on any datasets as models by scenarios, on seven dimensions.
 
   testonce compare 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f 0a1b2c3d4e5f60718293a4b5c6d7e8f9 metric=f1
+  testonce compare 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f 0a1b2c3d4e5f60718293a4b5c6d7e8f9 scorecard=true
 """,
     "retrain": """\
 testonce retrain [FILE.yaml] [key=value ...]

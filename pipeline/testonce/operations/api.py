@@ -15,6 +15,7 @@ from testonce.config.layers import Layer, from_arguments, from_file, from_python
 from testonce.core.errors import InputError, listing
 from testonce.core.progress import Progress
 from testonce.operations.comparison import compare_runs
+from testonce.operations.scorecard import make_scorecard, wants_scorecard
 from testonce.operations.testing import open_test_set
 from testonce.report.summary import summarise
 from testonce.stages.journal import Journal
@@ -65,9 +66,13 @@ def score(*sources: Source, **settings: Any) -> Result:
 
 
 def compare(*runs: "str | Result", **settings: Any) -> Result:
-    """Compare runs on the same rows by paired tests: on test rows if all were tested."""
+    """Compare runs on the same rows by paired tests: on test rows if all were tested.
+
+    With `scorecard=True`, set runs on any rows side by side, as models by scenarios.
+    """
     ids = [str(each.run_id) if isinstance(each, Result) else each for each in runs]
-    compared = compare_runs(ids, from_python(settings))
+    wanted, changes = wants_scorecard(from_python(settings))
+    compared = make_scorecard(ids, changes) if wanted else compare_runs(ids, changes)
     return Result(compared.summary, compared.folder.resolve())
 
 
