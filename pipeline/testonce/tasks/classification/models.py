@@ -44,7 +44,7 @@ def model_recipe(
         recipe = NEURAL_RECIPES[model.kind](config, train, _in_file_order(train, table))
         recipe.estimator.set_params(**_weights_by_code(recipe.estimator, classes))
         return recipe
-    if model.name is not None and model.kind != "custom":
+    if model.name is not None and model.kind == "auto":
         raise InputError("model.name goes with model=embedding or model=transformer. Choose one.")
     description = model.kind
     if given is None and model.kind == "auto":
