@@ -58,10 +58,10 @@ def test_nothing_passes_without_development_rows():
     assert statuses(check_all(subject)) == {"not_applicable"}
 
 
-def test_a_numeric_target_skips_only_the_proxy_check():
+def test_a_numeric_target_gets_every_check():
     frame = honest().assign(y=np.arange(1000.0))
     findings = check_all(make_subject(frame, classes=False))
-    assert findings["target_proxy"].status == "not_applicable"
+    assert findings["target_proxy"].status == "passed"
     assert findings["undeclared_group"].status == findings["conflicting_labels"].status == "passed"
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal
 
 import numpy as np
+from pandas.api import types
 
 from testonce.core.errors import listing
 from testonce.leakage.proxies.columns import find_gaps, gap_rules, one_sided_gaps, value_rules
+from testonce.leakage.proxies.fits import FEWEST_ROWS
 from testonce.leakage.proxies.innocence import explain
 from testonce.leakage.proxies.judge import Judge
 from testonce.leakage.proxies.pairs import pair_rules
+from testonce.leakage.proxies.quantities import FEW_STRONG, Lead, quantity_leads
 from testonce.leakage.proxies.rule import Rule
 from testonce.leakage.proxies.tokens import token_rules
 from testonce.leakage.subject import Subject
@@ -25,19 +27,28 @@ from testonce.leakage.suspicion import (
 )
 from testonce.leakage.undeclared_group import likely_groups
 
-FEWEST_ROWS = 20
 STRONG_AUC = 0.8
-FEW_STRONG = 3
-"""Where more features than this are strong, the task is easy and strength alone says little."""
-
-Lead = tuple[Literal["warning", "failed"], list[str], str]
 
 
 def target_proxy(subject: Subject) -> Outcome:
     if not len(subject.development) or not subject.roles.features:
         return NO_FEATURES
-    if not subject.classes:
-        return not_applicable("The target is a number, and this check needs classes.")
+    return _of_classes(subject) if subject.classes else _of_a_quantity(subject)
+
+
+def _of_a_quantity(subject: Subject) -> Outcome:
+    sample = subject.sample
+    target = sample.rows.frame[subject.roles.target]
+    if not types.is_numeric_dtype(target):
+        return not_applicable("The target is neither a class nor a number.")
+    if len(sample) < FEWEST_ROWS or target.nunique() < 2:
+        return not_applicable(f"It takes a target that varies, and {FEWEST_ROWS} development rows.")
+    return _suspicions(subject, quantity_leads(sample, subject.development)) or passed(
+        f"No feature, gap, pair or sum of columns gives the target away in {len(sample):,} rows."
+    )
+
+
+def _of_classes(subject: Subject) -> Outcome:
     sample = subject.sample
     judge = Judge.of(sample)
     if len(judge) < FEWEST_ROWS or len(judge.names) < 2:
@@ -56,13 +67,17 @@ def target_proxy(subject: Subject) -> Outcome:
     leads = sorted((_giveaway(rule, others) for rule in giveaways), key=lambda lead: lead[0])
     leads += [("warning", [name], evidence) for name, evidence in one_sided_gaps(gaps, judge)]
     leads += _strong([rule for rule in singles if rule.columns[0] not in telling])
+    return _suspicions(subject, leads) or passed(
+        f"No feature, gap, token or pair of columns gives the label away in {len(judge):,} rows."
+    )
+
+
+def _suspicions(subject: Subject, leads: list[Lead]) -> list[Suspicion]:
     remedy = partial(_remedy, subject)
     suspicions: dict[tuple[str, ...], Suspicion] = {}
     for status, columns, evidence in leads:
         suspicions.setdefault(tuple(columns), Suspicion(status, columns, evidence, remedy))
-    return list(suspicions.values()) or passed(
-        f"No feature, gap, token or pair of columns gives the label away in {len(judge):,} rows."
-    )
+    return list(suspicions.values())
 
 
 def _needs_both(pair: Rule, singles: list[Rule]) -> bool:

@@ -132,7 +132,7 @@ def _constants(groups: Ints, codes: dict[str, Ints]) -> list[str]:
 
 def _centred_label(target: "pd.Series", *, classes: bool) -> Floats:
     """A column for the number, or for each of the ten commonest classes."""
-    if classes:
+    if classes or not types.is_numeric_dtype(target):
         codes = pd.factorize(target)[0]
         columns = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:10]
     else:

@@ -54,7 +54,7 @@ def pair_rules(sample: Sample, judge: Judge, leave_out: set[str]) -> Iterator[Ru
         columns = [pair.first, pair.second]
         wording = f"{pair.first!r} {pair.sign} {pair.second!r}"
         if pair.sign in ARITHMETIC:
-            values = _finite(ARITHMETIC[pair.sign], numbers[pair.first], numbers[pair.second])
+            values = finite(ARITHMETIC[pair.sign], numbers[pair.first], numbers[pair.second])
             yield Rule(wording, columns, judge, judge.by_order(values), tried, values)
         else:
             crossed = cross(levels[pair.first], levels[pair.second])
@@ -70,12 +70,12 @@ def _screen(
     table = np.array([values[rows] for values in columns.values()])
     first, second = np.triu_indices(len(names), k=1)
     for sign, operation in operations.items():
-        mixed = mixing(_finite(operation, table[first], table[second]), judge.labels[rows])
+        mixed = mixing(finite(operation, table[first], table[second]), judge.labels[rows])
         for index in np.flatnonzero(mixed < MOST_MIXING):
             yield _Pair(sign, names[first[index]], names[second[index]], mixed[index])
 
 
-def _finite(operation: Operation, first: Floats, second: Floats) -> Floats:
+def finite(operation: Operation, first: Floats, second: Floats) -> Floats:
     with np.errstate(all="ignore"):
         values = operation(first, second)
     return np.where(np.isfinite(values), values, np.nan)
