@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from testonce.config.base import Settings
 
@@ -16,15 +16,26 @@ class CostSettings(Settings):
     """The cost of missing a positive row; 1 if only the other cost is given."""
     matrix: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]] | None = None
     """For each true label, the cost of any error, or of each predicted label. Others cost 1."""
+    over_prediction: PositiveFloat | None = None
+    """For regression, the cost of each unit too high; 1 if only the other cost is given."""
+    under_prediction: PositiveFloat | None = None
+    """For regression, the cost of each unit too low; 1 if only the other cost is given."""
 
     @property
     def stated(self) -> bool:
         return self != CostSettings()
 
+    @property
+    def of_numbers(self) -> bool:
+        return (self.over_prediction, self.under_prediction) != (None, None)
+
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if self.matrix is not None and (self.false_positive, self.false_negative) != (None, None):
             raise ValueError("give either the matrix or the two error costs, not both")
+        of_classes = (self.matrix, self.false_positive, self.false_negative) != (None, None, None)
+        if of_classes and self.of_numbers:
+            raise ValueError("give the costs of either classes or numbers, not both")
         return self
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from testonce.data.table import Table
 
 RARE = "(rare)"
 
+_MOST_NUMBERED_CLASSES = 20
 _LOOKS_MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"}
 _NEGATIVES = {
     "1": {"0", "-1"},
@@ -51,6 +53,11 @@ def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) ->
         for label in sorted(labels.dropna().unique())
         if label in _LOOKS_MISSING
     ]
+    if _are_many_numbers(distinct := labels.dropna().unique()):
+        warnings.append(
+            f"Column {name!r} has {len(distinct):,} different numbers, and each counts as a class. "
+            "If it is a quantity, set task=regression."
+        )
     if settings.merge_labels and (respelt := _commonest_spellings(labels, judge)):
         labels = labels.replace(respelt)
         pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(respelt.items())[:5])
@@ -66,19 +73,28 @@ def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) ->
     return Target(labels.mask(is_rare, RARE), {}, [*warnings, f"Merged {what} into {RARE!r}."])
 
 
-def require_classes(labels: Array, column: str) -> None:
+def require_classes(labels: Array, column: str, *, is_split: bool = False) -> None:
+    """`is_split` says that the rows come in partitions, which may leave a class a single row."""
     counts = pd.Series(labels).value_counts()
     if len(counts) < 2:
         raise InputError(
             f"Column {column!r} has one class only, {listing(counts.index)}. Classification needs "
             "two: check data.target."
         )
-    numeric = pd.to_numeric(counts.index.to_series(), errors="coerce").notna().all()
-    if numeric and len(counts) > 20 and counts.median() < 5:
+    if _are_many_numbers(counts.index) and (
+        counts.median() < 5 or (counts.min() == 1 and not is_split)
+    ):
         raise InputError(
-            f"Column {column!r} has {len(counts):,} different numbers, so it is a quantity. Cut it "
-            "into classes, or measure predictions of it with testonce score task=regression."
+            f"Column {column!r} has {len(counts):,} different numbers, so it looks like a "
+            "quantity. Set task=regression to predict it. If they are classes, set "
+            "data.rare=merge."
         )
+
+
+def _are_many_numbers(distinct: Any) -> bool:
+    return len(distinct) > _MOST_NUMBERED_CLASSES and bool(
+        pd.to_numeric(pd.Series(distinct), errors="coerce").notna().all()
+    )
 
 
 def sorted_labels(labels: Iterable[str]) -> list[str]:

@@ -45,6 +45,14 @@ class Logit:
 class Student:
     """A symmetric t interval."""
 
+    log_shortfall: bool = False
+    """It is symmetric in log(1 - value), as suits R², which is 1 minus a ratio of squares."""
+
+
+@dataclass(frozen=True)
+class Percentile:
+    """A percentile bootstrap, for a quantile, whose jackknife says nothing."""
+
 
 @dataclass(frozen=True)
 class Studentized(Generic[P]):
@@ -97,7 +105,7 @@ class Metric(Generic[P]):
     """The reason to give where the formula has no value."""
     remark: Callable[[Floats], str | None] | None = None
     """From the totals, what the value leaves out."""
-    interval: Wilson | Logit | Student | Studentized[P] | Norm | NoInterval
+    interval: Wilson | Logit | Student | Studentized[P] | Percentile | Norm | NoInterval
     row_test: RowTest[P] | None = None
     about: About
 

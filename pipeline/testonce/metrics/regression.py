@@ -1,12 +1,47 @@
 """The payload and the metrics of regression."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from testonce.core.arrays import Array, Floats, Ints
-from testonce.metrics.metric import About, Metric, mean_loss
+from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.metrics.medians import Median
+from testonce.metrics.metric import (
+    About,
+    Metric,
+    NoInterval,
+    Percentile,
+    Student,
+    UndefinedError,
+    Wilson,
+    mean_loss,
+)
+from testonce.metrics.tallies import Sums, mean, tally_of_mean, total_weight
+
+_ROUNDING = 8 * np.finfo(np.float64).eps
+_CONSTANT = "the target is constant"
+
+
+class Scale(NamedTuple):
+    """The target's mean and standard deviation on the development rows."""
+
+    mean: float
+    sd: float
+
+
+class Costs(NamedTuple):
+    """Of each unit by which a prediction is too high, and too low."""
+
+    over: float
+    under: float
+
+    @property
+    def quantile(self) -> float:
+        """The quantile of the target whose expected cost is least."""
+        return self.under / (self.over + self.under)
 
 
 @dataclass(frozen=True)
@@ -15,27 +50,125 @@ class Regressed:
 
     target: Floats
     prediction: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+    """The ends of each prediction interval. NaN where too few rows were there to fit one."""
+    predictors: int | None = None
+    """How many features the model has, if that is known."""
+    rows: Ints | None = None
+    """Which row each is, since repeated k-fold lists a row more than once."""
+    scale: Scale | None = None
+
+    derived_columns: ClassVar = ("lower", "upper", "predictors")
+    """They follow from the predictions and the settings, and stay out of the fingerprint."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     def take(self, positions: Ints) -> Self:
-        return replace(self, target=self.target[positions], prediction=self.prediction[positions])
+        arrays = {k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
 
     def columns(self) -> dict[str, Array]:
-        return {"target": self.target, "prediction": self.prediction}
+        columns: dict[str, Array] = {"target": self.target, "prediction": self.prediction}
+        if self.lower is not None and self.upper is not None:
+            columns |= {"lower": self.lower, "upper": self.upper}
+        if self.predictors is not None:
+            columns["predictors"] = np.full(len(self), self.predictors)
+        return columns
+
+    @property
+    def errors(self) -> Floats:
+        """Positive where the prediction is too high."""
+        return np.subtract(self.prediction, self.target, dtype=np.float64)
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.lower is not None and not np.isnan(self.lower).any()
+
+
+def is_constant(values: Floats) -> bool:
+    """Whether they differ by no more than rounding, as 0.1 + 0.2 and 0.3 do."""
+    return bool(np.ptp(values) <= _ROUNDING * np.abs(values).max())
 
 
 def _absolute_errors(payload: Regressed) -> Floats:
-    return np.abs(np.subtract(payload.prediction, payload.target, dtype=np.float64))
+    return np.abs(payload.errors)
 
 
 def _squared_errors(payload: Regressed) -> Floats:
-    return np.square(_absolute_errors(payload))
+    return np.square(payload.errors)
 
 
-def regression_metrics() -> dict[str, Metric[Regressed]]:
+def _relative_errors(payload: Regressed) -> Floats:
+    if zeros := np.count_nonzero(payload.target == 0):
+        raise UndefinedError(f"the target is 0 in {zeros:,} of {len(payload):,} rows")
+    return np.abs(payload.errors / payload.target)
+
+
+def _costs(costs: Costs, payload: Regressed) -> Floats:
+    return np.maximum(costs.over * payload.errors, -costs.under * payload.errors)
+
+
+def _ends(payload: Regressed) -> tuple[Floats, Floats]:
+    if payload.lower is None or payload.upper is None:
+        raise UndefinedError("these predictions have no intervals")
+    if not payload.has_intervals:
+        raise UndefinedError("there were too few validation rows to fit prediction intervals")
+    return payload.lower, payload.upper
+
+
+def covered(payload: Regressed) -> Bools:
+    lower, upper = _ends(payload)
+    return (lower <= payload.target) & (payload.target <= upper)
+
+
+def _widths(payload: Regressed) -> Floats:
+    lower, upper = _ends(payload)
+    return upper - lower
+
+
+def _tally_squares(payload: Regressed, weights: Floats, factor: float = 1.0) -> Sums:
+    weighed = payload.target[weights > 0].astype(np.float64)
+    if is_constant(weighed):
+        raise UndefinedError(_CONSTANT)
+    # Centred and scaled, so that squares neither cancel nor overflow.
+    unit = np.ptp(weighed)
+    centred = (payload.target - np.median(weighed)) / unit
+    errors = factor * np.square(payload.errors / unit)
+    return Sums.of_columns(np.column_stack([np.ones(len(payload)), centred, centred**2, errors]))
+
+
+def _tally_adjusted(payload: Regressed, weights: Floats) -> Sums:
+    if (predictors := payload.predictors) is None:
+        raise UndefinedError("the number of features is unknown; set regression.predictors")
+    rows = np.arange(len(payload)) if payload.rows is None else payload.rows
+    count = len(np.unique(rows[weights > 0]))
+    if count <= predictors + 1:
+        raise UndefinedError(f"{count:,} rows are too few for {predictors:,} features")
+    return _tally_squares(payload, weights, (count - 1) / (count - predictors - 1))
+
+
+def _explained(totals: Floats) -> Floats:
+    weight, total, squares, errors = totals
+    spread = squares - total**2 / weight
+    return np.where(spread > 1e-12 * squares, 1 - errors / spread, np.nan)
+
+
+def regression_metrics(
+    quantile: float = 0.5, costs: Costs | None = None, *, intervals: bool = False
+) -> dict[str, Metric[Regressed]]:
     metrics = [
+        *_sizes(),
+        *_shares_explained(),
+        *_one_sided(quantile, costs),
+        *(_of_intervals() if intervals else ()),
+    ]
+    return {metric.name: metric for metric in metrics}
+
+
+def _sizes() -> list[Metric[Regressed]]:
+    return [
         mean_loss(
             _absolute_errors,
             name="mae",
@@ -67,5 +200,141 @@ def regression_metrics() -> dict[str, Metric[Regressed]]:
                 "It is not the typical error: a few outliers decide it.",
             ),
         ),
+        mean_loss(
+            _relative_errors,
+            name="mape",
+            title="Mean absolute percentage error",
+            about=About(
+                "The mean of each absolute error over its target's size; 0.1 is 10%. It is "
+                "undefined if any target is 0.",
+                "An error matters in proportion to the target, which stays well away from 0.",
+                "Small targets decide it, and it rewards predicting too low.",
+            ),
+        ),
+        Metric(
+            name="median_ae",
+            title="Median absolute error",
+            higher_is_better=False,
+            bounds=(0.0, math.inf),
+            tally=lambda payload, _: Median(_absolute_errors(payload)),
+            formula=lambda totals: totals[0],
+            interval=Percentile(),
+            about=About(
+                "The size that half of the errors stay below.",
+                "You want the typical error, whatever the outliers.",
+                "The worse half of the errors can grow without moving it.",
+            ),
+        ),
     ]
-    return {metric.name: metric for metric in metrics}
+
+
+def _shares_explained() -> list[Metric[Regressed]]:
+    declare = partial(
+        Metric[Regressed],
+        higher_is_better=True,
+        bounds=(-math.inf, 1.0),
+        formula=_explained,
+        undefined="the errors are too large to add up",
+        interval=Student(log_shortfall=True),
+    )
+    return [
+        declare(
+            name="r2",
+            title="R²",
+            tally=_tally_squares,
+            about=About(
+                "1 minus the squared errors over the squared distances from these rows' own mean. "
+                "It is undefined for a constant target.",
+                "You want a score without a unit. Below 0, that mean would have done better.",
+                "It falls wherever targets are more alike, even if the errors stay the same.",
+            ),
+        ),
+        declare(
+            name="adjusted_r2",
+            title="Adjusted R²",
+            tally=_tally_adjusted,
+            about=About(
+                "1 − (1 − R²)(n − 1)/(n − p − 1), for n measured rows and p features, counted "
+                "before any encoding.",
+                "A report asks for it, or you score a linear model on its own training rows.",
+                "On held-out rows R² is not flattered by features, so this only pulls it down.",
+            ),
+        ),
+    ]
+
+
+def _one_sided(quantile: float, costs: Costs | None) -> list[Metric[Regressed]]:
+    metrics = [
+        Metric[Regressed](
+            name="mean_error",
+            title="Mean error",
+            higher_is_better=None,
+            bounds=(-math.inf, math.inf),
+            tally=lambda payload, _: tally_of_mean(payload.errors),
+            formula=mean,
+            undefined="the errors are too large to add up",
+            interval=Student(),
+            about=About(
+                "The mean of prediction minus target. Above 0, predictions run too high.",
+                "Predictions are added up, as in a budget.",
+                "Large errors of both signs cancel.",
+            ),
+        ),
+        mean_loss(
+            partial(_costs, Costs(over=1 - quantile, under=quantile)),
+            name="pinball_loss",
+            title=f"Pinball loss at {quantile:.3g}",
+            about=About(
+                "The mean of q times each shortfall and 1 − q times each excess, where q is "
+                "`regression.quantile`. At 0.5 it is half of `mae`.",
+                "The prediction is a quantile, such as a delivery time that 90% of orders beat.",
+                "Its values at two quantiles do not compare.",
+            ),
+        ),
+    ]
+    if costs is None:
+        return metrics
+    cost = mean_loss(
+        partial(_costs, costs),
+        name="expected_cost",
+        title="Expected cost",
+        about=About(
+            "The mean cost of a row: `costs.over_prediction` for each unit too high, and "
+            "`costs.under_prediction` for each unit too low.",
+            "The two kinds of error have known prices, as unsold stock and lost sales do.",
+            "The cheapest predictions are biased on purpose, so do not add them up.",
+        ),
+    )
+    return [*metrics, cost]
+
+
+def _of_intervals() -> list[Metric[Regressed]]:
+    return [
+        Metric(
+            name="interval_coverage",
+            title="Interval coverage",
+            higher_is_better=None,
+            tally=lambda payload, _: tally_of_mean(covered(payload)),
+            formula=mean,
+            interval=Wilson(total_weight, binomial=True),
+            about=About(
+                "The share of targets that lie within their prediction interval.",
+                "Always: it should be near `regression.coverage`.",
+                "It can be right overall and far too low for some rows.",
+            ),
+        ),
+        Metric(
+            name="interval_width",
+            title="Interval width",
+            higher_is_better=None,
+            bounds=(0.0, math.inf),
+            tally=lambda payload, _: tally_of_mean(_widths(payload)),
+            formula=mean,
+            interval=NoInterval("it was fixed on the validation rows"),
+            about=About(
+                "The mean width of the prediction intervals, in the target's unit.",
+                "Two systems reach the same coverage, and you want the sharper one.",
+                "Narrow intervals are worth nothing unless they cover.",
+            ),
+        ),
+    ]

@@ -4,11 +4,19 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
 from testonce.core.arrays import Floats
 from testonce.core.outputs import P
-from testonce.metrics.metric import Logit, NoInterval, Norm, Student, Studentized, Wilson
+from testonce.metrics.metric import (
+    Logit,
+    NoInterval,
+    Norm,
+    Percentile,
+    Student,
+    Studentized,
+    Wilson,
+)
 from testonce.metrics.tallies import Draws, Sums
 from testonce.stats.measuring import Measurement
 
@@ -75,7 +83,9 @@ def interval(measured: Measurement[P], alpha: float = ALPHA) -> Interval:
         case Logit():
             found = _logit(measured, alpha)
         case Student():
-            found = _student(measured, alpha)
+            found = _student(measured, method, alpha)
+        case Percentile():
+            found = _percentile(measured, alpha)
         case Studentized():
             found = _studentized(measured, method, alpha)
         case Norm():
@@ -127,15 +137,32 @@ def _logit(measured: Measurement[P], alpha: float) -> Interval:
 def _standard_error(measured: Measurement[P]) -> float:
     error = float(np.sqrt(measured.resamples.variance(measured.replicates)))
     if not error > NOISE * abs(measured.value):
-        kind = measured.resampler.sample.unit_kind
-        raise NoIntervalError(f"the {kind}s show no spread from which to make an interval")
+        raise _without_spread(measured)
     return error
 
 
-def _student(measured: Measurement[P], alpha: float) -> Interval:
+def _without_spread(measured: Measurement[P]) -> NoIntervalError:
+    kind = measured.resampler.sample.unit_kind
+    return NoIntervalError(f"the {kind}s show no spread from which to make an interval")
+
+
+def _student(measured: Measurement[P], method: Student, alpha: float) -> Interval:
     reach = float(t_quantile(measured.trials()[1], alpha)) * _standard_error(measured)
     value, name = measured.value, f"t, {measured.resamples.name}"
+    if method.log_shortfall and value < 1:
+        low, high = 1 - (1 - value) * np.exp(np.array([reach, -reach]) / (1 - value))
+        return Interval(low, high, f"log {name}", _lost(measured.replicates))
     return Interval(value - reach, value + reach, name, _lost(measured.replicates))
+
+
+def _percentile(measured: Measurement[P], alpha: float) -> Interval:
+    """Widened for few units as a t interval is, after Hesterberg."""
+    units = measured.resampler.unit_count
+    tail = ndtr(-np.sqrt(units / (units - 1)) * t_quantile(units, alpha))
+    low, high = np.nanquantile(measured.replicates, [tail, 1 - tail])
+    if not high - low > NOISE * abs(measured.value):
+        raise _without_spread(measured)
+    return Interval(low, high, f"percentile {measured.resamples.name}", _lost(measured.replicates))
 
 
 def _studentized(measured: Measurement[P], method: Studentized[P], alpha: float) -> Interval:

@@ -1,38 +1,91 @@
-"""How a classifier's answers are read. Probing depends on the task through this module alone."""
+"""How a model's answers are read. Probing depends on the task through this module alone.
+
+A number has no classes, so two things stand in for them: its decision changes when it moves by
+more than a tolerance, and it is of one of two kinds, above or below the mean target.
+"""
 
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.phrases import number
 from testonce.core.arrays import Array, Bools, Floats
 from testonce.data.labels import folded
 from testonce.metrics.classified import Classified
+from testonce.metrics.regression import Regressed, Scale
 
-Answers = Classified
+Answers = Classified | Regressed
+
+_TOLERANCE = 0.25
+"""In standard deviations of the target."""
+
+
+def noun(answers: Answers) -> str:
+    """What to call one answer."""
+    return "prediction" if isinstance(answers, Regressed) else "decision"
+
+
+def what_changes(answers: Answers) -> str | None:
+    """When an answer counts as changed, if that needs saying."""
+    if isinstance(answers, Classified):
+        return None
+    return (
+        f"Numbers within {number(_tolerance(answers))} of each other ({_TOLERANCE} standard "
+        "deviations of the target) count as the same prediction, and as correct if one is the "
+        "target."
+    )
 
 
 def same_decision(answers: Answers, reference: Answers) -> Bools:
+    if isinstance(answers, Regressed):
+        return lead(answers, reference) >= 0
     return np.equal(answers.prediction, reference.prediction)
 
 
+def loss(answers: Answers) -> Floats:
+    """For each row, how wrong its answer is."""
+    if isinstance(answers, Regressed):
+        return np.abs(answers.errors)
+    return np.not_equal(answers.prediction, answers.target).astype(np.float64)
+
+
 def correct(answers: Answers) -> Bools:
+    if isinstance(answers, Regressed):
+        return loss(answers) <= _tolerance(answers)
     return np.equal(answers.prediction, answers.target)
 
 
 def matching_targets(answers: Answers, written: pd.Series) -> pd.Series:
     """Labels from another file as the model spells them; missing where it has no such class."""
+    if isinstance(answers, Regressed):
+        numbers = pd.to_numeric(written, errors="coerce").astype(np.float64)
+        return numbers.where(np.isfinite(numbers))
     loosely = {folded(name): name for name in answers.classes}
     known = {label: loosely.get(folded(label)) for label in written.dropna().unique()}
     return written.map(known | {name: name for name in answers.classes}).astype("str")
 
 
-def decision_names(answers: Answers) -> Array:
+def decision_kinds(answers: Answers) -> Array:
+    """Each answer's name among a few."""
+    if isinstance(answers, Regressed):
+        return np.where(_side(answers) > 0, "high", "low").astype(object)
     return np.array(answers.classes, dtype=object)[answers.prediction]
+
+
+def decision_names(answers: Answers) -> Array:
+    kinds = decision_kinds(answers)
+    if isinstance(answers, Classified):
+        return kinds
+    pairs = zip(answers.prediction.tolist(), kinds, strict=True)
+    return np.array([f"{number(value)} ({kind})" for value, kind in pairs], dtype=object)
 
 
 def lead(answers: Answers, reference: Answers) -> Floats:
     """How far the score of `reference`'s decision is ahead of the best other one."""
+    if isinstance(answers, Regressed):
+        return np.asarray(_tolerance(answers) - np.abs(answers.prediction - reference.prediction))
     if answers.scores is None:
         return same_decision(answers, reference).astype(np.float64)
+    assert isinstance(reference, Classified)
     chosen = np.arange(len(answers)), reference.prediction
     others = answers.scores.copy()
     others[chosen] = -np.inf
@@ -41,12 +94,17 @@ def lead(answers: Answers, reference: Answers) -> Floats:
 
 def support(answers: Answers, reference: Answers) -> Floats:
     """How strongly each answer backs `reference`'s decision, in the unit of `support_name`."""
+    if isinstance(reference, Regressed):
+        return np.asarray(_side(reference) * (answers.prediction - _scale(reference).mean))
+    assert isinstance(answers, Classified)
     if answers.scores is None or not answers.probabilistic:
         return lead(answers, reference)
     return answers.scores[np.arange(len(answers)), reference.prediction]
 
 
 def support_name(answers: Answers) -> str:
+    if isinstance(answers, Regressed):
+        return f"prediction's distance from the mean target ({number(_scale(answers).mean)})"
     if answers.scores is None:
         return "rate of the same decision"
     return "probability of the decision" if answers.probabilistic else "margin of the decision"
@@ -54,7 +112,7 @@ def support_name(answers: Answers) -> str:
 
 def confidence(answers: Answers) -> Floats | None:
     """The largest probability, or the gap between the two best scores. None without scores."""
-    if answers.scores is None:
+    if isinstance(answers, Regressed) or answers.scores is None:
         return None
     ranked = np.sort(answers.scores, axis=1)
     return ranked[:, -1] if answers.probabilistic else ranked[:, -1] - ranked[:, -2]
@@ -62,6 +120,22 @@ def confidence(answers: Answers) -> Floats | None:
 
 def signal(answers: Answers) -> Floats:
     """The model's output as numbers, a row each, for finding what varies with it."""
+    if isinstance(answers, Regressed):
+        return answers.prediction[:, None]
     if answers.scores is None:
         return np.eye(len(answers.classes))[answers.prediction]
     return answers.scores
+
+
+def _scale(answers: Regressed) -> Scale:
+    assert answers.scale is not None, "only a model that can be asked is probed"
+    return answers.scale
+
+
+def _tolerance(answers: Regressed) -> float:
+    scale = _scale(answers)
+    return max(_TOLERANCE * scale.sd, 1e-9 * abs(scale.mean))  # a constant target has only rounding
+
+
+def _side(answers: Regressed) -> Floats:
+    return np.where(answers.prediction >= _scale(answers).mean, 1.0, -1.0)

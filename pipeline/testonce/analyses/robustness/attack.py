@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from testonce.analyses.probing.answers import Answers, correct, decision_names
+from testonce.analyses.probing.answers import Answers, correct, decision_names, noun
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject
 from testonce.analyses.probing.means import share_of
 from testonce.analyses.probing.search import MOST_EDITS, Edit, Found, Part, search
@@ -51,15 +51,15 @@ def attack(subject: Subject[Answers], rows: int | None) -> Section:
     answers = subject.ask(frame)
     right = np.flatnonzero(correct(answers))
     if len(right) < FEWEST_ROWS:
-        return _not_run(f"only {len(right)} of {len(frame)} sampled decisions are correct")
+        return _not_run(f"only {len(right)} of {len(frame)} sampled {noun(answers)}s are correct")
     frame, answers = frame.iloc[right], answers.take(right)
     found = search(subject, frame, answers, _candidates(subject, frame))
     attacked = _Attacked(frame, answers, sample.units[right], found)
     overturned = sum(end.flipped for end in found)
     text = (
         f"A search for the worst case overturns {overturned} of {len(found)} correct "
-        f"decisions within {MOST_EDITS} edits, each {' or '.join(allowed)}. It is greedy and "
-        "bounded, so a determined attacker would overturn more."
+        f"{noun(answers)}s within {MOST_EDITS} edits, each {' or '.join(allowed)}. It is greedy "
+        "and bounded, so a determined attacker would overturn more."
     )
     return Section(title=_TITLE, text=[text], tables=_tables(attacked, subject.roles.named("text")))
 
@@ -96,9 +96,10 @@ def _candidates(subject: Subject[Answers], frame: pd.DataFrame) -> list[list[Edi
 
 def _tables(attacked: _Attacked, texts: list[str]) -> list[Table]:
     needed = np.array([len(end.edits) if end.flipped else np.inf for end in attacked.found])
+    answer = noun(attacked.answers)
     shares = Table(
         name="adversarial",
-        title="Correct decisions that a search overturns",
+        title=f"Correct {answer}s that a search overturns",
         columns=["Edits allowed", "Share overturned"],
         rows=[[n, share_of(needed <= n, attacked.units)] for n in range(1, MOST_EDITS + 1)],
     )
@@ -108,8 +109,8 @@ def _tables(attacked: _Attacked, texts: list[str]) -> list[Table]:
     frame, decided = attacked.frame, decision_names(attacked.answers)
     examples = Table(
         name="adversarial_examples",
-        title="Smallest edits that overturn a correct decision",
-        columns=["Row", *texts, "Correct decision", "Edits"],
+        title=f"Smallest edits that overturn a correct {answer}",
+        columns=["Row", *texts, f"Correct {answer}", "Edits"],
         rows=[
             [
                 int(frame.index[row]),

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from testonce.analyses.probing.answers import Answers, correct, same_decision
+from testonce.analyses.probing.answers import Answers, loss, same_decision
 from testonce.analyses.probing.asking import Subject, changed_rows
 from testonce.core.arrays import Bools, Ints
 from testonce.core.estimate import Comparison
@@ -47,11 +47,11 @@ class Outcome:
 
     @property
     def harmful(self) -> Bools:
-        return correct(self.before) & ~correct(self.after)
+        return self.flipped & (loss(self.after) > loss(self.before))
 
     @property
     def helpful(self) -> Bools:
-        return ~correct(self.before) & correct(self.after)
+        return self.flipped & (loss(self.after) < loss(self.before))
 
     @property
     def flip_rate(self) -> float:

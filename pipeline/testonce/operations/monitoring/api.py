@@ -4,7 +4,6 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from testonce.operations.monitoring.sections import sections
 from testonce.operations.monitoring.summary import series, summarise_monitoring
 from testonce.operations.monitoring.watching import Findings, watch
 from testonce.report.html import render_comparison
-from testonce.stages.journal import SUMMARY, make_room
+from testonce.stages.folder import SUMMARY, make_room, new_folder
 from testonce.tracking.monitoring import log_series, start_monitoring
 from testonce.tracking.store import Store
 
@@ -54,7 +53,7 @@ def carry_out(config: Config, frame: pd.DataFrame | None, progress: Progress) ->
     if config.out is not None:
         make_room(Path(config.out))
     run = start_monitoring(store, config.tracking.experiment, watched.name, watched.version)
-    folder = Path(config.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_{run.id[:8]}")
+    folder = Path(config.out) if config.out else new_folder(run.id)
     try:
         summary = summarise_monitoring(findings, run.id)
         title = f"{watched.name}, version {watched.version}"

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -11,8 +11,8 @@ from testonce.core.arrays import Hashes
 from testonce.core.errors import InputError
 from testonce.core.record import Evidence, Record
 from testonce.metrics.classification import prevalence_weights
-from testonce.metrics.classified import Classified
-from testonce.stages.journal import PREDICTIONS
+from testonce.operations.monitoring.answers import WATCHABLE, Answers
+from testonce.stages.folder import PREDICTIONS
 from testonce.stages.reference import Reference, load_reference
 from testonce.stages.stored_config import CONFIG, from_yaml
 from testonce.stats.two_sample import Units
@@ -30,7 +30,7 @@ class Watched:
     run: Run
     record: Record
     config: Config
-    task: Task[Classified]
+    task: Task[Any]
     reference: Reference
     hashes: dict[str, Hashes]
     """Of its development rows."""
@@ -46,11 +46,20 @@ class Watched:
             )
         run = champion.run
         record, config = run.record(), from_yaml(run.read(CONFIG))
-        task = task_named(record.task)(config, record.problem)
-        if not task.has_classes or record.partition is None:
-            raise InputError(f"The champion of {name} is no measured classifier. Retrain it.")
+        if (kind := task_named(record.task)) not in WATCHABLE:
+            raise InputError(
+                f"The champion of {name} is for task={record.task}, and monitor watches only "
+                "classification and regression. Measure its new outputs with testonce score."
+            )
+        if record.partition is None:
+            raise InputError(f"The champion of {name} was never measured. Retrain it.")
+        task = kind(config, record.problem)
         version = str(champion.version)
         return cls(name, version, run, record, config, task, *load_reference(run), record.partition)
+
+    @property
+    def answers(self) -> Answers[Any]:
+        return WATCHABLE[type(self.task)](self.task)
 
     @property
     def evidence(self) -> Evidence:
@@ -60,7 +69,7 @@ class Watched:
         """The name that a role, such as the id, had in its data."""
         return next((name for name, its in self.record.data.columns.items() if its == role), None)
 
-    def predictions(self) -> tuple[Classified, Units]:
+    def predictions(self) -> tuple[Any, Units]:
         """The deployed model's, on rows that it was not fitted to."""
         table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
         table = table[table["partition"] == self.partition]

@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.reading import ReadSettings
-from testonce.core.arrays import Floats, Ints
+from testonce.core.arrays import Floats
 from testonce.core.errors import InputError
 from testonce.data.hashing import hash_cells, mix
 from testonce.data.kinds import as_written
-from testonce.data.labels import RARE, folded
 from testonce.data.readers import read_table
 from testonce.data.table import Table
+from testonce.operations.monitoring.answers import Truth
 from testonce.operations.monitoring.arrivals import Arrivals, find_column, typed
 from testonce.operations.monitoring.champion import Watched
-
-UNLABELLED, UNKNOWN = -1, -2
 
 
 @dataclass(frozen=True)
@@ -58,24 +56,17 @@ class Late:
         return pairs.set_index("key")["cell"].reindex(self.wanted).reset_index(drop=True)
 
 
-def read_truth(arrivals: Arrivals, late: Late | None, watched: Watched) -> Ints:
-    """Each row's class, UNLABELLED or UNKNOWN. A late label replaces the row's own."""
-    classes, settings = list(watched.task.problem["classes"]), arrivals.settings
-    labels = pd.Series([None] * len(arrivals), dtype="str")
+def read_truth(arrivals: Arrivals, late: Late | None, watched: Watched) -> Truth:
+    """A late label replaces the row's own."""
+    answers, settings = watched.answers, arrivals.settings
+    labels = pd.Series([None] * len(arrivals), dtype=object)
     if "target" in arrivals.roles:
-        labels = as_written(arrivals.table, arrivals.roles["target"])
+        labels = answers.read(arrivals.table, arrivals.roles["target"], settings)
     if late is not None:
         name = late.table.find(settings.target or watched.record.data.target, "monitor.labels")
-        written = as_written(late.table, name)
-        labels = late.join(written.mask(written.isin(settings.unlabelled))).fillna(labels)
-    codes, spellings = pd.factorize(labels.mask(labels.isin(settings.unlabelled)))
-    known = {folded(label): code for code, label in enumerate(classes)}
-    other = classes.index(RARE) if RARE in classes else UNKNOWN
-    found = [
-        classes.index(label) if label in classes else known.get(folded(label), other)
-        for label in spellings
-    ]
-    return np.array([*found, UNLABELLED], dtype=np.intp)[codes]
+        joined = late.join(answers.read(late.table, name, settings))
+        labels = joined.fillna(labels) if "target" in arrivals.roles else joined
+    return answers.truth(labels)
 
 
 def read_figure(name: str, key: str, arrivals: Arrivals, late: Late | None) -> Floats:

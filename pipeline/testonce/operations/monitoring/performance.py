@@ -1,7 +1,8 @@
 """A period's predictions and metrics against those that the champion was measured with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from testonce.config.metrics import MetricSettings
 from testonce.core.arrays import Array, Floats
 from testonce.core.estimate import Estimate
-from testonce.core.outputs import Sample
+from testonce.core.outputs import P, Sample
 from testonce.core.record import Evidence
 from testonce.metrics.classified import Classified
 from testonce.metrics.metric import Metric
@@ -87,6 +88,16 @@ def recall_names(payload: Classified) -> list[str]:
     return ["specificity", "recall"]
 
 
+@dataclass(frozen=True)
+class Watchlist:
+    """The metrics that are measured besides the primary one."""
+
+    alerting: Sequence[str]
+    by_group: Sequence[str] = ()
+    shown: Sequence[str] = ()
+    """They never alert."""
+
+
 @dataclass
 class Measured:
     metrics: dict[str, Estimate] = field(default_factory=dict)
@@ -95,27 +106,26 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class MetricWatch:
-    metrics: Mapping[str, Metric[Classified]]
+class MetricWatch(Generic[P]):
+    metrics: Mapping[str, Metric[P]]
     primary: str
+    others: Watchlist
     before: Evidence
     settings: MetricSettings
     min_drop: float
 
-    def measure(self, payload: Classified, sample: Sample, groups: Mapping[str, Array]) -> Measured:
+    def measure(self, payload: P, sample: Sample, groups: Mapping[str, Array]) -> Measured:
         """All rows here have a label."""
-        recalls = recall_names(payload)
-        names = dict.fromkeys([self.primary, "accuracy", *recalls])
+        names = dict.fromkeys([self.primary, *self.others.shown, *self.others.alerting])
         found = Measured(self._estimate(list(names), payload, sample))
-        # Accuracy is measured only to check its estimate: it moves with the mix of classes.
-        for name in dict.fromkeys([self.primary, *recalls]):
+        for name in dict.fromkeys([self.primary, *self.others.alerting]):
             old, new = self.before.metrics.get(name), found.metrics[name]
             found.signals.append(self._signal(name, "", "performance", old, new))
         for column, names_of_rows in groups.items():
             known = self.before.subgroups.get(column, {})
             largest = sorted(rows_by_group(names_of_rows), key=lambda g: -len(g[1]))[:_MOST_GROUPS]
             for group, rows in largest:
-                watched = list(dict.fromkeys([self.primary, *{"recall"} & {*recalls}]))
+                watched = list(dict.fromkeys([self.primary, *self.others.by_group]))
                 estimates = self._estimate(watched, payload.take(rows), sample.take(rows))
                 found.subgroups.setdefault(column, {})[group] = estimates
                 for name, new in estimates.items():
@@ -123,9 +133,7 @@ class MetricWatch:
                     found.signals.append(self._signal(name, where, "subgroup", old, new))
         return found
 
-    def _estimate(
-        self, names: list[str], payload: Classified, sample: Sample
-    ) -> dict[str, Estimate]:
+    def _estimate(self, names: list[str], payload: P, sample: Sample) -> dict[str, Estimate]:
         return estimate({n: self.metrics[n] for n in names}, [payload], sample, self.settings)
 
     def _signal(
@@ -140,11 +148,11 @@ class MetricWatch:
         if min(old.n, new.n) < FEWEST_LABELS:
             return Signal(title, kind, reason=f"one side has under {FEWEST_LABELS} labels")
         was = deployed(old)
-        if metric.higher_is_better:
+        if metric.higher_is_better is not False:  # coverage alerts only where it falls
             drop, reaches = was - new.value, (old.value - old.ci[0], new.ci[1] - new.value)
         else:
             drop, reaches = new.value - was, (old.ci[1] - old.value, new.value - new.ci[0])
-        least = self.min_drop * (1 if np.isfinite(metric.bounds).all() else abs(was))
+        least = self.min_drop * (1 if np.isfinite(metric.bounds[1]) else abs(was))
         detail = f"from {number(was)} to {estimate_text(new)}"
         return Signal(title, kind, drop, least, drop_test(drop, *reaches), detail=detail)
 

@@ -19,6 +19,11 @@ _LEFT_OUT = {
     "earlier": "before monitor.since",
 }
 _TRACKED = {"latency_median": "Median", "latency_p95": "95th percentile", "kpi": "Mean"}
+_ESTIMATED = (
+    "The estimate needs no labels, but assumes that the probabilities are still right. It cannot "
+    "see a change in what the labels mean, and never alerts or promotes."
+)
+_DRAWN = ("mean_error", "interval_coverage")
 
 
 def verdict(findings: Findings) -> str:
@@ -69,19 +74,21 @@ def alert_lines(findings: Findings, most: int) -> list[str]:
 def period_table(findings: Findings) -> Table:
     task = findings.watched.task
     primary = task.primary[0]
+    estimates = ["accuracy"] if findings.watched.answers.has_confidence else []
     return Table(
         name="periods",
         title="Periods",
         columns=[
             *("No.", "Period", "Rows", "Alerts", "Labels in"),
-            *(task.metrics[primary].title, "Accuracy, estimated"),
+            task.metrics[primary].title,
+            *(f"{task.metrics[name].title}, estimated" for name in estimates),
         ],
         rows=[
             [
                 *(at, each.period.name, len(each.period.rows), len(each.alerts)),
                 f"{each.labelled:.0%}",
                 each.measured.metrics.get(primary),
-                each.estimated.get("accuracy"),
+                *map(each.estimated.get, estimates),
             ]
             for at, each in enumerate(findings.periods, start=1)
         ],
@@ -139,6 +146,13 @@ def _performance(findings: Findings) -> Section:
     ]
     low = _line(findings, "low confidence", lambda each: each.tracked.get("low_confidence"))
     usual = None if findings.low_confidence is None else (guide, findings.low_confidence)
+    others = [
+        chart
+        for name in _DRAWN
+        if name in metrics
+        for title in [metrics[name].title]
+        for chart in _chart(findings, name, title, title, [_line(findings, title, _measured(name))])
+    ]
     labelled = [each for each in periods if each.measured.signals]
     return Section(
         title="Performance",
@@ -146,13 +160,13 @@ def _performance(findings: Findings) -> Section:
             f"Where labels are in, each metric is compared with the champion's on its {guide}."
             if labelled
             else "No metric is measured, since no row has both a label and a prediction.",
-            "The estimate needs no labels, but assumes that the probabilities are still right. It "
-            "cannot see a change in what the labels mean, and never alerts or promotes.",
+            *([_ESTIMATED] if watched.answers.has_confidence else []),
         ],
         charts=[
             *_chart(
                 findings, "primary", metrics[primary].title, metrics[primary].title, [own], level
             ),
+            *others,
             *_chart(findings, "recalls", "The lowest recalls by class", "Recall", recalls),
             *_chart(
                 findings, "estimate", "Accuracy, estimated from confidence", "Accuracy", accuracy

@@ -1,6 +1,7 @@
 """From new rows to each period's signals."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,13 @@ from testonce.core.arrays import Array, Bools, Floats, Ints
 from testonce.core.errors import InputError, listing
 from testonce.core.outputs import Sample
 from testonce.core.progress import Progress
-from testonce.metrics.classified import Classified
 from testonce.operations.monitoring import labels, predictions
+from testonce.operations.monitoring.answers import OutputWatch, Truth
 from testonce.operations.monitoring.arrivals import Arrivals
 from testonce.operations.monitoring.champion import Watched
 from testonce.operations.monitoring.drift import Comparer, novelty
 from testonce.operations.monitoring.known_rows import Known, recognise
-from testonce.operations.monitoring.performance import (
-    Measured,
-    MetricWatch,
-    PredictionWatch,
-    expected_by_confidence,
-)
+from testonce.operations.monitoring.performance import Measured, MetricWatch
 from testonce.operations.monitoring.periods import Period, cut
 from testonce.operations.monitoring.signals import Signal, judge
 from testonce.stats.two_sample import Units
@@ -77,17 +73,17 @@ class Watch:
     arrivals: Arrivals
     positions: Ints
     units: Units
-    truth: Ints
-    payload: Classified | None
+    truth: Truth
+    payload: Any | None
     weights: Floats | None
     subgroups: dict[str, Array]
     figures: dict[str, Floats]
     comparer: Comparer
-    predicted: PredictionWatch
+    predicted: OutputWatch[Any]
 
     def observe(self, period: Period) -> Observed:
         rows, reference = period.rows, self.watched.reference
-        units, truth, at = self.units.take(rows), self.truth[rows], self.positions[rows]
+        units, truth, at = self.units.take(rows), self.truth.take(rows), self.positions[rows]
         signals: list[Signal] = []
         for feature in reference.features:
             if (cells := self.arrivals.cells.get(feature.column.name)) is not None:
@@ -96,8 +92,8 @@ class Watch:
                 signals += self.comparer.feature(
                     feature, reference.n, cells.iloc[at], units, unreadable
                 )
-        labelled = truth != labels.UNLABELLED
-        if (unknown := truth[labelled] == labels.UNKNOWN).any():
+        labelled = truth.labelled
+        if (unknown := ~truth.measurable[labelled]).any():
             what = "with a label are of no class that the champion knows, and are not measured"
             signals.append(
                 novelty("New labels", "schema", 0, reference.n, unknown, units.take(labelled), what)
@@ -106,19 +102,20 @@ class Watch:
         if self.payload is not None:
             payload = self.payload.take(rows)
             signals += self.predicted.signals(payload, units)
-            estimated = expected_by_confidence(payload)
+            estimated = self.watched.answers.estimated(payload)
             if (low := self.predicted.low_share(payload)) is not None:
                 tracked["low_confidence"] = low
-            if (usable := rows[truth >= 0]).size:
+            if (usable := rows[truth.measurable]).size:
                 measured = self._measure(self.payload, usable)
         signals = judge([*signals, *measured.signals], self.config.monitor.alpha)
         return Observed(period, signals, float(labelled.mean()), measured, estimated, tracked)
 
-    def _measure(self, payload: Classified, rows: Ints) -> Measured:
+    def _measure(self, payload: Any, rows: Ints) -> Measured:
         task, settings = self.watched.task, self.config
         watch = MetricWatch(
             task.metrics,
             task.primary[0],
+            self.watched.answers.watchlist(payload),
             self.watched.evidence,
             settings.metrics,
             settings.monitor.min_drop,
@@ -163,8 +160,8 @@ def watch(
     }
     known = recognise(arrivals, watched, MlflowLedger(watched.run.store))
     rows, counts = _usable(_seen(known, times) | _untimely(times, settings.since))
-    counts["sealed"] = int(np.sum(known.sealed[rows] & (truth[rows] != labels.UNLABELLED)))
-    truth = np.where(known.sealed, labels.UNLABELLED, truth)[rows]
+    counts["sealed"] = int(np.sum(known.sealed[rows] & truth.labelled[rows]))
+    truth = truth.without(known.sealed).take(rows)
     findings = Findings(watched, source, {"read": len(arrivals)} | counts, known.warnings)
     if known.unsure and counts["sealed"]:
         findings.warnings.append(
@@ -178,7 +175,6 @@ def watch(
         return findings
 
     unpickle, outputs = config.test.unpickle, list[str]()
-    payload: Classified | None
     if is_served:
         payload, outputs = predictions.served(arrivals, watched, rows, truth, unpickle=unpickle)
     else:
@@ -200,7 +196,7 @@ def watch(
         _subgroups(arrivals, watched, rows),
         {key: cells[rows] for key, cells in figures.items()},
         comparer,
-        PredictionWatch(*watched.predictions(), comparer),
+        watched.answers.watch(*watched.predictions(), comparer),
     )
     periods = cut(rows, None if times is None else times.to_numpy()[rows], settings.period)
     progress.stage("monitor", f"{len(rows):,} rows against {watched.name} {watched.version}")
@@ -237,7 +233,7 @@ def _usable(unused: dict[str, Bools]) -> tuple[Ints, dict[str, int]]:
 
 
 def _check_schema(
-    findings: Findings, arrivals: Arrivals, named: list[str | None], payload: Classified | None
+    findings: Findings, arrivals: Arrivals, named: list[str | None], payload: Any | None
 ) -> None:
     record = findings.watched.record
     if arrivals.absent and not arrivals.cells:

@@ -1,0 +1,181 @@
+"""What monitoring does differently for classes and for numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.data import DataSettings
+from testonce.core.arrays import Array, Bools, Floats
+from testonce.core.outputs import P
+from testonce.data.kinds import as_written
+from testonce.data.labels import RARE, folded
+from testonce.data.predictions import Submission
+from testonce.data.table import Table
+from testonce.metrics.classified import Classified
+from testonce.metrics.regression import Regressed
+from testonce.operations.monitoring.drift import Comparer
+from testonce.operations.monitoring.performance import (
+    PredictionWatch,
+    Watchlist,
+    expected_by_confidence,
+    recall_names,
+)
+from testonce.operations.monitoring.signals import Signal
+from testonce.runtime.decisions import ClassHead
+from testonce.runtime.system import Head
+from testonce.stages.distributions import Numbers
+from testonce.stats.two_sample import Units
+from testonce.tasks.classification.task import Classification
+from testonce.tasks.regression.task import Regression
+from testonce.tasks.task import Task
+from testonce.training.heads import classify
+
+
+@dataclass(frozen=True)
+class Truth:
+    targets: Array
+    """As a payload holds them. They mean nothing where a row is not `measurable`."""
+    labelled: Bools
+    measurable: Bools
+    """Labelled with something that the champion could have predicted."""
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.targets[rows], self.labelled[rows], self.measurable[rows])
+
+    def without(self, hidden: Bools) -> Self:
+        return replace(self, labelled=self.labelled & ~hidden, measurable=self.measurable & ~hidden)
+
+
+class OutputWatch(Protocol[P]):  # type: ignore[misc]
+    """Compares a period's predictions with those for the champion's held-out rows."""
+
+    low_confidence: float | None
+
+    def low_share(self, payload: P) -> float | None: ...
+
+    def signals(self, payload: P, units: Units) -> Iterator[Signal]: ...
+
+
+class Answers(ABC, Generic[P]):
+    has_confidence: ClassVar[bool] = False
+    """Whether the predictions say how sure they are, and so allow estimates without labels."""
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+
+    @abstractmethod
+    def read(self, table: Table, name: str, settings: DataSettings) -> pd.Series:
+        """A column of targets, missing where none is in yet."""
+
+    @abstractmethod
+    def truth(self, targets: pd.Series) -> Truth: ...
+
+    @abstractmethod
+    def payload(self, head: Head, response: Floats, truth: Truth) -> P: ...
+
+    @abstractmethod
+    def finished(self, served: P, system: Submission, head: Callable[[], Head]) -> P:
+        """Add what was not logged. The champion's `head` is loaded only if that needs it."""
+
+    @abstractmethod
+    def watch(self, held_out: P, units: Units, comparer: Comparer) -> OutputWatch[P]: ...
+
+    @abstractmethod
+    def watchlist(self, payload: P) -> Watchlist: ...
+
+    def estimated(self, payload: P) -> dict[str, float]:
+        """Metrics from the predictions alone."""
+        return {}
+
+
+class ClassAnswers(Answers[Classified]):
+    task: Classification
+    has_confidence = True
+
+    def read(self, table: Table, name: str, settings: DataSettings) -> pd.Series:
+        written = as_written(table, name)
+        return written.mask(written.isin(settings.unlabelled))
+
+    def truth(self, targets: pd.Series) -> Truth:
+        classes, (codes, spellings) = list(self.task.classes), pd.factorize(targets)
+        known = {folded(label): code for code, label in enumerate(classes)}
+        other = classes.index(RARE) if RARE in classes else -1
+        found = [
+            classes.index(label) if label in classes else known.get(folded(label), other)
+            for label in spellings
+        ]
+        coded = np.array([*found, -1], dtype=np.intp)[codes]
+        return Truth(coded, labelled=codes >= 0, measurable=coded >= 0)
+
+    def payload(self, head: Head, response: Floats, truth: Truth) -> Classified:
+        assert isinstance(head, ClassHead)
+        return classify(head, response, truth.targets)
+
+    def finished(
+        self, served: Classified, system: Submission, head: Callable[[], Head]
+    ) -> Classified:
+        if system.prediction is not None or served.scores is None:
+            return served
+        loaded = head()
+        assert isinstance(loaded, ClassHead)
+        return replace(served, prediction=loaded.rule.decide(served.scores))  # they are calibrated
+
+    def watch(self, held_out: Classified, units: Units, comparer: Comparer) -> PredictionWatch:
+        return PredictionWatch(held_out, units, comparer)
+
+    def watchlist(self, payload: Classified) -> Watchlist:
+        recalls = recall_names(payload)
+        # Accuracy is measured only to check its estimate: it moves with the mix of classes.
+        return Watchlist(recalls, by_group=[*{"recall"} & {*recalls}], shown=["accuracy"])
+
+    def estimated(self, payload: Classified) -> dict[str, float]:
+        return expected_by_confidence(payload)
+
+
+class NumberWatch:
+    low_confidence: float | None = None
+
+    def __init__(self, held_out: Regressed, units: Units, comparer: Comparer) -> None:
+        self._before, self._comparer = Numbers.of(held_out.prediction, units), comparer
+
+    def low_share(self, payload: Regressed) -> None:
+        return None
+
+    def signals(self, payload: Regressed, units: Units) -> Iterator[Signal]:
+        predicted = payload.prediction
+        yield self._comparer.numbers("Prediction", "prediction", self._before, predicted, units)
+
+
+class NumberAnswers(Answers[Regressed]):
+    task: Regression
+
+    def read(self, table: Table, name: str, settings: DataSettings) -> pd.Series:
+        return self.task.read_target(table, name, settings, np.arange(len(table.frame))).values
+
+    def truth(self, targets: pd.Series) -> Truth:
+        values = targets.to_numpy(dtype=np.float64, na_value=np.nan)
+        return Truth(values, labelled=~np.isnan(values), measurable=~np.isnan(values))
+
+    def payload(self, head: Head, response: Floats, truth: Truth) -> Regressed:
+        return self.task.headed(Regressed(truth.targets, response[:, 0]), head)
+
+    def finished(
+        self, served: Regressed, system: Submission, head: Callable[[], Head]
+    ) -> Regressed:
+        return self.task.headed(served, head())
+
+    def watch(self, held_out: Regressed, units: Units, comparer: Comparer) -> NumberWatch:
+        return NumberWatch(held_out, units, comparer)
+
+    def watchlist(self, payload: Regressed) -> Watchlist:
+        return Watchlist([*{"interval_coverage"} & {*self.task.metrics}], shown=["mean_error"])
+
+
+WATCHABLE: dict[type[Task[Any]], type[Answers[Any]]] = {
+    Classification: ClassAnswers,
+    Regression: NumberAnswers,
+}

@@ -1,0 +1,83 @@
+"""What a frozen regression system is made of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.foreign import Foreign
+from testonce.runtime.logged import LoggedModel
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """A fitted Pipeline that predicts one number a row."""
+
+    pipeline: Any
+    features: list[str]
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        inputs = rows[self.features]
+        # Step by step, since Pipeline refuses steps that do not carry scikit-learn's tags.
+        for _, step in self.pipeline.steps[:-1]:
+            inputs = step.transform(inputs)
+        return self.respond_to_encoded(inputs)
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+        return _as_column(self.pipeline[-1].predict(inputs), count)
+
+
+@dataclass(frozen=True)
+class ForeignRegressor(Foreign):
+    """A regressor that was fitted elsewhere."""
+
+    classes: tuple[str, ...] = ()
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        inputs, predictor = self._as_in_the_file(rows), self.predictor
+        if isinstance(predictor, LoggedModel):
+            inputs, predictor = predictor.typed(inputs), predictor.predictor
+        if hasattr(predictor, "feature_names_in_"):
+            inputs = inputs[[name for name in predictor.feature_names_in_ if name in inputs]]
+        answer = getattr(predictor, "predict", predictor)(inputs)
+        if isinstance(answer, pd.DataFrame) and "prediction" in answer:
+            answer = answer["prediction"]
+        return _as_column(answer, len(rows))
+
+
+@dataclass(frozen=True)
+class PredictionColumn:
+    """Stands for a model that runs elsewhere, and reads its predictions from a column."""
+
+    name: str
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        return rows[[self.name]].to_numpy(dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class IntervalHead:
+    """Puts a conformal interval around each prediction."""
+
+    radius: float | None
+    """None where there were too few rows to fit one."""
+    predictors: int | None = None
+    """How many features the model has."""
+
+    def __call__(self, response: Floats) -> pd.DataFrame:
+        made = pd.DataFrame({"prediction": response[:, 0]})
+        if self.radius is None:
+            return made
+        return made.assign(lower=response[:, 0] - self.radius, upper=response[:, 0] + self.radius)
+
+
+def _as_column(answer: Any, count: int) -> Floats:
+    values = np.asarray(answer, dtype=np.float64)
+    if values.shape not in ((count,), (count, 1)):
+        raise ValueError(f"it returned shape {values.shape} for {count} rows, not a number each")
+    if not np.isfinite(values).all():
+        raise ValueError("some of its predictions are NaN or infinite")
+    return values.reshape(count, 1)

@@ -1,0 +1,82 @@
+"""How regressors are trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.core.arrays import Array, Floats
+from testonce.core.errors import InputError
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.metrics.metric import Metric
+from testonce.metrics.regression import Regressed
+from testonce.runtime.regression import IntervalHead, Regressor
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.regression.goal import aim_of
+from testonce.tasks.regression.models import baseline_recipes, model_recipe
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Ready, Recipe, fitted_predictor
+
+if TYPE_CHECKING:
+    from testonce.tasks.regression.task import Regression
+
+
+@dataclass(frozen=True)
+class NumberLearner:
+    task: "Regression"
+    table: Table
+
+    @property
+    def primary_metric(self) -> Metric[Regressed]:
+        return self.task.metrics[self.task.primary[0]]
+
+    def comes_fitted(self, given: Any) -> bool:
+        return fitted_predictor(self.task.config.model, given) is not None
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        config = self.task.config
+        aim = aim_of(self.primary_metric.name, config)
+        if aim.relative and (zeros := train.positions[train.target == 0]).size:
+            raise InputError(
+                f"{self.table.where(zeros.min())}: {train.roles.target!r} is 0, so metric=mape is "
+                "undefined. Set metric=mae."
+            )
+        model = model_recipe(config, aim, train, self.table, given)
+        return {"model": model, **baseline_recipes(config, aim, train)}
+
+    def strata(self, rows: Rows) -> None:
+        return None
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return rows.weights
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        return rows.target
+
+    def fit_weights(self, train: Rows) -> Floats | None:
+        return train.weights
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        return partial(Regressor, features=features)
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Regressed]:
+        return self.task.finish(held, self._predictors(model))
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        head = IntervalHead(None, self._predictors(model))
+        payload = self.payload(head, held.response, held.rows.frame)
+        return self.primary_metric.value(payload, held.rows.weights)
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Regressed:
+        return self.task.headed(self.task.joined(response[:, 0], rows), head)
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        return response, rows.target.astype(np.float64)[:, None]
+
+    def _predictors(self, model: Any) -> int:
+        stated = self.task.config.regression.predictors
+        return len(model.features) if stated is None or not model.features else stated
