@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import f_classif
 from sklearn.naive_bayes import MultinomialNB
@@ -19,17 +17,15 @@ from testonce.core.errors import InputError
 from testonce.data.labels import find_label
 from testonce.data.rows import Rows
 from testonce.data.table import Table
-from testonce.runtime.columns import plain_numbers
 from testonce.runtime.foreign import Foreign
 from testonce.runtime.keywords import KeywordRules
-from testonce.runtime.logged import LoggedModel
 from testonce.runtime.steps import as_texts
 from testonce.tasks.classification.neural import NEURAL_RECIPES
 from testonce.training.encoding import Encoding
+from testonce.training.foreign import ROWS_TO_TRY, file_view, in_file_order, trying
 from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
 
 _ROWS_FOR_BOOSTING = 500
-_ROWS_TO_TRY = 200
 
 
 def model_recipe(
@@ -41,7 +37,7 @@ def model_recipe(
     if (predictor := fitted_predictor(model, given)) is not None:
         return _fitted_elsewhere(predictor, train, classes, table)
     if given is None and model.kind in NEURAL_RECIPES:
-        recipe = NEURAL_RECIPES[model.kind](config, train, _in_file_order(train, table))
+        recipe = NEURAL_RECIPES[model.kind](config, train, in_file_order(train, table))
         recipe.estimator.set_params(**_weights_by_code(recipe.estimator, classes))
         return recipe
     if model.name is not None and model.kind == "auto":
@@ -53,7 +49,7 @@ def model_recipe(
     recipe = build_recipe(
         model,
         config.preprocess,
-        _in_file_order(train, table),
+        in_file_order(train, table),
         description=description,
         selection_score=f_classif,
         estimator=given,
@@ -94,11 +90,6 @@ def gives_scores(recipe: Recipe | Ready) -> bool:
     return any(hasattr(recipe.estimator, name) for name in ("predict_proba", "decision_function"))
 
 
-def _in_file_order(train: Rows, table: Table) -> list[str]:
-    features = set(train.roles.named())
-    return [name for name in table.frame.columns if name in features]
-
-
 def _strong_and_quick(train: Rows) -> tuple[str, str]:
     if train.roles.named("text"):
         return "svm", "picked for data with free text"
@@ -117,32 +108,8 @@ def _weights_by_code(estimator: Any, classes: Sequence[str]) -> dict[str, dict[i
 
 
 def _fitted_elsewhere(predictor: Any, train: Rows, classes: Sequence[str], table: Table) -> Ready:
-    raw, typed = table.frame.iloc[train.positions], train.frame
-    as_written = {}
-    for name in train.roles.named("category", "boolean"):
-        numbers = plain_numbers(raw[name])
-        cells = raw[name] if numbers is None else pd.to_numeric(raw[name])
-        cells = cells.map(lambda c: {"true": True, "false": False}.get(str(c).lower(), c))
-        first = typed[name].notna() & ~typed[name].duplicated()
-        as_written[name] = list(
-            zip(typed[name][first].tolist(), cells[first].tolist(), strict=True)
-        )
-    model = Foreign(
-        predictor,
-        features=_in_file_order(train, table),
-        as_written=as_written,
-        whole_numbers=[n for n in train.roles.named("number") if np.all(typed[n] % 1 == 0)],
-        classes=tuple(classes),
-    )
-    name = getattr(predictor, "__name__", type(predictor).__name__)
-    name = "an MLflow model" if isinstance(predictor, LoggedModel) else name
-    try:
-        model = replace(model, kind=model.ask(typed.iloc[:_ROWS_TO_TRY])[1])
-        model.respond(typed.iloc[:_ROWS_TO_TRY])
-    except Exception as error:  # it is the user's code, and may raise anything
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        raise InputError(
-            f"The model ({name}) cannot predict these rows. {cause}. It gets the features only: "
-            "no id, group, time or dropped column."
-        ) from error
-    return Ready(f"{name}, fitted elsewhere", model)
+    model = Foreign(predictor, **file_view(train, table), classes=tuple(classes))
+    with trying(predictor) as description:
+        model = replace(model, kind=model.ask(train.frame.iloc[:ROWS_TO_TRY])[1])
+        model.respond(train.frame.iloc[:ROWS_TO_TRY])
+    return Ready(description, model)
