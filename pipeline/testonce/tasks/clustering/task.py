@@ -174,16 +174,16 @@ class Clustering(Task[Clustered]):
         made.require(whole, positions, f"{column!r} is a fraction or infinite, and no cluster")
         return lambda rows: self.payload(names.to_numpy(dtype=object), rows)
 
-    def of_answers(self, answers: pd.DataFrame, rows: Rows) -> Clustered:
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Clustered:
         return self.payload(answers["prediction"].to_numpy(), rows.frame)
 
     def restore(self, stored: pd.DataFrame) -> Clustered:
         comparable = (stored["space"] == self._yardstick.space).all()
         if not comparable and self.primary[0] in INDICES:
             raise InputError(
-                f"The runs measured distances in other rows, columns or scales, so {self.primary[0]} "
-                "does not compare. Give them the same features and clustering.standardise"
-                + (", or set metric=ari." if self.is_labelled else ".")
+                "The runs measured distances in other rows, columns or scales, so "
+                f"{self.primary[0]} does not compare. Give them the same features and "
+                "clustering.standardise" + (", or set metric=ari." if self.is_labelled else ".")
             )
         folds = stored["fold"].fillna(0) if "fold" in stored else np.zeros(len(stored))
         pseudo = stored[[f"pseudo_{name}" for name in INDICES]].to_numpy(dtype=np.float64)
