@@ -1,0 +1,1 @@
+"""The analyses of ratings, and the sheet that collects them."""

@@ -1,0 +1,187 @@
+"""What the raters say of each system, with intervals that respect both items and raters."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import with_interval
+from testonce.core.estimate import Comparison, Estimate
+from testonce.core.outputs import Outputs
+from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
+from testonce.metrics.rated import Rated
+from testonce.stats.crossed import crossed_difference, crossed_mean
+from testonce.stats.intervals import ALPHA
+from testonce.stats.paired import holm
+
+_TITLE = "Ratings"
+_ALL = "all"
+_MOST_CATEGORIES = 10
+_MOST_COMPARED = 30
+_UNEVEN = 0.25
+_METHOD = (
+    "Intervals treat both the items and the raters as samples, so they hold for other raters too. "
+    "They are wide where few raters differ in leniency."
+)
+
+
+def by_criterion(outputs: Outputs[Rated]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each criterion that has ratings, and those, with the `unit` that each is resampled in."""
+    payload = outputs.seeds[0]
+    for code, name in enumerate(payload.names.criteria):
+        if len(ratings := payload.ratings(code)):
+            yield name, ratings.assign(unit=outputs.sample.units[ratings["row"]])
+
+
+def on(criterion: str) -> str:
+    return f" on {criterion}" if criterion else ""
+
+
+def mean_ratings(outputs: Outputs[Rated]) -> dict[str, dict[str, Estimate]]:
+    """By system and metric. Unordered categories have no mean."""
+    payload = outputs.seeds[0]
+    found: dict[str, dict[str, Estimate]] = {}
+    for criterion, ratings in by_criterion(outputs) if _has_means(payload) else ():
+        for system, own in _by_system(payload, ratings):
+            found.setdefault(system, {})[_metric(payload, criterion)] = _mean(own, own["value"])
+    return found
+
+
+def compared_means(outputs: Outputs[Rated]) -> list[Comparison]:
+    """Every pair of systems, the higher mean first, with Holm's correction for each criterion."""
+    payload, comparisons = outputs.seeds[0], []
+    if not _has_means(payload) or len(payload.names.systems) > _MOST_COMPARED:
+        return []
+    for criterion, ratings in by_criterion(outputs):
+        ranked = sorted(_by_system(payload, ratings), key=lambda pair: -pair[1]["value"].mean())
+        family = []
+        for (a, ours), (b, theirs) in combinations(ranked, 2):
+            values, units, raters = (
+                np.concatenate([ours[name], theirs[name]]) for name in ("value", "unit", "rater")
+            )
+            untested = Comparison(a=a, b=b, metric=_metric(payload, criterion), difference=None)
+            is_first = np.arange(len(values)) < len(ours)
+            family.append(crossed_difference(values, units, raters, is_first, untested))
+        comparisons += map(_judged, holm(family))
+    return comparisons
+
+
+def means(context: Context[Rated]) -> Section:
+    payload = context.outputs.seeds[0]
+    text, warnings, tables, charts = [], [], [], list[Chart]()
+    for number, (criterion, ratings) in enumerate(by_criterion(context.outputs), start=1):
+        if ratings["value"].nunique() <= _MOST_CATEGORIES or not _has_means(payload):
+            tables.append(_shares(payload, f"shares_{number}", criterion, ratings))
+        if not _has_means(payload):
+            continue
+        table, chart = _means(payload, f"means_{number}", criterion, ratings)
+        tables.append(table)
+        best, worst = ((chart.labels[i], with_interval(chart.estimates[i])) for i in (0, -1))
+        if len(chart.labels) == 1:
+            text.append(f"The mean rating{on(criterion)} is {best[1]}.")
+            continue
+        charts.append(chart)
+        text.append(
+            f"The mean rating{on(criterion)} is highest for {best[0]}, at {best[1]}, and lowest "
+            f"for {worst[0]}, at {worst[1]}."
+        )
+        if _is_uneven(ratings):
+            warnings = [
+                "The systems were not rated by the same mix of raters, so a lenient rater favours "
+                "some. Read the means that are standardised by rater too."
+            ]
+    notes = [Highlight(text=text[-1], level="note")] if charts else []
+    if payload.names.levels and _has_means(payload):
+        text.append(f"The levels count as 1 to {len(payload.names.levels)}, in their order.")
+    return Section(
+        title=_TITLE,
+        text=[
+            *(text or ["Categories have no mean, so each is given its share."]),
+            *warnings,
+            _METHOD,
+        ],
+        highlights=[*(Highlight(text=warning) for warning in warnings), *notes],
+        charts=charts,
+        tables=tables,
+    )
+
+
+def _has_means(payload: Rated) -> bool:
+    return payload.scale != "nominal"
+
+
+def _metric(payload: Rated, criterion: str) -> str:
+    return f"mean_rating/{criterion}" if len(payload.names.criteria) > 1 else "mean_rating"
+
+
+def _by_system(payload: Rated, ratings: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    for code in np.unique(ratings["system"]):
+        yield payload.names.systems[code] or _ALL, ratings[ratings["system"] == code]
+
+
+def _mean(ratings: pd.DataFrame, values: pd.Series) -> Estimate:
+    units, raters = ratings["unit"].to_numpy(), ratings["rater"].to_numpy()
+    return crossed_mean(values.to_numpy(dtype=np.float64), units, raters)
+
+
+def _judged(comparison: Comparison) -> Comparison:
+    """Ratings may be merits or penalties, so a clear difference is neither better nor worse."""
+    if comparison.p_adjusted is None or comparison.p_adjusted >= ALPHA:
+        return comparison
+    return comparison.model_copy(update={"reason": "the first is rated clearly higher"})
+
+
+def _means(
+    payload: Rated, name: str, criterion: str, ratings: pd.DataFrame
+) -> tuple[Table, IntervalChart]:
+    by_rater = ratings.groupby("rater")["value"]
+    spread = by_rater.transform("std").where(by_rater.transform("nunique") > 1)
+    standardised = (ratings["value"] - by_rater.transform("mean")) / spread
+    systems = sorted(_by_system(payload, ratings), key=lambda pair: -pair[1]["value"].mean())
+    estimates = [_mean(own, own["value"]) for _, own in systems]
+    rows: list[list[Cell]] = []
+    for (system, own), mean in zip(systems, estimates, strict=True):
+        rows.append([system, own["item"].nunique(), own["rater"].nunique(), len(own), mean])
+        if len(systems) > 1:
+            scores = standardised[own.index].dropna()
+            rows[-1].append(_mean(own.loc[scores.index], scores))
+    title = f"Mean rating{on(criterion)}"
+    columns = ["System", "Items", "Raters", "Ratings", "Mean", "Standardised by rater"]
+    chart = IntervalChart(
+        name=f"{name}_chart",
+        title=title,
+        x_label="Mean rating",
+        labels=[system for system, _ in systems],
+        estimates=estimates,
+    )
+    return Table(name=name, title=title, columns=columns[: len(rows[0])], rows=rows), chart
+
+
+def _shares(payload: Rated, name: str, criterion: str, ratings: pd.DataFrame) -> Table:
+    counts = ratings["value"].value_counts().sort_index()
+    values = sorted(counts.nlargest(_MOST_CATEGORIES).index)
+
+    def share(own: pd.DataFrame, value: float) -> Cell:
+        found = _mean(own, own["value"] == value)
+        if _has_means(payload) or found.ci is None:
+            return found.value
+        return found.model_copy(update={"ci": (max(found.ci[0], 0.0), min(found.ci[1], 1.0))})
+
+    return Table(
+        name=name,
+        title=f"The share of each rating{on(criterion)}",
+        columns=["System", "Ratings", *map(payload.label, values)],
+        rows=[
+            [system, len(own), *(share(own, value) for value in values)]
+            for system, own in _by_system(payload, ratings)
+        ],
+        note=f"These are the {len(values)} commonest." if len(values) < len(counts) else None,
+    )
+
+
+def _is_uneven(ratings: pd.DataFrame) -> bool:
+    """Whether a large part of some system's ratings would have to move to other raters."""
+    shares = pd.crosstab(ratings["system"], ratings["rater"], normalize="index")
+    return bool((shares - shares.mean()).abs().sum(axis=1).max() / 2 > _UNEVEN)

@@ -1,0 +1,271 @@
+"""Reading ratings: a row a rating, or a column a rater."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from testonce.config.data import DataSettings
+from testonce.config.ratings import RatingsSettings
+from testonce.core.arrays import Floats, Ints
+from testonce.core.errors import InputError, listing
+from testonce.data.kinds import as_written, infer_column
+from testonce.data.labels import folded, sorted_labels
+from testonce.data.table import Table
+from testonce.metrics.rated import Names, Rated, Scale
+from testonce.runtime.columns import convert
+
+_NUMBER = re.compile(r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_NO_RATING = {"-", "–", "—", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
+_MOST_ORDINAL_LEVELS = 11
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a table of ratings."""
+
+    ratings: list[str]
+    """A column a rater; or, where `rater` is a column, a column a criterion."""
+    item: list[str]
+    rater: str | None
+    system: str | None
+    criterion: str | None
+    group: str | None
+    time: str | None
+    scores: list[str]
+
+    @classmethod
+    def find(cls, table: Table, data: DataSettings, settings: RatingsSettings) -> Self:
+        def one(name: str | None, key: str) -> str | None:
+            return None if name is None else table.find(name, key)
+
+        layout = cls(
+            ratings=_rating_columns(table, data),
+            item=[table.find(name, "data.item") for name in _listed(data.item or data.id)],
+            rater=one(data.rater, "data.rater"),
+            system=one(settings.system, "ratings.system"),
+            criterion=one(settings.criterion, "ratings.criterion"),
+            group=one(data.group, "data.group"),
+            time=one(data.time, "data.time"),
+            scores=[table.find(name, "data.score") for name in data.score],
+        )
+        layout._check()
+        return layout
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that say who rated what."""
+        named = [self.group, *self.item, self.system, self.criterion, self.rater]
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def _check(self) -> None:
+        if self.rater is None and len(self.ratings) < 2:
+            raise InputError(
+                "Say who rated: data.rater=COLUMN data.item=COLUMN for a row a rating, or "
+                "data.target=[COLUMN,COLUMN] for a column a rater."
+            )
+        if self.rater is not None and not self.item:
+            raise InputError("Name the column that says what was rated, in data.item.")
+        if self.rater is not None and self.criterion is not None and len(self.ratings) > 1:
+            raise InputError("Give the criteria in ratings.criterion or as data.target, not both.")
+        named = [*self.ratings, *self.scores, *self.keys]
+        if twice := [name for name in named if named.count(name) > 1]:
+            raise InputError(f"{twice[0]!r} is named for two purposes. Check data.target.")
+        if self.rater in (*self.item, self.system, self.group) and self.rater is not None:
+            raise InputError(f"{self.rater!r} says who rated, so it cannot say what was rated too.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All rows of the table, and what a user should know about them."""
+
+    rated: Rated
+    segments: Ints | None
+    """Rows with the same code rate the same segment, whichever system's output."""
+    warnings: list[str]
+
+
+def read_ratings(
+    table: Table, layout: Layout, data: DataSettings, levels: Sequence[str]
+) -> Reading:
+    warnings: list[str] = []
+    values, words = _values(table, layout.ratings, data, levels, warnings)
+    rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+    if not rows.size:
+        raise InputError(f"{table.source} has no rating in {listing(layout.ratings)}.")
+
+    def coded(name: str | None) -> tuple[Ints, tuple[str, ...]]:
+        return (
+            (np.zeros(len(values), np.intp), ("",)) if name is None else _codes(table, name, rows)
+        )
+
+    (raters, rater_names), (criteria, criterion_names) = (
+        coded(layout.rater),
+        coded(layout.criterion),
+    )
+    raters, criteria, across = raters[:, None], criteria[:, None], np.arange(values.shape[1])
+    if layout.rater is None:
+        raters, rater_names = across, tuple(layout.ratings)
+    elif len(across) > 1:
+        criteria, criterion_names = across, tuple(layout.ratings)
+    systems, system_names = coded(layout.system)
+    segments = items = None
+    if layout.item:
+        segments = _combined([coded(name)[0] for name in (layout.group, *layout.item)])
+        items = _combined([segments, systems])
+        outside = [name for name in (layout.group, *layout.item) if name != layout.system]
+        segments = _combined([coded(name)[0] for name in outside])
+    rated = Rated(
+        data.scale or _likely_scale(values, words, levels, warnings),
+        Names(rater_names, criterion_names, system_names, words, tuple(layout.scores)),
+        values,
+        np.broadcast_to(raters, values.shape),
+        np.broadcast_to(criteria, values.shape),
+        items,
+        systems,
+        _numbers(table, layout.scores, data) if layout.scores else None,
+    )
+    return Reading(_without_repeats(table, layout, data, rated, warnings), segments, warnings)
+
+
+def _listed(names: str | list[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+def _rating_columns(table: Table, data: DataSettings) -> list[str]:
+    names, columns = _listed(data.target), list(table.frame.columns)
+    if not names:
+        raise InputError(
+            "Name the ratings: data.target=COLUMN data.rater=COLUMN data.item=COLUMN for a row a "
+            "rating, or data.target=[COLUMN,COLUMN] for a column a rater."
+        )
+    prefix = names[0].strip().casefold()
+    if len(names) == 1 and data.rater is None and prefix not in map(str.casefold, columns):
+        names = [name for name in columns if name.casefold().startswith(prefix)] or names
+    return [table.find(name, "data.target") for name in names]
+
+
+def _codes(table: Table, name: str, needed: Ints) -> tuple[Ints, tuple[str, ...]]:
+    cells = as_written(table, name)
+    if (empty := needed[cells.isna().to_numpy()[needed]]).size:
+        raise InputError(
+            f"{table.where(empty[0])}: there is a rating, but {name!r} is empty. Fill it in."
+        )
+    names = sorted_labels(cells.iloc[needed].unique())
+    return np.maximum(pd.Index(names).get_indexer(pd.Index(cells)), 0), tuple(names)
+
+
+def _combined(codes: list[Ints]) -> Ints:
+    return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1]
+
+
+def _values(
+    table: Table, names: list[str], data: DataSettings, levels: Sequence[str], warnings: list[str]
+) -> tuple[Floats, tuple[str, ...]]:
+    """The ratings as numbers, and the words that these stand for, if they were words."""
+    cells = pd.DataFrame({name: as_written(table, name) for name in names})
+    cells = cells.mask(cells.isin([*data.missing, *data.unlabelled]))
+    written = sorted_labels(pd.unique(cells.stack().dropna()))
+    declared = {folded(level) for level in levels}
+    markers = [word for word in written if folded(word) in _NO_RATING - declared]
+    others = [word for word in written if word not in markers]
+    are_numbers = all(map(_NUMBER.fullmatch, levels or others))
+    if markers and (are_numbers or levels):
+        cells, written = cells.mask(cells.isin(markers)), others
+        warnings.append(f"Read {listing(markers)} as no rating.")
+    elif markers:
+        warnings.append(
+            f"{listing(markers)} counts as a rating. If it means none, list it in data.missing."
+        )
+
+    def require(holds: pd.DataFrame, fault: str) -> None:
+        if (broken := np.argwhere((cells.notna() & ~holds).to_numpy())).size:
+            row, column = broken[0]
+            cell = f"{names[column]!r} is {cells.iat[row, column]!r}"
+            raise InputError(f"{table.where(row)}: {cell}, {fault}")
+
+    unknown = f"which is none of {listing(levels, most=12)}. Correct it, or leave it empty."
+    if are_numbers or (not levels and data.scale in ("ordinal", "interval")):
+        worded = "which is no number. Correct it, or list the words in order in ratings.levels."
+        require(cells.isin([*filter(_NUMBER.fullmatch, written)]), unknown if levels else worded)
+        frame = table.frame[names].astype(object).mask(cells.isna()).infer_objects()
+        numbers = _numbers(replace(table, frame=frame), names, data)
+        require(pd.DataFrame(np.abs(numbers) < _LARGEST, columns=names), "which is too large.")
+        if levels:
+            allowed = [float(level.replace(",", ".").replace("−", "-")) for level in levels]
+            require(pd.DataFrame(np.isin(numbers, allowed), columns=names), unknown)
+        return numbers, ()
+
+    numeric = cells.isin([*filter(_NUMBER.fullmatch, written)])
+    if not levels and data.scale is None and numeric.sum().sum() > cells.count().sum() / 2:
+        require(numeric, "among numbers. Correct it, or set data.scale=nominal.")
+    spelt = folded if data.merge_labels else str
+    words = list(levels) or list({spelt(word): word for word in written}.values())
+    codes = {spelt(word): float(code) for code, word in enumerate(words, start=1)}
+    by_word = {word: codes.get(spelt(word), np.nan) for word in written}
+    coded = cells.apply(lambda column: column.map(by_word)).astype(np.float64)
+    require(coded.notna(), unknown)
+    return coded.to_numpy(), tuple(words)
+
+
+def _numbers(table: Table, names: list[str], data: DataSettings) -> Floats:
+    columns = (infer_column(table, name, data, kind="number") for name in names)
+    return np.column_stack([convert(table.frame[c.name], c).to_numpy(np.float64) for c in columns])
+
+
+def _likely_scale(
+    values: Floats, words: Sequence[str], levels: Sequence[str], warnings: list[str]
+) -> Scale:
+    if levels or words:
+        return "ordinal" if levels else "nominal"
+    used = np.unique(values[~np.isnan(values)])
+    scale: Scale = "ordinal" if len(used) <= _MOST_ORDINAL_LEVELS else "interval"
+    if len(used) > 2:  # on two values, all scales give one alpha
+        warnings.append(
+            f"The ratings are taken as {scale}, which shapes Krippendorff's alpha. Set data.scale "
+            "to nominal, ordinal or interval."
+        )
+    return scale
+
+
+def _without_repeats(
+    table: Table, layout: Layout, data: DataSettings, rated: Rated, warnings: list[str]
+) -> Rated:
+    """A rater's second rating of an item is no second opinion. With times, the latest stays."""
+    if rated.items is None:
+        return rated
+    rows, columns = np.nonzero(~np.isnan(rated.values))
+    keys = _combined(
+        [rated.items[rows], rated.raters[rows, columns], rated.criteria[rows, columns]]
+    )
+    repeated = pd.Series(keys).duplicated(keep=False).to_numpy()
+    if not repeated.any():
+        return rated
+    cells = pd.DataFrame({"key": keys, "row": rows, "column": columns, "time": 0})[repeated]
+    advice = (
+        "If these are different things, tell them apart with ratings.system, ratings.criterion or "
+        "data.group. To keep the latest rating, name data.time."
+    )
+    if layout.time is not None:
+        column = infer_column(table, layout.time, data)
+        if column.kind not in ("number", "date"):
+            raise InputError(f"data.time={layout.time} holds neither dates nor numbers.")
+        cells["time"] = convert(table.frame[layout.time], column).to_numpy()[cells["row"]]
+        advice = f"{layout.time!r} does not say which is later. Remove one."
+    undated = cells["key"].isin(cells["key"][cells["time"].isna()])
+    latest = cells[undated | (cells["time"] == cells.groupby("key")["time"].transform("max"))]
+    if len(clashes := latest["key"][latest["key"].duplicated(keep=False)]):
+        first, second = clashes.index[clashes == clashes.iloc[0]][:2]
+        rater = rated.names.raters[rated.raters[rows[first], columns[first]]]
+        raise InputError(
+            f"{table.where(rows[second])}: {rater!r} has rated this item before, at "
+            f"{table.where(rows[first])}. {advice}"
+        )
+    earlier, values = cells.drop(index=latest.index), rated.values.copy()
+    values[earlier["row"], earlier["column"]] = np.nan
+    warnings.append(f"Left out {len(earlier):,} ratings that the same rater gave again later.")
+    return replace(rated, values=values)

@@ -1,0 +1,74 @@
+"""Means of ratings, where both the items and the raters are samples."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from testonce.core.arrays import Bools, Floats, Ints
+from testonce.core.estimate import Comparison, Estimate
+from testonce.stats.differences import t_test
+from testonce.stats.intervals import ALPHA, NOISE, NoIntervalError
+
+
+def crossed_mean(values: Floats, units: Ints, raters: Ints) -> Estimate:
+    if not len(values):
+        return Estimate(value=None, n=0, reason="there is no rating")
+    mean = float(values.mean())
+    try:
+        error, freedom, method = _error(_influence(values), units, raters)
+    except NoIntervalError as reason:
+        return Estimate(value=mean, n=len(values), reason=str(reason))
+    reach = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
+    return Estimate(value=mean, ci=(mean - reach, mean + reach), method=method, n=len(values))
+
+
+def crossed_difference(
+    values: Floats, units: Ints, raters: Ints, first: Bools, untested: Comparison
+) -> Comparison:
+    """The first side's mean minus the other's. What a unit or a rater adds to both cancels."""
+    influence = np.empty(len(values))
+    influence[first], influence[~first] = _influence(values[first]), -_influence(values[~first])
+    difference = float(values[first].mean() - values[~first].mean())
+    try:
+        if min(len(np.unique(units[side])) for side in (first, ~first)) < 2:
+            raise NoIntervalError("one item is too few for a test")
+        error, freedom, method = _error(influence, units, raters)
+    except NoIntervalError as reason:
+        return untested.model_copy(update={"difference": difference, "reason": str(reason)})
+    found = t_test(difference, error, freedom, method)
+    facts = {"ci": found.ci, "p": found.p, "method": method, "detectable": found.detectable}
+    return Comparison.model_validate(untested.model_dump() | facts | {"difference": difference})
+
+
+def _influence(values: Floats) -> Floats:
+    return (values - values.mean()) / len(values) * (np.ptp(values) > 0)
+
+
+def _error(influence: Floats, units: Ints, raters: Ints) -> tuple[float, float, str]:
+    """Two-way clustering after Cameron, Gelbach and Miller, with Satterthwaite's freedom.
+
+    The raters' part counts only beyond what single ratings explain, and never below 0.
+    """
+    unit_codes, rater_codes = pd.factorize(units)[0], pd.factorize(raters)[0]
+    cells = pd.factorize(unit_codes * (rater_codes.max() + 1) + rater_codes)[0]
+    by_unit, unit_freedom = _variance(influence, unit_codes)
+    if not unit_freedom:
+        raise NoIntervalError("one item is too few for an interval")
+    by_rater, rater_freedom = _variance(influence, rater_codes)
+    excess = max(by_rater - _variance(influence, cells)[0], 0.0)
+    variance = by_unit + excess
+    if not variance > NOISE * float(influence @ influence):
+        raise NoIntervalError("the ratings show no spread from which to make an interval")
+    if not rater_freedom:
+        return variance**0.5, unit_freedom, "t, clustered by item; there is one rater"
+    freedom = variance**2 / (by_unit**2 / unit_freedom + by_rater**2 / rater_freedom)
+    return variance**0.5, max(freedom, 1.0), "t, clustered by item and by rater"
+
+
+def _variance(influence: Floats, clusters: Ints) -> tuple[float, float]:
+    """With the degrees of freedom that clusters of these sizes are worth."""
+    sizes, totals = np.bincount(clusters), np.bincount(clusters, influence)
+    if len(sizes) < 2:
+        return 0.0, 0.0
+    worth = sizes.sum() ** 2 / (sizes**2).sum()
+    return float(totals @ totals * worth / (worth - 1)), float(worth - 1)
