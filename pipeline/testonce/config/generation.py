@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from testonce.config.base import Names, Settings
+from testonce.config.llm import RuleSettings
 from testonce.config.semantic import BertScoreSettings, MoverScoreSettings
 
 Tokenizer = Literal["13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab"]
@@ -57,6 +58,9 @@ class GenerationSettings(Settings):
     """A file of the texts that were translated or summarised, a segment a line."""
     metrics: Names = []
     """Further metrics to measure, of those that are left out by default."""
+    checker: str | None = None
+    """The import path of your function from an output and its row to True or False."""
+    rules: RuleSettings = RuleSettings()
     bleu: BleuSettings = BleuSettings()
     chrf: ChrfSettings = ChrfSettings()
     rouge: RougeSettings = RougeSettings()

@@ -52,8 +52,6 @@ def source_of_lines(
     """A column a file, beside those of `data.path` if that is given too, with a row a segment."""
     if references and settings.target is not None:
         raise InputError("Give the references in data.references or in data.target, not in both.")
-    if not references and settings.target is None:
-        raise InputError("Name the file of references in data.references.")
     named = {REFERENCE + f" {n}" * (n > 1): file for n, file in enumerate(references, 1)}
     keys = {"target": list(named) or settings.target}
     if source_text is not None:
@@ -98,6 +96,21 @@ def _beside_table(
         )
     joined = pd.concat([table.frame, cells], axis=1)
     return replace(source, table=replace(table, frame=joined, notes=[*table.notes, *notes]))
+
+
+def require_references_and_systems(source: Source, *, scoring: bool) -> Source:
+    """Say which is missing in the terms of files as well as of columns."""
+    settings = source.settings
+    if not settings.target:
+        raise InputError(
+            "Name the references: their files in data.references, or their columns in data.target."
+        )
+    if scoring and not (settings.prediction or settings.score):
+        raise InputError(
+            "Name the outputs to measure: a file for each system in data.systems, or a column for "
+            "each in data.prediction."
+        )
+    return source
 
 
 def with_one_target(source: Source) -> Source:

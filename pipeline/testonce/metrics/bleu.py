@@ -109,7 +109,3 @@ def bleu_metric(settings: BleuSettings, tokenize: Tokenizer = "13a") -> Metric[G
             "or numbers of references.",
         ),
     )
-
-
-def generation_metrics() -> dict[str, Metric[Generated]]:
-    return {"bleu": bleu_metric(BleuSettings())}

@@ -18,19 +18,32 @@ def code_points(text: str) -> Array:
 
 
 def kinds_of(codes: Array, classify: Classifier) -> Array:
-    table = _table(classify)
-    kinds = table.take(codes, mode="wrap")
-    if not kinds.all():
-        new = np.flatnonzero(np.bincount(codes[kinds == 0]))
-        table[new] = [classify(chr(code)) for code in new]
-        kinds = table.take(codes, mode="wrap")
-    return kinds
+    return _look_up(codes, classify, np.uint8)
+
+
+def in_lower_case(codes: Array) -> Array:
+    """Several times faster than `str.lower`, and equal to it but for `Σ` and `İ`."""
+    return _look_up(codes, _lower, np.uint32)
+
+
+def _lower(character: str) -> int:
+    return ord(character.lower()[0]) or ord(" ")  # 0 marks a gap in the table
+
+
+def _look_up(codes: Array, function: Classifier, dtype: type) -> Array:
+    table = _table(function, dtype)
+    found = table.take(codes, mode="wrap")
+    if not found.all():
+        new = np.flatnonzero(np.bincount(codes[found == 0]))
+        table[new] = [function(chr(code)) for code in new]
+        found = table.take(codes, mode="wrap")
+    return found
 
 
 @cache
-def _table(_: Classifier) -> Array:
-    """Filled as characters turn up, since classing all of Unicode would take a second."""
-    return np.zeros(0x110000, dtype=np.uint8)
+def _table(_: Classifier, dtype: type) -> Array:
+    """Filled as characters turn up, since going through all of Unicode would take a second."""
+    return np.zeros(0x110000, dtype=dtype)
 
 
 def by_spaces(character: str) -> int:

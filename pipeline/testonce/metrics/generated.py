@@ -1,15 +1,18 @@
 """The payload of generated text, whose segments are reduced to statistics once, when asked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.arrays import Array, Bools, Floats, Ints
 from testonce.core.errors import InputError
-from testonce.metrics.metric import About, Formula, Metric, Student, apply
-from testonce.metrics.tallies import Sums, mean, tally_of_mean
+from testonce.metrics.metric import About, Formula, Metric, Student, UndefinedError, apply
+from testonce.metrics.tallies import Sums, mean
+
+FAILURE = "failure"
+"""The note that says why a request failed. Such a row is no answer, and is in no metric."""
 
 Count = Callable[["Generated"], Floats]
 """Reduces each segment to a number, or to a row of them. Equal counts share their results."""
@@ -33,6 +36,8 @@ class Generated:
     hypotheses: Array
     sources: Array | None = None
     """What was translated, summarised or asked, where that is given."""
+    notes: Array | None = None
+    """A record for each row, such as how its request ended and what a checker made of it."""
     _counted: _Counted = field(default_factory=_Counted, init=False, repr=False)
 
     @classmethod
@@ -41,6 +46,7 @@ class Generated:
         references: Sequence[Sequence[str]],
         hypotheses: Sequence[str],
         sources: Sequence[str] | None = None,
+        notes: Mapping[str, Array] | None = None,
     ) -> Self:
         """A blank reference is no reference; a blank hypothesis counts."""
         if len(references) != len(hypotheses):
@@ -54,10 +60,23 @@ class Generated:
             if not kept:
                 raise InputError(f"Row {row + 1} has no reference. Add one, or remove the row.")
         asked = None if sources is None else np.array(sources, dtype=object)
-        return cls(given, np.array(hypotheses, dtype=object), asked)
+        records = None
+        if notes:
+            records = np.empty(len(given), [(name, note.dtype) for name, note in notes.items()])
+            for name, note in notes.items():
+                records[name] = note
+        return cls(given, np.array(hypotheses, dtype=object), asked, records)
 
     def __len__(self) -> int:
         return len(self.hypotheses)
+
+    def noted(self, name: str) -> Array | None:
+        return self.columns().get(name)
+
+    @property
+    def answered(self) -> Bools:
+        failures = self.noted(FAILURE)
+        return np.ones(len(self), dtype=bool) if failures is None else np.asarray(failures == "")
 
     def take(self, positions: Ints) -> Self:
         taken = replace(
@@ -65,6 +84,7 @@ class Generated:
             references=self.references[positions],
             hypotheses=self.hypotheses[positions],
             sources=None if self.sources is None else self.sources[positions],
+            notes=None if self.notes is None else self.notes[positions],
         )
         taken._counted.whole, taken._counted.positions = self, positions
         return taken
@@ -80,6 +100,8 @@ class Generated:
 
     def columns(self) -> dict[str, Array]:
         columns = {"target": self.references, "prediction": self.hypotheses}
+        if self.notes is not None:
+            columns |= {name: self.notes[name] for name in self.notes.dtype.names or ()}
         return columns if self.sources is None else columns | {"source": self.sources}
 
 
@@ -92,7 +114,7 @@ class Pooled:
     """The formula for one segment, where it is not that for a corpus."""
 
     def __call__(self, payload: Generated, _: Floats) -> Sums:
-        return Sums.of_columns(payload.statistics(self.count))
+        return Sums.of_columns(payload.statistics(self.count) * _answers(payload)[:, None])
 
 
 @dataclass(frozen=True)
@@ -108,7 +130,14 @@ class Averaged:
         return counted if self.column is None else counted[:, self.column]
 
     def __call__(self, payload: Generated, _: Floats) -> Sums:
-        return tally_of_mean(self.scores(payload))
+        answered = _answers(payload)
+        return Sums.of_columns(np.column_stack([answered, self.scores(payload) * answered]))
+
+
+def _answers(payload: Generated) -> Bools:
+    if not (answered := payload.answered).any():
+        raise UndefinedError("no request was answered")
+    return answered
 
 
 def segment_mean(
@@ -136,6 +165,10 @@ def segment_mean(
 
 def segment_scores(metric: Metric[Generated], payload: Generated) -> Floats:
     """The metric of each segment on its own; NaN where it is undefined."""
+    return np.where(payload.answered, _by_segment(metric, payload), np.nan)
+
+
+def _by_segment(metric: Metric[Generated], payload: Generated) -> Floats:
     match metric.tally:
         case Averaged() as tally:
             return tally.scores(payload)

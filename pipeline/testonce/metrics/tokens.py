@@ -14,6 +14,7 @@ from testonce.metrics.characters import (
     Classifier,
     by_characters,
     code_points,
+    in_lower_case,
     kinds_of,
 )
 from testonce.metrics.generated import Generated
@@ -49,13 +50,16 @@ class Words(Tokens):
     """For each id, its first token."""
 
     @classmethod
-    def cut(cls, texts: Sequence[str], classify: Classifier) -> Self:
+    def cut(cls, texts: Sequence[str], classify: Classifier, *, lower: bool = False) -> Self:
         from testonce.metrics.token_kernels import find_tokens, number_tokens
 
+        if lower:
+            texts = [text.lower() if "Σ" in text or "İ" in text else text for text in texts]
         codes, ends = _joined(texts)
+        kinds, codes = kinds_of(codes, classify), in_lower_case(codes) if lower else codes
         begins, stops = np.empty((2, len(codes)), dtype=np.intp)
         starts = np.zeros(len(texts) + 1, dtype=np.intp)
-        find_tokens(kinds_of(codes, classify), ends, begins, stops, starts)
+        find_tokens(kinds, ends, begins, stops, starts)
         count = int(starts[-1])
         begins, stops = begins[:count], stops[:count]
         ids, firsts = np.empty((2, count), dtype=np.intp)

@@ -10,9 +10,9 @@ from testonce.metrics.tokens import Words
 
 _LETTER = r"[\p{L}\p{Nd}\p{Nl}]"
 _MARK = r"[\p{M}\u200c\u200d]"  # Persian and Indic words hold joiners
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(
-    rf"[{_LETTER}&&{_UNSPACED}]{_MARK}*|(?:[{_LETTER}--{_UNSPACED}]+{_MARK}*)+", regex.V1
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+WORD = regex.compile(
+    rf"[{_LETTER}&&{UNSPACED}]{_MARK}*|(?:[{_LETTER}--{UNSPACED}]+{_MARK}*)+", regex.V1
 )
 _STRAY_WORDS = 1 / 500
 """English borrows about 1 word in 10,000 with its accents; in German, 1 in 11 has one."""
@@ -20,14 +20,14 @@ _STRAY_WORDS = 1 / 500
 
 def words(text: str) -> list[str]:
     """In lower case, without punctuation. In scripts without spaces, each character is a word."""
-    return list(_WORD.findall(_folded(text)))
+    return list(WORD.findall(_composed(text).lower()))
 
 
 def cut_words(texts: Sequence[str], *, ascii_only: bool = False) -> Words:
     """`words` for many texts. With `ascii_only`, only a to z and digits make words."""
     if ascii_only:
-        return Words.cut(list(map(str.lower, texts)), _in_ascii)
-    return Words.cut(list(map(_folded, texts)), _in_any_script)
+        return Words.cut(texts, _in_ascii, lower=True)
+    return Words.cut(list(map(_composed, texts)), _in_any_script, lower=True)
 
 
 def is_plain_latin(texts: Iterable[str], strays: float = _STRAY_WORDS) -> bool:
@@ -45,15 +45,15 @@ def is_plain_latin(texts: Iterable[str], strays: float = _STRAY_WORDS) -> bool:
     return foreign <= strays * count
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.lower())
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _in_any_script(character: str) -> int:
     if regex.match(_LETTER, character):
-        return ALONE if regex.match(_UNSPACED, character) else LETTER
+        return ALONE if regex.match(UNSPACED, character) else LETTER
     return MARK if regex.match(_MARK, character) else SPACE
 
 
 def _in_ascii(character: str) -> int:
-    return LETTER if character.isascii() and character.isalnum() else SPACE
+    return LETTER if character.lower().isascii() and character.isalnum() else SPACE

@@ -4,40 +4,70 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from testonce.analyses.context import Analysis
+from testonce.analyses.generation_errors import generation_errors
+from testonce.analyses.many_systems import generation_systems
 from testonce.analyses.overlap_scores import bleu_parts, by_segment
 from testonce.config.data import DataSettings
 from testonce.config.schema import Config
-from testonce.core.arrays import Ints
+from testonce.core.arrays import Array, Ints
+from testonce.core.errors import InputError
 from testonce.core.outputs import Sample
 from testonce.data.kinds import as_written
 from testonce.data.labels import Target
 from testonce.data.predictions import Predictions, Submission
 from testonce.data.rows import Rows
-from testonce.data.segments import SOURCE, read_segments, references_in, texts_in
-from testonce.data.source import Source
+from testonce.data.segments import (
+    SOURCE,
+    read_segments,
+    references_in,
+    require_references_and_systems,
+    texts_in,
+)
+from testonce.data.source import NO_TARGET, Source
 from testonce.data.table import Table
 from testonce.metrics.generated import Generated
 from testonce.metrics.metric import Metric
 from testonce.metrics.words import is_plain_latin
+from testonce.tasks.generation import checking
 from testonce.tasks.generation.families import chosen_families
+from testonce.tasks.generation.learner import WritingLearner, writing_warnings
+from testonce.tasks.prompting import settle_prompted
 from testonce.tasks.task import Predictor, Task, only_prediction
 
 
 class Generation(Task[Generated]):
+    skipped_checks = checking.SKIPPED_CHECKS
+
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         super().__init__(_with_rouge_words(config, problem), problem)
-        self.families = chosen_families(self.config)
-        self.analyses: Mapping[str, Analysis[Generated]] = {
+        self.has_references = problem["target"] != NO_TARGET
+        self.families = chosen_families(self.config) if self.has_references else []
+        of_references: dict[str, Analysis[Generated]] = {
+            "by_system": generation_systems,
             "bleu": partial(bleu_parts, config.generation.bleu),
+            "errors": generation_errors,
             "segments": by_segment,
         }
+        analyses = (of_references if self.has_references else {}) | checking.llm_checks(config)
+        self.analyses = {key: partial(checking.on_answered, a) for key, a in analyses.items()}
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        return config if config.model.name is None else settle_prompted(config)
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
-        return read_segments(config.data, frame, config.generation.source)
+        source = read_segments(config.data, frame, config.generation.source)
+        checking.require_checkable(config, source)
+        if not source.settings.target and checking.asks_for_checks(config):
+            if config.generation.metrics:
+                raise InputError("generation.metrics needs data.references or data.target.")
+            return source.without_target()
+        return require_references_and_systems(source, scoring=scoring)
 
     @staticmethod
     def read_target(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
@@ -45,6 +75,8 @@ class Generation(Task[Generated]):
 
     @classmethod
     def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
+        if rows.roles.target == NO_TARGET:
+            return {"target": NO_TARGET}
         problem = {"target": rows.roles.target, "plain_latin": is_plain_latin(rows.target)}
         if made is None:
             return problem
@@ -54,42 +86,59 @@ class Generation(Task[Generated]):
 
     @cached_property
     def metrics(self) -> dict[str, Metric[Generated]]:
-        return {n: m for family in self.families for n, m in family.declare(self.config).items()}
+        declared = {n: m for f in self.families for n, m in f.declare(self.config).items()}
+        return checking.checked_metrics(self.config, has_references=self.has_references) | declared
 
     @property
     def subgroup_metrics(self) -> list[str]:
         return [name for name in self.metrics if not name.endswith(("_precision", "_recall"))]
 
     def default_primary(self) -> tuple[str, str]:
-        return "bleu", "It is the customary measure of translations."
+        checked = checking.checked_primary(self.config, has_references=self.has_references)
+        return checked or ("bleu", "It is the customary measure of translations.")
 
     @property
     def context(self) -> dict[str, str]:
         signed = {k: v for f in self.families for k, v in f.signature(self.config).items()}
-        if (count := self.problem.get("references")) is None:
-            return signed
-        return signed | {key: f"nrefs:{count}|{signed[key]}" for key in ("BLEU", "chrF", "ROUGE")}
+        if (count := self.problem.get("references")) is not None:
+            signed |= {key: f"nrefs:{count}|{signed[key]}" for key in ("BLEU", "chrF", "ROUGE")}
+        return signed | checking.check_context(self.config)
 
     def warnings(self, payload: Generated, sample: Sample) -> list[str]:
-        return [text for family in self.families for text in family.warnings(self.config, payload)]
+        found = [text for family in self.families for text in family.warnings(self.config, payload)]
+        return writing_warnings(payload) + found
+
+    @property
+    def fits_one_at_a_time(self) -> bool:
+        return True
+
+    def learner(self, table: Table) -> WritingLearner:
+        return WritingLearner(self, table, self.payload)
 
     def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[Generated]:
         texts = texts_in(made.table.frame[only_prediction(system)].iloc[positions])
         return lambda rows: self.payload(made.table, rows, texts)
 
-    def payload(self, table: Table, rows: pd.DataFrame, texts: Sequence[str]) -> Generated:
+    def payload(
+        self,
+        table: Table,
+        rows: pd.DataFrame,
+        texts: Sequence[str],
+        notes: Mapping[str, Array] | None = None,
+    ) -> Generated:
         """A system's texts for typed rows, beside the references and sources in `table`."""
-        written = table.frame.iloc[rows.index]
+        written = table.frame.iloc[np.maximum(rows.index, 0)]  # probes have a negative index
         names = [table.find(name, "data.text") for name in self.config.data.text]
         names += [SOURCE] * (self.config.generation.source is not None)
         parts = [texts_in(written[name]) for name in names]
         sources = list(map("\n".join, zip(*parts, strict=True))) if parts else None
-        return Generated.of(references_in(written[self.problem["target"]]), texts, sources)
+        notes = checking.verdicts(self.config, table, rows, texts, notes or {})
+        return Generated.of(references_in(written[self.problem["target"]]), texts, sources, notes)
 
     def restore(self, stored: pd.DataFrame) -> Generated:
         sources = texts_in(stored["source"]) if "source" in stored else None
-        references = references_in(stored["target"])
-        return Generated.of(references, texts_in(stored["prediction"]), sources)
+        references, texts = references_in(stored["target"]), texts_in(stored["prediction"])
+        return Generated.of(references, texts, sources, checking.notes_in(stored))
 
 
 def _with_rouge_words(config: Config, problem: dict[str, Any]) -> Config:
