@@ -8,13 +8,10 @@ import regex
 from testonce.core.outputs import Outputs, P
 from testonce.core.section import Mark, Marked
 from testonce.metrics.alignment import Step, align
+from testonce.metrics.words import UNSPACED, WORD
 
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-"""A character of a script that puts no spaces between its words."""
-WORD = rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})\w)+"
-
-_PIECE = regex.compile(rf"(?:{WORD}|\X)\s*")
-_SPACED_WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})\S)+")
+_PIECE = regex.compile(rf"(?:{WORD.pattern}|\X) ?", regex.V1)
+_SPACED_WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|[\S--{UNSPACED}]+", regex.V1)
 _MORE = "…"
 
 
@@ -29,7 +26,10 @@ def word_count(text: str) -> int:
 
 def pieces(text: str) -> list[str]:
     """Words, signs and the characters of unspaced scripts, each with the space after it."""
-    return list(_PIECE.findall(" ".join(text.split()) + " ")) if text.strip() else []
+    found: list[str] = _PIECE.findall(" ".join(text.split()))
+    if found and not regex.match(UNSPACED, found[-1]):
+        found[-1] += " "  # the other text may go on from here
+    return found
 
 
 def aligned(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Step]:

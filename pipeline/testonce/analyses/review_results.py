@@ -20,7 +20,7 @@ from testonce.core.section import Cell, Section, Table
 _TITLE = "Error review"
 
 
-def review_results(context: Context[P], is_wrong: Bools | None = None) -> Section | None:
+def review_results(context: Context[P], is_wrong: Bools | None) -> Section | None:
     """`is_wrong` is None where only a person can tell, so that all outputs were sampled."""
     settings, outputs = context.settings.errors, context.outputs
     if not settings.reviewed:

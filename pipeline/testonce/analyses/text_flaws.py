@@ -8,7 +8,7 @@ from typing import Self
 
 import regex
 
-from testonce.analyses.marking import WORD
+from testonce.metrics.words import WORD
 
 EMPTY, CUT_OFF, OMISSION = "empty", "cut off", "omission"
 REPETITION, COPYING = "repetition", "copied from source"
@@ -29,7 +29,6 @@ NEED_SOURCE = (COPYING, NUMBER, DATE, NAME)
 Span = tuple[int, int]
 """Where in the output a flaw lies. It is empty for what is missing."""
 
-_WORD = regex.compile(WORD)
 _ENDED = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\p{Pi}\"'\s]*$")
 _CAPITALISED = regex.compile(r"(?<=[\p{L}\p{N},;] )(?!I\b)\p{Lu}[\p{L}\p{M}]+")
 _SPACED_WORD = regex.compile(r"(?<=[\p{L}\p{N},;] )\p{L}")
@@ -94,7 +93,7 @@ _MOSTLY_NOUNS = 0.2
 class Text:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.words = [word.casefold() for word in _WORD.findall(text)]
+        self.words = [word.casefold() for word in WORD.findall(text)]
         self.length = sum(map(len, self.words))
         self.runs = Counter(zip(*(self.words[i:] for i in range(_RUN)), strict=False))
         self.repeats = self.runs.total() - len(self.runs)
@@ -141,7 +140,7 @@ class Text:
         return shared / max(self.runs.total(), 1)
 
     def span(self, first: int, last: int) -> Span:
-        spans = [found.span() for found in _WORD.finditer(self.text)]
+        spans = [found.span() for found in WORD.finditer(self.text)]
         return spans[first][0], spans[last][1]
 
 
@@ -172,16 +171,18 @@ class Names:
     @classmethod
     def of(cls, references: Sequence[str], sources: Sequence[str]) -> Self | None:
         """None where capitals say nothing, on either side."""
-        ours, theirs = _capitalised_share(references), _capitalised_share(sources)
-        if not any(text != text.lower() for text in references):
+        if all(text == text.lower() for text in references):
             return None
-        if ours <= _MOSTLY_NOUNS:
+        if _capitalised_share(references) <= _MOSTLY_NOUNS:
             return cls()
-        if not 0 < theirs <= _MOSTLY_NOUNS:
+        if not 0 < _capitalised_share(sources) <= _MOSTLY_NOUNS:
             return None
-        common = {word for text in sources for word in _WORD.findall(text) if word.islower()}
         names = {name for text in sources for name in _CAPITALISED.findall(text)}
-        return cls(frozenset(name for name in names if name.lower() not in common))
+        for reference, source in zip(references, sources, strict=True):
+            # A noun of both languages is a translation of other words too.
+            names -= {word.capitalize() for word in WORD.findall(source) if word.islower()}
+            names -= {word for word in WORD.findall(reference) if word not in source}
+        return cls(frozenset(names))
 
     def find(self, text: str) -> Iterator[tuple[str, Span]]:
         for found in _CAPITALISED.finditer(text):

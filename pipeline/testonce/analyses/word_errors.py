@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from testonce.analyses.cases import Columns, as_rows
 from testonce.analyses.context import Context
 from testonce.analyses.marking import aligned, differs, marked, pieces, row_name
 from testonce.analyses.masking import mask
@@ -105,28 +106,41 @@ def _alignments(context: Context[Transcribed], sampled: str | None) -> list[Tabl
             ((said or "").rstrip(), (heard or "").rstrip())
             for said, heard in filter(differs, steps)
         )
-        worst += _passages(position, steps)
+        worst += _in_passages(position, steps)
         if len(worst) > 2 * _MOST_PASSAGES:
             worst = _worst(worst)
-    alignment = Table(
+    return [
+        _confusions(confusions, outputs.name, sampled),
+        _passages_table(outputs, _worst(worst), sampled),
+    ]
+
+
+def _passages_table(
+    outputs: Outputs[Transcribed], passages: list[_Passage], sampled: str | None
+) -> Table:
+    columns: Columns = {
+        "Row" if outputs.ids is None else "Id": [row_name(outputs, p.position) for p in passages]
+    }
+    if any(passage.first_word > 1 for passage in passages):
+        columns["From word"] = [passage.first_word for passage in passages]
+    columns["Errors"] = [passage.errors for passage in passages]
+    columns["Text"] = [marked(passage.steps) for passage in passages]
+    is_full = len(passages) == _MOST_PASSAGES
+    return Table(
         name="alignment",
         title=f"Alignment of {outputs.name}, most errors first",
-        columns=["Row" if outputs.ids is None else "Id", "From word", "Errors", "Text"],
-        rows=[
-            [row_name(outputs, p.position), p.first_word, p.errors, marked(p.steps)]
-            for p in _worst(worst)
-        ],
-        note=note(MARKS, f"At most {_MOST_PASSAGES} passages are listed.", sampled),
+        columns=list(columns),
+        rows=as_rows(columns),
+        note=note(MARKS, "Only the worst passages are listed." if is_full else None, sampled),
         quotes_rows=True,
     )
-    return [_confusions(confusions, outputs.name, sampled), alignment]
 
 
 def _worst(passages: list[_Passage]) -> list[_Passage]:
     return heapq.nlargest(_MOST_PASSAGES, passages, key=lambda passage: passage.errors)
 
 
-def _passages(position: int, steps: list[Step]) -> list[_Passage]:
+def _in_passages(position: int, steps: list[Step]) -> list[_Passage]:
     size = _PASSAGE if len(steps) > 2 * _PASSAGE else 2 * _PASSAGE
     passages, words = [], 0
     for start in range(0, len(steps), size):

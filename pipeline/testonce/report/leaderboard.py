@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from testonce.analyses.phrases import joined
-from testonce.core.record import Evidence, MetricFacts
+from testonce.core.record import Evidence, MetricFacts, Record
 from testonce.core.section import Cell, IntervalChart, Section, Table
 
 FEWEST_SYSTEMS = 3
@@ -19,6 +19,13 @@ def clusters(ranked: Sequence[str], wins: Wins) -> list[int]:
         apart = all((above, below) in wins for above in ranked[:cut] for below in ranked[cut:])
         numbers.append(numbers[-1] + apart)
     return numbers
+
+
+def leaderboard_of(record: Record) -> Section | None:
+    if record.partition is None or record.primary is None or record.primary not in record.metrics:
+        return None
+    evidence = record.evidence[record.partition]
+    return leaderboard(evidence, record.primary, record.metrics[record.primary])
 
 
 def leaderboard(evidence: Evidence, primary: str, metric: MetricFacts) -> Section | None:

@@ -2,10 +2,10 @@
 
 import regex
 
-from testonce.analyses.marking import UNSPACED
 from testonce.metrics.alignment import count_edits
 from testonce.metrics.transcription import EDITS, INSERTIONS, WORDS, Transcribed
 from testonce.metrics.transcripts import normalize
+from testonce.metrics.words import UNSPACED
 
 _UNSPACED = regex.compile(UNSPACED)
 _LONGEST_WORDS = 4
