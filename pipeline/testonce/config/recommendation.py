@@ -4,4 +4,9 @@ from testonce.config.base import Settings
 
 
 class RecommendationSettings(Settings):
-    pass
+    min_rating: float | None = None
+    """A lower rating is seen but not liked: no model learns from it, and it is not relevant."""
+    leave_last_out: bool = False
+    """Test on each user's last item, and validate on the one before. It leaks the future."""
+    history: str | None = None
+    """For `score`: the table of training interactions, which gives catalogue and popularity."""

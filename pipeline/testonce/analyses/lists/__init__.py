@@ -1,0 +1,1 @@
+"""Analyses of ranked lists, for ranking and recommendation."""

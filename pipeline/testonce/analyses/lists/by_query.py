@@ -1,0 +1,139 @@
+"""Behind the mean: the queries on which a system wins, loses and fails."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.context import Context
+from testonce.analyses.phrases import counted, percent
+from testonce.core.arrays import Floats
+from testonce.core.section import Cell, Chart, Line, LineChart, Section, Table
+from testonce.metrics.list_means import R
+from testonce.metrics.ranked import Ranked
+from testonce.metrics.ranking import Noun
+
+_TIE = 1e-9
+_MOST_POINTS = 200
+_MOST_DRAWN = 6
+_MOST_LISTED = 20_000
+
+
+def by_query(context: Context[R], owner: Noun) -> Section:
+    title, outputs = f"{owner.one.capitalize()} by {owner.one}", context.outputs
+    first = outputs.seeds[0]
+    # A metric of all lists together, such as coverage, has no value for one.
+    name = context.primary if context.primary in first.names else "ndcg"
+    metric = context.metrics[name].title
+    values = pd.DataFrame(
+        {
+            system: np.mean([payload.by_list(name) for payload in seeds.values()], axis=0)
+            for system, seeds in outputs.systems.items()
+        }
+    )
+    own = values[outputs.name].dropna()
+    if own.empty:
+        reason = f"No {owner.one} has a value of {metric}."
+        return Section(title=title, status="not_applicable", text=[reason])
+    differences = {
+        (a, b): (values[a] - values[b]).dropna().to_numpy()
+        for a, b in combinations(values.columns, 2)
+        if context.probe is None or a == outputs.name
+    }
+    tallies = {pair: _wins(each) for pair, each in differences.items()}
+    text = [
+        f"By {metric}, {a} beats {b} on {counted(wins, owner.one, owner.many)}, ties on {ties:,} "
+        f"and loses on {losses:,}."
+        for (a, b), (wins, ties, losses) in tallies.items()
+        if a == outputs.name
+    ]
+    failures = counted(len(own), owner.one, owner.many)
+    text.append(f"{outputs.name} scores 0 on {(own == 0).sum():,} of {failures}.")
+    for system, seeds in outputs.systems.items():
+        relevant, returned = map(next(iter(seeds.values())).by_list, ("relevant", "returned"))
+        if empty := int(((relevant > 0) & (returned == 0)).sum()):
+            text.append(f"{system} returns nothing for {counted(empty, owner.one, owner.many)}.")
+    wins_table = Table(
+        name="wins",
+        title=f"Wins and losses by {metric}",
+        columns=["System", "Against", "Wins", "Ties", "Losses"],
+        rows=[[*pair, *tally] for pair, tally in tallies.items()],
+        note=f"Each {owner.one}'s value is its mean over seeds.",
+    )
+    return Section(
+        title=title,
+        text=[" ".join(text), *_unjudged(first, context.primary)],
+        charts=_charts(own.to_numpy(), differences, metric, owner),
+        tables=[*([wins_table] if tallies else []), _each(first, values, metric, owner)],
+    )
+
+
+def _wins(differences: Floats) -> tuple[int, int, int]:
+    wins, losses = int((differences > _TIE).sum()), int((differences < -_TIE).sum())
+    return wins, len(differences) - wins - losses, losses
+
+
+def _unjudged(payload: Ranked, primary: str) -> list[str]:
+    _, _, depth = primary.partition("_at_")
+    shown = (payload.rank > 0) & (payload.rank <= (int(depth) if depth else np.inf))
+    if not (unjudged := payload.target[shown] < 0).any():
+        return []
+    which = f"in the first {depth} places" if depth else "returned"
+    return [
+        f"{percent(unjudged.mean())} of the items {which} are unjudged. They count as not "
+        "relevant, which is hard on a system that had no part in choosing what was judged."
+    ]
+
+
+def _falling(label: str, values: Floats) -> Line:
+    places = np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int))
+    heights = np.sort(values)[::-1][places]
+    x, y = [0.0, *((places + 1) / len(values))], [heights[0], *heights]
+    return Line(label=label, x=x, y=y, style="step")
+
+
+def _charts(
+    own: Floats, differences: dict[tuple[str, str], Floats], metric: str, owner: Noun
+) -> list[Chart]:
+    x_label = f"Share of {owner.many}, from best to worst"
+    charts: list[Chart] = [
+        LineChart(
+            name="spread",
+            title=f"{metric} of each {owner.one}",
+            x_label=x_label,
+            y_label=metric,
+            lines=[_falling(metric, own)],
+        )
+    ]
+    lines = [_falling(f"{a} − {b}", each) for (a, b), each in differences.items() if len(each)]
+    if lines:
+        tie = Line(label="a tie", x=[0, 1], y=[0, 0], style="reference")
+        charts.append(
+            LineChart(
+                name="wins_and_losses",
+                title="Wins and losses",
+                x_label=x_label,
+                y_label=f"Difference in {metric}",
+                lines=[*lines[:_MOST_DRAWN], tie],
+            )
+        )
+    return charts
+
+
+def _each(payload: Ranked, values: pd.DataFrame, metric: str, owner: Noun) -> Table:
+    queries = payload.query[payload.leads]
+    relevant, scores = payload.by_list("relevant"), values.to_numpy()
+    order = np.lexsort([queries.astype(str), scores[:, 0]])[:_MOST_LISTED]
+    rows: list[list[Cell]] = [
+        [queries[i], int(relevant[i]), *(None if np.isnan(v) else float(v) for v in scores[i])]
+        for i in order
+    ]
+    cut = f" Only {len(rows):,} of {len(queries):,} are listed." if len(rows) < len(queries) else ""
+    return Table(
+        name="each",
+        title=f"{metric} of each {owner.one}, the worst first",
+        columns=[owner.one.capitalize(), "Relevant items", *values.columns],
+        rows=rows,
+        note=f"A {owner.one} without a value is left out of the mean.{cut}",
+        quotes_rows=True,
+    )

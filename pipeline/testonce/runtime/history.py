@@ -1,0 +1,107 @@
+"""What users had before: the catalogue, each item's popularity, and who has seen what."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from testonce.runtime.calibrators import Floats
+
+Codes = NDArray[np.intp]
+
+TRAITS = ("diversity", "novelty", "popular")
+SHORT_HEAD = 0.2
+"""The most popular items are those that make up this share of all interactions."""
+_CELLS_AT_A_TIME = 2_000_000
+
+
+@dataclass(frozen=True)
+class History:
+    users: list[str]
+    items: list[str]
+    """The catalogue: the most popular first, and among equals the lowest id."""
+    seen: Any
+    """A sparse matrix of users by items. Its spare last row is that of every unknown user."""
+    liked: Any
+    """The part of `seen` that a model learns from."""
+
+    @classmethod
+    def of(cls, users: pd.Series, items: pd.Series, liked: Any, unseen: Sequence[str] = ()) -> Self:
+        """From a row an interaction. `unseen` items join the catalogue."""
+        counts = dict.fromkeys(unseen, 0) | items.value_counts().to_dict()
+        catalogue = sorted(counts, key=lambda item: (-counts[item], id_order(item)))
+        rows, names = pd.factorize(users, sort=True)
+        columns = pd.Index(catalogue).get_indexer(pd.Index(items))
+
+        def matrix(kept: Any) -> Any:
+            cells = np.ones(len(rows), dtype=np.float32)[kept], (rows[kept], columns[kept])
+            return sparse.csr_matrix(cells, shape=(len(names) + 1, len(catalogue))).sign()
+
+        return cls(names.tolist(), catalogue, matrix(slice(None)), matrix(np.asarray(liked)))
+
+    @property
+    def popularity(self) -> Floats:
+        return np.bincount(self.seen.indices, minlength=len(self.items)).astype(np.float64)
+
+    def user_codes(self, users: Any) -> Codes:
+        """-1 for an unknown user."""
+        return pd.Index(self.users).get_indexer(pd.Index(users))
+
+    def item_codes(self, items: Any) -> Codes:
+        """-1 for an item outside the catalogue."""
+        return pd.Index(self.items).get_indexer(pd.Index(items))
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Of users, few enough for their scores of the whole catalogue to fit in memory."""
+        size = max(1, _CELLS_AT_A_TIME // max(self.seen.shape))
+        return (slice(start, start + size) for start in range(0, count, size))
+
+    def popular_ranks(self, users: Codes, items: Codes) -> Codes:
+        """Each item's rank by popularity among those that its user has not seen, or else 0."""
+        width, seen = len(self.items), self.seen.tocoo()
+        cells = np.sort(seen.row.astype(np.int64) * width + seen.col)
+        starts = (users % self.seen.shape[0]).astype(np.int64) * width
+        ahead, through = (
+            np.searchsorted(cells, starts + items, side) for side in ("left", "right")
+        )
+        ranks = items + 1 - (ahead - np.searchsorted(cells, starts))
+        return np.where((items >= 0) & (through == ahead), ranks, 0)
+
+    def traits(self, top: Codes, cutoffs: Sequence[int]) -> dict[str, Floats]:
+        """`TRAITS` of each list's first items. -1 fills a short list. NaN where it is too short."""
+        popularity = self.popularity
+        surprise = np.log2(len(self.users) / np.maximum(popularity, 1))
+        is_popular = np.cumsum(popularity) - popularity < SHORT_HEAD * popularity.sum()
+        audiences = self.seen.T.tocsr().multiply(np.maximum(popularity, 1)[:, None] ** -0.5).tocsr()
+        traits = {}
+        for k in cutoffs:
+            lists, places = np.nonzero(top[:, :k] >= 0)
+            cells = np.ones(len(lists)), (lists, top[lists, places])
+            shown = sparse.csr_matrix(cells, shape=(len(top), len(self.items)))
+            sizes = np.bincount(lists, minlength=len(top)).astype(np.float64)
+            # The squared length of a sum of unit vectors holds the cosines of all their pairs.
+            squares = [
+                (shown[rows] @ audiences).power(2).sum(axis=1) for rows in self.batches(len(top))
+            ]
+            cosines = np.asarray(np.concatenate(squares)).ravel() - shown @ (popularity > 0)
+            pairs = np.where(sizes > 1, sizes * (sizes - 1), np.nan)
+            sizes[sizes == 0] = np.nan
+            traits[f"diversity_at_{k}"] = np.clip(1 - cosines / pairs, 0, 1)
+            traits[f"novelty_at_{k}"] = shown @ surprise / sizes
+            traits[f"popular_at_{k}"] = shown @ is_popular / sizes
+        return traits
+
+
+def id_order(name: str) -> tuple[int, str]:
+    """Whole numbers by their size, and then other ids as text."""
+    return (len(name) if name.isdecimal() else 2**31), name
+
+
+def key_of(content: bytes) -> int:
+    """A hash that a float holds exactly."""
+    return int.from_bytes(hashlib.blake2b(content, digest_size=6).digest())

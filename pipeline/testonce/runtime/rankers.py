@@ -1,0 +1,137 @@
+"""Models that score query-item pairs by their features."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse.linalg import LinearOperator, lsqr
+from sklearn.base import BaseEstimator
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.logged import LoggedModel
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A fitted Pipeline, with one score a row."""
+
+    pipeline: Any
+    features: list[str]
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        inputs = rows[self.features]
+        for _, step in self.pipeline.steps[:-1]:
+            inputs = step.transform(inputs)
+        return self.respond_to_encoded(inputs)
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        return scores_of(self.pipeline[-1], inputs)[:, None]
+
+
+@dataclass(frozen=True)
+class ForeignRanker:
+    """A function of a DataFrame, a fitted estimator or a LoggedModel."""
+
+    predictor: Any
+    features: list[str]
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        return scores_of(self.predictor, rows[self.features].reset_index(drop=True))[:, None]
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """A random order, which is the same on every call."""
+
+    features: list[str]
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        hashes = pd.util.hash_pandas_object(rows[self.features], index=False)
+        return np.asarray(hashes.to_numpy()[:, None] / 2.0**64)
+
+
+@dataclass(frozen=True)
+class ScoreHead:
+    def __call__(self, response: Floats) -> pd.DataFrame:
+        return pd.DataFrame({"score": response[:, 0]})
+
+
+def scores_of(predictor: Any, inputs: Any) -> Floats:
+    """One finite number a row. A classifier gives the expected grade, as its labels would tie."""
+    if isinstance(predictor, LoggedModel):
+        inputs, predictor = predictor.typed(inputs), predictor.predictor
+    known = list(getattr(predictor, "feature_names_in_", ()))
+    if known and isinstance(inputs, pd.DataFrame) and set(known) <= set(inputs.columns):
+        inputs = inputs[known]
+    if hasattr(predictor, "predict_proba"):
+        answer = predictor.predict_proba(inputs) @ np.asarray(predictor.classes_, dtype=np.float64)
+    elif hasattr(predictor, "decision_function") and len(getattr(predictor, "classes_", ())) == 2:
+        answer = predictor.decision_function(inputs)
+    else:
+        answer = getattr(predictor, "predict", predictor)(inputs)
+    scores = np.asarray(answer, dtype=np.float64)
+    if scores.shape not in ((inputs.shape[0],), (inputs.shape[0], 1)):
+        raise ValueError(f"it returned shape {scores.shape} for {inputs.shape[0]} rows")
+    if not np.isfinite(scores).all():
+        raise ValueError("some of its scores are NaN or infinite")
+    return scores.ravel()
+
+
+class PairwiseRidge(BaseEstimator):  # type: ignore[misc]
+    """Ridge regression on the differences between the items of each query.
+
+    Their squares add up to those of the deviations from the query's mean, so no pair is ever made.
+    """
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Floats, qid: NDArray[np.intp], sample_weight: Floats | None = None
+    ) -> Self:
+        """`sample_weight` is the same within a query."""
+        roots = 1.0 if sample_weight is None else np.sqrt(sample_weight)
+        # As an operator, since centring would fill a sparse matrix.
+        centred = LinearOperator(
+            X.shape,
+            matvec=lambda weights: roots * _within(qid, X @ weights),
+            rmatvec=lambda errors: X.T @ (roots * _within(qid, errors)),
+            dtype=np.float64,
+        )
+        target = roots * _within(qid, y)
+        self.coef_ = lsqr(centred, target, damp=np.sqrt(self.alpha), atol=1e-10, btol=1e-10)[0]
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        # Rounded, so that equal rows tie wherever they stand in a batch.
+        return np.asarray(X @ self.coef_).round(10)
+
+
+class BestFeature(BaseEstimator):  # type: ignore[misc]
+    """Ranks by the one column that follows relevance most closely within queries."""
+
+    def fit(self, X: pd.DataFrame, y: Floats, qid: NDArray[np.intp]) -> Self:
+        fills, target, agreements = X.median().fillna(0.0), _within(qid, y), {}
+        for name in X.columns:
+            values = _within(qid, X[name].fillna(fills[name]).to_numpy(dtype=np.float64))
+            agreements[name] = float(values @ target / (np.linalg.norm(values) or 1.0))
+        self.name_ = max(agreements, key=lambda name: abs(agreements[name]))
+        self.sign_, self.fill_ = np.sign(agreements[self.name_]), float(fills[self.name_])
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return np.asarray(self.sign_ * X[self.name_].fillna(self.fill_), dtype=np.float64)
+
+
+def _within(queries: NDArray[np.intp], values: Floats) -> Floats:
+    """Each value's deviation from the mean of its query."""
+    return np.asarray(
+        values - np.bincount(queries, values)[queries] / np.bincount(queries)[queries]
+    )

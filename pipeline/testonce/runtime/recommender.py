@@ -1,0 +1,109 @@
+"""A model that ranks the whole catalogue for a user, without the items that they have seen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from testonce.runtime.calibrators import Floats
+from testonce.runtime.catalogue_models import CatalogueModel
+from testonce.runtime.history import TRAITS, Codes, History, key_of
+from testonce.runtime.rankers import scores_of
+
+_COUNTS = ("rank", "popular_rank", "known_user", "catalogue", "history")
+_NONE = -1.0
+"""A response holds finite numbers only."""
+
+
+@dataclass(frozen=True)
+class Recommender:
+    """For a user and an item, it gives the item's rank, the user's list, and that list's traits.
+
+    Under cross-validation each fold has a catalogue of its own. So a response names items by a
+    hash, and carries all that depends on the history.
+    """
+
+    estimator: Any
+    """A CatalogueModel, or anything that scores a DataFrame of users and items."""
+    history: History
+    columns: tuple[str, str]
+    """Those of users and of items."""
+    cutoffs: tuple[int, ...]
+
+    @property
+    def head(self) -> "ListHead":
+        return ListHead(self.history.items, self.cutoffs)
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        history = self.history
+        owners, users = pd.factorize(rows[self.columns[0]].fillna(""))
+        known, items = history.user_codes(users), history.item_codes(rows[self.columns[1]])
+        popular_rank = history.popular_ranks(known[owners], items)
+        score, rank = np.zeros((2, len(rows)))
+        top = np.full((len(users), max(self.cutoffs)), -1)
+        for batch in history.batches(len(users)):
+            scores, order = self._ranked(users[batch].tolist(), known[batch])
+            first = order[:, : top.shape[1]]
+            is_unseen = np.isfinite(np.take_along_axis(scores, first, axis=1))
+            top[batch, : first.shape[1]] = np.where(is_unseen, first, -1)
+            ranks = np.empty_like(order)
+            np.put_along_axis(ranks, order, np.arange(1, order.shape[1] + 1), axis=1)
+            asked = (owners >= batch.start) & (owners < batch.stop) & (popular_rank > 0)
+            cells = owners[asked] - batch.start, items[asked]
+            score[asked], rank[asked] = scores[cells], ranks[cells]
+        same_for_all = [len(history.items), key_of(history.seen.indices.astype("<i8").tobytes())]
+        by_user = [
+            known >= 0,
+            np.tile(same_for_all, (len(users), 1)),
+            *(
+                np.nan_to_num(each, nan=_NONE)
+                for each in history.traits(top, self.cutoffs).values()
+            ),
+            self._keys(top),
+        ]
+        return np.column_stack([score, rank, popular_rank, np.column_stack(by_user)[owners]])
+
+    def respond_to_encoded(self, inputs: Any) -> Floats:
+        return self.respond(inputs)
+
+    def _ranked(self, users: list[str], known: Codes) -> tuple[Any, Codes]:
+        """Scores, and the items from best to worst. Equal scores keep the catalogue's order."""
+        items = self.history.items
+        if isinstance(self.estimator, CatalogueModel):
+            # In single precision, so that like items tie however a batch rounds them.
+            scores = self.estimator.score_catalogue(users).astype(np.float32)
+        else:
+            pairs = pd.MultiIndex.from_product([users, items], names=self.columns)
+            flat = scores_of(self.estimator, pairs.to_frame(index=False))
+            scores = flat.reshape(len(users), len(items)).copy()
+        scores[self.history.seen[known].nonzero()] = -np.inf
+        return scores, np.argsort(-scores, axis=1, kind="stable")
+
+    def _keys(self, top: Codes) -> Floats:
+        codes, places = np.unique(top, return_inverse=True)
+        keys = [_NONE if code < 0 else key_of(self.history.items[code].encode()) for code in codes]
+        return np.array(keys, dtype=np.float64)[places].reshape(top.shape)
+
+
+@dataclass(frozen=True)
+class ListHead:
+    """Gives a Recommender's numbers their names."""
+
+    items: list[str]
+    cutoffs: tuple[int, ...]
+
+    def __call__(self, response: Floats) -> pd.DataFrame:
+        traits = [f"{trait}_at_{k}" for k in self.cutoffs for trait in TRAITS]
+        names = ["score", *_COUNTS, *traits]
+        answers = pd.DataFrame(response[:, : len(names)], columns=names)
+        answers = answers.astype(dict.fromkeys(_COUNTS, np.int64))
+        answers["score"] = answers["score"].where(answers["rank"] > 0)
+        answers[traits] = answers[traits].where(answers[traits] != _NONE)
+        known = {float(key_of(item.encode())): item for item in self.items} | {_NONE: None}
+        keys, places = np.unique(response[:, len(names) :], return_inverse=True)
+        # Another fold's item has only its hash for a name, which is enough to count it.
+        items = np.array([known.get(key, f"{key:.0f}") for key in keys.tolist()], dtype=object)
+        top = items[places].reshape(len(response), -1)
+        columns = [f"top_{place}" for place in range(1, top.shape[1] + 1)]
+        return pd.concat([answers, pd.DataFrame(top, columns=columns, dtype="str")], axis=1)

@@ -1,0 +1,1 @@
+"""Ranking the items of each query."""

@@ -1,0 +1,133 @@
+"""How rankers are trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_selection import f_regression
+from sklearn.utils.validation import has_fit_parameter
+
+from testonce.config.compose import built_in_model
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.errors import InputError
+from testonce.data.pairs import Pairs
+from testonce.data.rows import Rows
+from testonce.data.table import Table
+from testonce.metrics.metric import Metric
+from testonce.metrics.ranked import Ranked
+from testonce.metrics.ranking import QUERY
+from testonce.runtime.rankers import BestFeature, ForeignRanker, Ranker, ScoreHead, Shuffled
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.ranking.foreign import tried
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Params, Ready, Recipe, build_recipe, fitted_predictor
+
+if TYPE_CHECKING:
+    from testonce.tasks.ranking.task import Ranking
+
+_ROWS_FOR_BOOSTING = 2000
+
+
+@dataclass(frozen=True)
+class RankLearner:
+    task: "Ranking"
+    table: Table
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs.of(self.table, self.task.config.data, QUERY)
+
+    @property
+    def primary_metric(self) -> Metric[Ranked]:
+        return self.task.metrics[self.task.primary[0]]
+
+    def comes_fitted(self, given: Any) -> bool:
+        return fitted_predictor(self.task.config.model, given) is not None
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        features, numbers = train.roles.named(), train.roles.named("number", "boolean")
+        if not features:
+            raise InputError(
+                "No column is left to learn from. Ranking needs features of each query and item; "
+                "for bare interactions, use task=recommendation."
+            )
+        recipes = {
+            "model": self._model(train, given),
+            "random": Ready("a random order", Shuffled(features), ScoreHead()),
+        }
+        if self.task.config.baselines.small_model and numbers:
+            best = Recipe("the best single feature", BestFeature(), numbers, weighted=False)
+            recipes["best_feature"] = self._by_query(best)
+        return recipes
+
+    def strata(self, rows: Rows) -> None:
+        return None
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return rows.weights
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        return np.maximum(rows.target, 0)
+
+    def fit_weights(self, train: Rows) -> Floats | None:
+        return train.weights
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        return partial(Ranker, features=features)
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Ranked]:
+        return Finished(ScoreHead(), self.payload(ScoreHead(), held.response, held.rows.frame))
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        return self.primary_metric.value(self.finish(model, held).payload, held.rows.weights)
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Ranked:
+        # Repeated k-fold lists a row once a repeat, and each repeat ranks on its own.
+        rounds = None if rows.index.is_unique else rows.groupby(level=0).cumcount().to_numpy()
+        pairs = self.pairs.take(rows.index.to_numpy())
+        return self.task.scored(pairs, self.task.grades(rows), response[:, 0], rounds)
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        raise InputError("An order has no squared error.")
+
+    def _model(self, train: Rows, given: Any) -> Recipe | Ready:
+        config, named = self.task.config, set(train.roles.named())
+        features = [name for name in self.table.frame.columns if name in named]
+        if (predictor := fitted_predictor(config.model, given)) is not None:
+            return tried(ForeignRanker(predictor, features), predictor, train, "the features")
+        model, description = config.model, config.model.kind
+        if given is None and model.kind == "auto":
+            is_large = len(train) >= _ROWS_FOR_BOOSTING and not train.roles.named("text")
+            kind = "boosting" if is_large else "linear"
+            model = model.over(built_in_model(config.task, kind))
+            description = f"{kind}, picked for a table of this kind and size"
+        recipe = build_recipe(
+            model,
+            config.preprocess,
+            features,
+            description=description,
+            selection_score=f_regression,
+            estimator=given,
+        )
+        if given is not None or model.kind == "custom":
+            recipe = replace(recipe, description=type(recipe.estimator).__name__)
+        return self._by_query(recipe)
+
+    def _by_query(self, recipe: Recipe) -> Recipe:
+        lists = partial(_lists, self.task.problem["query"])
+        final = recipe.configured({}, seed=0)[1]
+        key = next((key for key in ("qid", "group") if has_fit_parameter(final, key)), None)
+        arguments = None if key is None else partial(_queries_as, key, lists)
+        return replace(recipe, lists=lists, arguments=arguments)
+
+
+def _lists(column: str, rows: Rows) -> Ints:
+    return pd.factorize(rows.frame[column], use_na_sentinel=False)[0]
+
+
+def _queries_as(key: str, lists: Callable[[Rows], Ints], rows: Rows) -> Params:
+    """XGBoost's `qid` is each row's query, and LightGBM's `group` each query's size."""
+    return {key: lists(rows) if key == "qid" else np.bincount(lists(rows))}

@@ -1,0 +1,183 @@
+"""What ranking and recommendation share: lists that are measured query by query."""
+
+import re
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.phrases import counted
+from testonce.config.schema import Config
+from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.errors import InputError
+from testonce.core.outputs import Sample
+from testonce.data.pairs import Pairs, read_grades, read_numbers
+from testonce.data.predictions import Predictions, Submission
+from testonce.data.readers import trec
+from testonce.data.rows import Rows
+from testonce.data.table import folded
+from testonce.metrics.list_means import R
+from testonce.metrics.names import canonical
+from testonce.metrics.ranked import COUNTS, Rules
+from testonce.metrics.ranking import Noun
+from testonce.tasks.task import Predictor, Task
+
+_USUAL_CUTOFF = 10
+_LARGEST_EXPONENT = 100
+_FOR_CLASSES = {
+    "data.positive": "relevance is a number; see ranking.relevant_from",
+    "model.class_weight": "there are no classes",
+    "metrics.prevalence": "there are no classes",
+    "costs": "a list is judged by its order, not by decisions",
+    "objective.costs": "a list is judged by its order, not by decisions",
+    "decision": "a list has no threshold",
+    "calibration": "only the order of scores matters",
+    "gates.robustness": "it counts changed decisions, and a list has none",
+    "diagnostics.bias_variance": "it splits a squared error, and an order has none",
+    "analyses.shift.sets": "measure each set with testonce score",
+    "analyses.robustness.pairs": "a list has no single text to reword",
+    "analyses.explanations.shap": "only permutation importance is measured for lists",
+}
+
+
+class ListTask(Task[R]):
+    owner: ClassVar[Noun]
+    read_target = staticmethod(read_grades)
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        """Measure at each cut-off that a metric's name asks for."""
+        refuse_idle_keys(config, _FOR_CLASSES)
+        named = [config.metric or "", *config.gates.metrics, *config.gates.subgroups]
+        found = (re.search(r"_at_([1-9][0-9]{0,8})$", canonical(name)) for name in named)
+        cutoffs = sorted({*config.metrics.k, *(int(match[1]) for match in found if match)})
+        return config if cutoffs == config.metrics.k else amended(config, "metrics", k=cutoffs)
+
+    @classmethod
+    def check_target(cls, rows: Rows) -> None:
+        if not (rows.target > 0).any():
+            raise InputError(
+                f"No row has a {rows.roles.target!r} above 0, so nothing is relevant. Check "
+                "data.target."
+            )
+
+    @classmethod
+    def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
+        if config.ranking.gain == "exponential" and (rows.target > _LARGEST_EXPONENT).any():
+            raise InputError(
+                f"{rows.roles.target!r} goes up to {rows.target.max():g}, which is too large for "
+                "ranking.gain=exponential. Use grades, or ranking.gain=linear."
+            )
+        stated = {"query": config.data.query or trec.QUERY, "item": config.data.item or trec.ITEM}
+        known = {folded(name): name for name in rows.frame.columns}
+        columns = {k: n if n in rows.frame else known[folded(n)] for k, n in stated.items()}
+        return super().describe(rows, config, made) | columns
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(tuple(sorted(set(self.config.metrics.k))), self.config.ranking)
+
+    @cached_property
+    def cutoff(self) -> int:
+        """The one that analyses look at: the primary metric's, if it has one."""
+        _, _, depth = self.primary[0].partition("_at_")
+        return int(depth) if depth else self._usual_cutoff
+
+    @property
+    def _usual_cutoff(self) -> int:
+        return _USUAL_CUTOFF if _USUAL_CUTOFF in self.rules.cutoffs else self.rules.cutoffs[-1]
+
+    def default_primary(self) -> tuple[str, str]:
+        return f"ndcg_at_{self._usual_cutoff}", "It uses every grade, and weighs the top most."
+
+    @property
+    def subgroup_metrics(self) -> list[str]:
+        return [f"{name}_at_{self.cutoff}" for name in ("ndcg", "precision", "recall", "hit_rate")]
+
+    @property
+    def context(self) -> dict[str, str]:
+        settings, many = self.rules.settings, self.owner.many
+        least = settings.relevant_from
+        return {
+            "Relevant": "a grade above 0" if least is None else f"a grade from {least:g}",
+            "Gain": "the grade" if settings.gain == "linear" else "2^grade − 1",
+            "Ties": "equal scores rank by item, descending as text, as in trec_eval",
+            "Unjudged items": "not relevant, and they keep their ranks",
+            "Average precision": "divided by all relevant items, also at a cut-off",
+            "Mean": {
+                "answerable": f"over {many} with a relevant item; nothing returned counts as 0",
+                "trec_eval": f"trec_eval's, over {many} with judged and returned items; nothing "
+                "relevant counts as 0",
+                "trec_eval_c": f"that of trec_eval -c, over judged {many}; nothing relevant and "
+                "nothing returned count as 0",
+            }[settings.mean],
+        }
+
+    def units(self, rows: Rows) -> Array:
+        return rows.frame[self.problem["query"]].to_numpy() if rows.groups is None else rows.groups
+
+    def warnings(self, payload: R, sample: Sample) -> list[str]:
+        relevant, judged, returned = map(payload.by_list, COUNTS)
+        is_counted, queries = (
+            self.rules.counted(relevant, judged, returned),
+            payload.query[payload.leads],
+        )
+        lacks = {
+            "nothing relevant": relevant == 0,
+            "nothing returned": (relevant > 0) & (returned == 0),
+        }
+        fates = {"left out of the means": ~is_counted, "counted as 0": is_counted}
+        total = counted(len(set(queries)), self.owner.one, self.owner.many)
+        return [
+            f"{count:,} of {total} with {lack}: {fate}."
+            for lack, has_it in lacks.items()
+            for fate, meets_it in fates.items()
+            if (count := len(set(queries[has_it & meets_it])))
+        ]
+
+    def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[R]:
+        if system.score is None:
+            raise InputError(f"data.score: {made.table.source} has no column {system.name!r}.")
+        scores = read_numbers(made.table, system.score, made.settings, positions)
+        everyone = Pairs.of(made.table, made.settings, self.owner)
+        pairs = everyone.take(positions)
+
+        def joined(rows: pd.DataFrame) -> R:
+            if not np.array_equal(rows.index, positions):
+                first = everyone.take(rows.index.to_numpy())
+                same = (first.query.array == pairs.query.array) & (
+                    first.item.array == pairs.item.array
+                )
+                made.require(same, positions, "this seed lists its pairs in another order")
+            return self.scored(pairs, self.grades(rows), scores)
+
+        return joined
+
+    def grades(self, rows: pd.DataFrame) -> Floats:
+        return rows[self.problem["target"]].to_numpy(dtype=np.float64)
+
+    @abstractmethod
+    def scored(self, pairs: Pairs, grades: Floats, scores: Floats) -> R:
+        """The payload of scores that were computed elsewhere."""
+
+
+def amended(config: Config, section: str, **changes: Any) -> Config:
+    return config.model_copy(update={section: getattr(config, section).model_copy(update=changes)})
+
+
+def refuse_idle_keys(config: Config, reasons: dict[str, str]) -> None:
+    """A key that silently did nothing would leave its user believing that it had."""
+    for key, reason in reasons.items():
+        stated: Any = config
+        usual: Any = Config()
+        for part in key.split("."):
+            stated, usual = getattr(stated, part), getattr(usual, part)
+        if stated != usual:
+            raise InputError(f"task={config.task} has no use for {key}: {reason}. Remove it.")
+
+
+def stored_rounds(stored: pd.DataFrame) -> Array | None:
+    """What tells a query's lists apart in predictions.parquet."""
+    return stored["fold"].to_numpy() if "fold" in stored and stored["fold"].notna().all() else None

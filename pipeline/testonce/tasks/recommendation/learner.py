@@ -1,0 +1,121 @@
+"""How recommenders are trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from testonce.config.compose import built_in_model
+from testonce.config.model import PreprocessSettings
+from testonce.core.arrays import Array, Floats
+from testonce.core.errors import InputError
+from testonce.data.rows import Rows
+from testonce.metrics.metric import Metric
+from testonce.metrics.recommended import Recommended
+from testonce.runtime.catalogue_models import CatalogueModel, Chance, Popularity
+from testonce.runtime.history import History
+from testonce.runtime.recommender import Recommender
+from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.ranking.foreign import tried
+from testonce.training.learner import Finished, Held
+from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
+
+if TYPE_CHECKING:
+    from testonce.tasks.recommendation.task import Recommendation
+
+
+@dataclass(frozen=True)
+class RecommendLearner:
+    task: "Recommendation"
+
+    @property
+    def columns(self) -> tuple[str, str]:
+        return self.task.problem["query"], self.task.problem["item"]
+
+    @property
+    def primary_metric(self) -> Metric[Recommended]:
+        return self.task.metrics[self.task.primary[0]]
+
+    def comes_fitted(self, given: Any) -> bool:
+        return fitted_predictor(self.task.config.model, given) is not None
+
+    def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
+        if not (self.fit_target(train, train) > 0).any():
+            raise InputError("No training row is liked. Lower recommendation.min_rating.")
+        return {
+            "model": self._model(train, given),
+            "popularity": Recipe("the most popular", Popularity(), [*self.columns], weighted=False),
+            "random": Recipe("a random order", Chance(), [*self.columns], weighted=False),
+        }
+
+    def strata(self, rows: Rows) -> None:
+        return None
+
+    def weights(self, rows: Rows) -> Floats | None:
+        return rows.weights
+
+    def fit_target(self, rows: Rows, train: Rows) -> Array:
+        return self.task.grades(rows.frame)
+
+    def fit_weights(self, train: Rows) -> None:
+        return None
+
+    def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
+        return partial(_around_last_step, self._around(train))
+
+    def finish(self, model: Model, held: Held, like: Head | None = None) -> Finished[Recommended]:
+        assert isinstance(model, Recommender)
+        return Finished(model.head, self.payload(model.head, held.response, held.rows.frame))
+
+    def rate(self, model: Model, held: Held) -> float | None:
+        return self.primary_metric.value(self.finish(model, held).payload, held.rows.weights)
+
+    def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Recommended:
+        return self.task.joined(head(response), rows)
+
+    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        raise InputError("An order has no squared error.")
+
+    def _around(self, train: Rows) -> Callable[[Any], Recommender]:
+        pairs, liked = train.frame[[*self.columns]], self.fit_target(train, train) > 0
+        return partial(_recommender, pairs, liked, self.task.rules.cutoffs)
+
+    def _model(self, train: Rows, given: Any) -> Recipe | Ready:
+        model = self.task.config.model
+        if (predictor := fitted_predictor(model, given)) is not None:
+            return tried(self._around(train)(predictor), predictor, train, "users and items")
+        if given is None and model.kind == "auto":
+            model = model.over(built_in_model("recommendation", "factorisation"))
+        recipe = build_recipe(
+            model,
+            PreprocessSettings(enabled=False),
+            [*self.columns],
+            description=model.kind,
+            selection_score=None,
+            estimator=given,
+        )
+        if isinstance(recipe.estimator, Pipeline):
+            raise InputError(
+                "A recommender is one estimator that takes the columns of users and items as they "
+                "are. Put the Pipeline inside an estimator of your own."
+            )
+        is_own = given is not None or model.kind == "custom"
+        return replace(recipe, description=type(recipe.estimator).__name__) if is_own else recipe
+
+
+def _recommender(
+    pairs: pd.DataFrame, liked: Array, cutoffs: tuple[int, ...], estimator: Any
+) -> Recommender:
+    user, item = pairs.columns
+    if isinstance(estimator, CatalogueModel):
+        return Recommender(estimator, estimator.history_, (user, item), cutoffs)
+    return Recommender(
+        estimator, History.of(pairs[user], pairs[item], liked), (user, item), cutoffs
+    )
+
+
+def _around_last_step(around: Callable[[Any], Recommender], pipeline: Pipeline) -> Recommender:
+    return around(pipeline[-1])

@@ -1,0 +1,206 @@
+"""The recommendation task."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from testonce.analyses.lists.beyond_accuracy import beyond_accuracy
+from testonce.analyses.lists.by_query import by_query
+from testonce.analyses.lists.cold_start import cold_start
+from testonce.analyses.lists.without import without
+from testonce.config.schema import Config
+from testonce.core.arrays import Floats, Ints
+from testonce.core.errors import InputError
+from testonce.core.outputs import Sample
+from testonce.data.dataset import find_target
+from testonce.data.kinds import infer_column
+from testonce.data.pairs import Pairs, read_pairs
+from testonce.data.predictions import Predictions, Submission
+from testonce.data.rows import Rows
+from testonce.data.source import Source
+from testonce.data.table import Table
+from testonce.metrics.metric import Metric
+from testonce.metrics.ranking import USER
+from testonce.metrics.recommendation import recommendation_metrics
+from testonce.metrics.recommended import Recommended
+from testonce.runtime.columns import convert
+from testonce.runtime.history import History
+from testonce.tasks.ranking.lists import ListTask, amended, refuse_idle_keys, stored_rounds
+from testonce.tasks.recommendation import last_out
+from testonce.tasks.recommendation.learner import RecommendLearner
+from testonce.tasks.recommendation.outside import read_history, recommended_by_score
+from testonce.tasks.task import Predictor
+from testonce.training.learner import Learner
+
+_NO_FEATURES = "A recommender has no features but the ids of users and items."
+_DISTINCT = "Each row is a user-item pair of its own."
+_NEVER_SEEN = "it scores training rows, and a seen item is never recommended"
+_IDLE = {
+    "preprocess": "users and items are taken as they are",
+    "resample": "a resample would make users forget what they have seen",
+    "diagnostics.validation_curve": _NEVER_SEEN,
+    "analyses.robustness.custom": "there are no features to change",
+}
+_NO_TIME = (
+    "No data.time is declared, so interactions are split at random, and the model may be fitted "
+    "on the future."
+)
+
+
+class Recommendation(ListTask[Recommended]):
+    owner = USER
+    skipped_checks: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("duplicate_overlap", "conflicting_labels"), _DISTINCT),
+        **dict.fromkeys(("target_proxy", "identifier_feature"), _NO_FEATURES),
+        **dict.fromkeys(("prescaled_features", "feature_shift"), _NO_FEATURES),
+        "undeclared_group": "Users return on purpose; new ones are reported apart.",
+    }
+
+    def __init__(self, config: Config, problem: dict[str, Any]) -> None:
+        super().__init__(config, problem)
+        self._history: History | None = None
+        self.analyses = {
+            "performance": partial(by_query, owner=USER),
+            "beyond_accuracy": partial(beyond_accuracy, k=self.cutoff),
+            "cold_start": partial(cold_start, rules=self.rules, k=self.cutoff),
+            "calibration": without("Calibration", "Only the order of the scores matters."),
+            "robustness": without("Robustness", f"{_NO_FEATURES} See the cold users and items."),
+            "explanations": without("Explanations", _NO_FEATURES),
+        }
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        refuse_idle_keys(config, _IDLE)
+        config = amended(super().settle(config), "diagnostics", learning_curve=False)
+        if "refit" not in config.validation.model_fields_set:
+            # What a user did before the test period is seen, whether in train or in validation.
+            config = amended(config, "validation", refit=True)
+        if config.recommendation.leave_last_out and "time_order" not in config.leakage.allow:
+            config = amended(config, "leakage", allow=[*config.leakage.allow, "time_order"])
+        return config
+
+    @classmethod
+    def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
+        own = config.recommendation
+        if own.leave_last_out if scoring else own.history is not None:
+            key, command = ("leave_last_out", "run") if scoring else ("history", "score")
+            raise InputError(f"recommendation.{key} belongs to testonce {command}.")
+        source, pairs = read_pairs(config.data, frame, USER, scoring=scoring)
+        table, settings = source.table, source.settings
+        if settings.group is not None and table.find(settings.group, "data.group") in pairs.names:
+            raise InputError(
+                "data.query names the users already, and intervals resample them. As data.group "
+                "too, they would all be new in the test set. Remove data.group."
+            )
+        if scoring:
+            return source
+        _require_servable(source, pairs)
+        if settings.target is None:
+            if own.min_rating is not None:
+                raise InputError("recommendation.min_rating needs the ratings, in data.target.")
+            source = source.without_target()
+        if own.leave_last_out:
+            source = replace(source, given=last_out.leave_last_out(source, pairs))
+        return source.naming(drop=_unused(source, pairs))
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric[Recommended]]:
+        has_history = self.problem["fitted_here"] or self.config.recommendation.history is not None
+        return recommendation_metrics(self.rules, has_history=has_history)
+
+    @classmethod
+    def describe(cls, rows: Rows, config: Config, made: Predictions | None) -> dict[str, Any]:
+        is_random = made is None and rows.times is None and rows.given is None
+        facts = {"fitted_here": made is None, "split_at_random": is_random}
+        return super().describe(rows, config, made) | facts
+
+    @property
+    def context(self) -> dict[str, str]:
+        context, own = super().context, self.config.recommendation
+        if own.min_rating is not None:
+            context["Ratings"] = f"one under {own.min_rating:g} has the grade 0"
+        if own.leave_last_out:
+            context["Held out"] = (
+                "each user's last item for test, and the one before for validation"
+            )
+        if self.problem["fitted_here"]:
+            if self.config.data.target is None:
+                context["Relevant"], context["Gain"] = "every held-out interaction", "1"
+            del context["Unjudged items"]
+            context["Candidates"] = (
+                "every item that the model was fitted on and the user had not seen"
+            )
+            context["Ties"] = "equal scores rank by popularity, and then by the lower item"
+        return context
+
+    def warnings(self, payload: Recommended, sample: Sample) -> list[str]:
+        leaks = {
+            last_out.WARNING: self.config.recommendation.leave_last_out,
+            _NO_TIME: self.problem["split_at_random"],
+        }
+        return [
+            *(text for text, holds in leaks.items() if holds),
+            *super().warnings(payload, sample),
+        ]
+
+    def grades(self, rows: pd.DataFrame) -> Floats:
+        grades, least = super().grades(rows), self.config.recommendation.min_rating
+        return grades if least is None else np.where(grades >= least, grades, np.minimum(grades, 0))
+
+    def learner(self, table: Table) -> Learner[Recommended]:
+        return RecommendLearner(self)
+
+    def read(
+        self, made: Predictions, system: Submission, positions: Ints
+    ) -> Predictor[Recommended]:
+        if self._history is None and (path := self.config.recommendation.history) is not None:
+            listed = Pairs.of(made.table, made.settings, USER)
+            self._history = read_history(path, made.settings, listed)
+        return super().read(made, system, positions)
+
+    def scored(self, pairs: Pairs, grades: Floats, scores: Floats) -> Recommended:
+        return recommended_by_score(pairs, grades, scores, self._history, self.rules)
+
+    def joined(self, answers: pd.DataFrame, rows: pd.DataFrame) -> Recommended:
+        """A recommender's answers, beside the rows that it was asked about."""
+        pairs = {key: rows[self.problem[key]].array for key in ("query", "item")}
+        table = answers.assign(**pairs, target=self.grades(rows))
+        return Recommended.of(table, table["history"].to_numpy(), self.rules)
+
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Recommended:
+        return self.joined(answers, rows.frame)
+
+    def restore(self, stored: pd.DataFrame) -> Recommended:
+        return Recommended.of(stored, stored_rounds(stored), self.rules)
+
+
+def _require_servable(source: Source, pairs: Pairs) -> None:
+    """A served model reads ids as categories, to which `null` is missing and 7 may be 007."""
+    table = source.table
+    for written in (pairs.query, pairs.item):
+        name = str(written.name)
+        read = convert(
+            table.frame[name], infer_column(table, name, source.settings, kind="category")
+        )
+        merged = read.duplicated() & ~written.duplicated()
+        if (lost := np.flatnonzero(read.isna() | merged)).size:
+            raise InputError(
+                f"{table.where(lost[0])}: a model cannot tell the id {written.iloc[lost[0]]!r} in "
+                f"{name!r} from a missing value or from another id. Rename it, or remove the row."
+            )
+
+
+def _unused(source: Source, pairs: Pairs) -> list[str]:
+    """The columns that have no role."""
+    table, settings = source.table, source.settings
+    if dropped := {table.find(name, "data.drop") for name in settings.drop} & {*pairs.names}:
+        raise InputError(f"A recommender learns from {min(dropped)!r}. Take it out of data.drop.")
+    used = {*pairs.names}
+    for key in ("id", "group", "time", "weight", "partition"):
+        if (name := getattr(settings, key)) is not None:
+            used.add(table.find(name, f"data.{key}"))
+    used.add(find_target(table, settings))
+    return [name for name in table.frame.columns if name not in used]
