@@ -15,13 +15,18 @@ from sklearn.calibration import calibration_curve
 
 from testonce.core.outputs import Sample
 from testonce.metrics.classification import classification_metrics
+from testonce.metrics.clustered import INDICES
+from testonce.metrics.clustering import clustering_metrics
 from testonce.metrics.generation import generation_metrics
+from testonce.metrics.ratings import rating_metrics
 from testonce.metrics.reference import families
 from testonce.metrics.regression import regression_metrics
 from testonce.metrics.tallies import Draws
 from testonce.metrics.transcription import transcription_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
+from tests.metrics.clusterings import CLUSTERING_REFERENCES, random_clustered
+from tests.metrics.panels import RATING_REFERENCES, random_rated
 from tests.metrics.payloads import (
     SETTINGS,
     classifier,
@@ -40,6 +45,8 @@ MAKERS = {
     "binary_tied": partial(random_classified, tied=True),
     "many": partial(random_classified, size=4),
     "regression": random_regressed,
+    "clustering": random_clustered,
+    "ratings": random_rated,
     "transcription": random_transcribed,
     "generation": random_generated,
     "token_matching": random_generated,
@@ -54,6 +61,8 @@ def example(family):
 def declared(family):
     others = {
         "regression": partial(regression_metrics, intervals=True),
+        "clustering": clustering_metrics,
+        "ratings": rating_metrics,
         "generation": generation_metrics,
         "transcription": transcription_metrics,
         "token_matching": token_matching_metrics,
@@ -73,7 +82,7 @@ FITTED_ONCE = [
     "precision_in_top",
     "lift_in_top",
 ]
-COUNTED_ONCE = ["adjusted_r2"]
+COUNTED_ONCE = [*INDICES, "cluster_count", "adjusted_r2"]
 every_metric = pytest.mark.parametrize(("metric", "payload"), CASES)
 exactly = partial(pytest.approx, rel=1e-9, abs=1e-9)
 
@@ -134,7 +143,8 @@ def test_what_is_fitted_once_follows_a_refit(name):
 def test_a_system_does_not_differ_from_itself(metric, payload):
     sample = Sample.of_rows(len(payload))
     found = compare(metric, [payload], [payload], sample, SETTINGS, names=("a", "b"))
-    assert (found.difference, found.ci, found.p) == (0, (0, 0), 1)
+    tested = (None, None) if metric.name == "cluster_count" else ((0, 0), 1)
+    assert (found.difference, found.ci, found.p) == (0, *tested)
 
 
 @pytest.mark.parametrize("size", [2, 4])
@@ -248,6 +258,8 @@ RATES = {
     "fbeta": partial(sk.fbeta_score, beta=2),
 }
 REFERENCES = {
+    **CLUSTERING_REFERENCES,
+    **RATING_REFERENCES,
     **TRANSCRIPTION_REFERENCES,
     **{name: of_decisions(rate) for name, rate in RATES.items()},
     **{

@@ -12,6 +12,7 @@ import numpy as np
 
 from testonce.config.metrics import MetricSettings
 from testonce.metrics.classification import classification_metrics
+from testonce.metrics.clustering import clustering_metrics
 from testonce.metrics.generation import generation_metrics
 from testonce.metrics.metric import (
     Logit,
@@ -24,6 +25,7 @@ from testonce.metrics.metric import (
     Wilson,
 )
 from testonce.metrics.names import ALIASES
+from testonce.metrics.ratings import rating_metrics
 from testonce.metrics.regression import Costs, regression_metrics
 from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
 from testonce.metrics.transcription import transcription_metrics
@@ -59,6 +61,8 @@ def families() -> dict[str, list[Metric[Any]]]:
         "Two classes only": [metric for name, metric in binary.items() if name not in many],
         "More than two classes only": only_many,
         "Regression": list(regression_metrics(costs=Costs(1, 1), intervals=True).values()),
+        "Clustering": list(clustering_metrics().values()),
+        "Ratings": list(rating_metrics().values()),
         "Generation": list(generation_metrics().values()),
         "Generation, by a pretrained encoder": [
             metric

@@ -92,10 +92,11 @@ def classes_table(record: Record, evidence: Evidence) -> Table | None:
     if not by_class:
         return None
     metrics = list(dict.fromkeys(metric for found in by_class.values() for metric in found))
+    part = str(record.problem.get("metrics_by", "class"))
     return Table(
         name="classes",
-        title="By class",
-        columns=["Class", *(metric_title(record, metric) for metric in metrics)],
+        title=f"By {part}",
+        columns=[part.capitalize(), *(metric_title(record, metric) for metric in metrics)],
         rows=[[label, *map(found.get, metrics)] for label, found in by_class.items()],
     )
 
@@ -107,6 +108,8 @@ def systems_table(record: Record, evidence: Evidence) -> Table | None:
     if record.system is not None:
         systems = {"model": evidence.metrics} | systems
     names = overall_names(record, (name for found in evidence.systems.values() for name in found))
+    if not names:
+        return None
     # Whichever is shorter goes across the page.
     if len(names) <= MOST_COMPARED_METRICS or len(names) <= len(systems):
         columns = ["System", *(metric_title(record, name) for name in names)]
@@ -136,7 +139,7 @@ def comparisons_table(record: Record, evidence: Evidence) -> Table | None:
                 Estimate(value=c.difference, ci=c.ci, n=evidence.n, reason=c.reason),
                 _p_value(c.p),
                 _p_value(c.p_adjusted),
-                c.verdict,
+                "different" if c.verdict == "undefined" and c.p is not None else c.verdict,
             ]
             for c in evidence.comparisons
         ],

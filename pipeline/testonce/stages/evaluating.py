@@ -35,7 +35,7 @@ def measure(task: Task[Any], outputs: Outputs[Any], *, as_equals: bool = False) 
     systems = {outputs.name: {name: metrics[name] for name in overall}} if as_equals else {}
     for name, seeds in list(outputs.systems.items())[1:]:
         systems[name] = estimate(overall, list(seeds.values()), sample, settings)
-    return Evidence(
+    evidence = Evidence(
         n=len(np.unique(sample.rows)),
         unit=sample.unit_kind,
         metrics=metrics,
@@ -43,6 +43,7 @@ def measure(task: Task[Any], outputs: Outputs[Any], *, as_equals: bool = False) 
         comparisons=compare_all(task.metrics[primary], outputs, settings, every_pair=as_equals),
         warnings=[*undefined, *task.warnings(outputs.seeds[0], sample), *sample_warnings(sample)],
     )
+    return task.amended(evidence, outputs)
 
 
 def evaluate(

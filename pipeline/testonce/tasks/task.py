@@ -13,7 +13,8 @@ from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError, did_you_mean
-from testonce.core.outputs import P, Sample
+from testonce.core.outputs import Outputs, P, Sample
+from testonce.core.record import Evidence
 from testonce.data.labels import Target
 from testonce.data.predictions import Predictions, Submission
 from testonce.data.rows import Rows
@@ -133,6 +134,10 @@ class Task(ABC, Generic[P]):
     def incomparable(self, payloads: Sequence[P]) -> dict[str, str]:
         """The metrics on which these systems cannot be compared, each with the reason."""
         return {}
+
+    def amended(self, evidence: Evidence, outputs: Outputs[P]) -> Evidence:
+        """What was measured, with any systems that lie within the rows, as rated ones do."""
+        return evidence
 
     def learner(self, table: Table) -> Learner[P]:
         raise InputError(

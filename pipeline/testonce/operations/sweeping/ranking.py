@@ -28,6 +28,7 @@ _YARDSTICK: dict[str, bool | set[str]] = {
     "regression": {"quantile"},
     "objective": {"costs"},
     "metrics": True,
+    "clustering": True,
     "data": {"group", "time", "weight", "positive", "partition", "test_path", "rare"},
 }
 
