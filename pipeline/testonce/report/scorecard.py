@@ -203,7 +203,8 @@ def _check(record: Record, key: str, measure: str, setting: str) -> Reading | st
     if isinstance(section := _section(record, key, f"it needs analyses.llm.{setting}"), str):
         return section
     (table,) = (table for table in section.tables if table.name == RATES)
-    assert isinstance(found := table.rows[0][1], Estimate)
+    found = table.rows[0][1]
+    assert isinstance(found, Estimate)
     return Reading(measure, found)
 
 
