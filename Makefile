@@ -20,7 +20,8 @@ demo: .venv/installed data/adult.csv.gz
 		$(if $(wildcard outputs/mlflow.db),test.reopen="the demo was run again")
 
 test: .venv/installed-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
 lint: .venv/installed-test .venv/installed-servers .venv/installed-neural .venv/installed-lint
 	$(BIN)/ruff check .

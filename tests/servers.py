@@ -236,3 +236,38 @@ def dask_cluster(running_dask_cluster):
     """A scheduler with two worker processes, whatever an earlier test did to them."""
     running_dask_cluster.staff(2)
     return running_dask_cluster
+
+
+_RELAY = """
+import asyncio, sys
+
+async def copy(reader, writer):
+    while data := await reader.read(65536):
+        writer.write(data)
+    writer.close()
+
+async def join(reader, writer):
+    answers, requests = await asyncio.open_connection(host, target)
+    await asyncio.gather(copy(reader, requests), copy(answers, writer))
+
+async def serve():
+    await (await asyncio.start_server(join, host, port)).serve_forever()
+
+host, port, target = sys.argv[1:]
+asyncio.run(serve())
+"""
+
+
+@contextmanager
+def relay(uri, folder):
+    """A process in front of one of these servers. To a client, its death is the server's."""
+    port = free_port()
+
+    def listens():
+        with suppress(OSError), socket.create_connection((LOOPBACK, port)):
+            return True
+        return False
+
+    command = [sys.executable, "-c", _RELAY, LOOPBACK, str(port), uri.rsplit(":", 1)[1]]
+    with running(command, folder / "relay.log", ready=listens) as process:
+        yield port, process

@@ -1,14 +1,15 @@
 """The entry point: choose the subcommand, and turn errors into exit codes."""
 
-import errno
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from testonce.cli.usage import COMMANDS, OVERVIEW
-from testonce.core.errors import InputError, TestonceError, did_you_mean, without_passwords
+from testonce.core.errors import InputError, TestonceError, UnloggedError, did_you_mean
+from testonce.core.secrets import without_secrets
 
 _INTERRUPTED = 130
 
@@ -55,16 +56,26 @@ def _dispatch(name: str | None, words: list[str]) -> int:
     return exit_code
 
 
+def _is_full_disk(error: BaseException | None) -> bool:
+    """Libraries wrap the system's error in their own, or only quote it."""
+    while error is not None:
+        if re.search("No space left on device|Disk quota exceeded|or disk is full", str(error)):
+            return True
+        error = error.__context__
+    return False
+
+
 def _report(error: Exception) -> int:
     from testonce.cli.terminal import one_line
 
-    message = one_line(without_passwords(str(error)))
+    message = one_line(without_secrets(str(error)))
+    if _is_full_disk(error):
+        way_out = message if isinstance(error, UnloggedError) else "Free some space, and run again."
+        print(f"error: The disk is full. {way_out}", file=sys.stderr)
+        return 1
     if isinstance(error, TestonceError):
         print(f"error: {message}", file=sys.stderr)
         return error.exit_code
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        print(f"error: The disk is full: {message}. Free some, and run again.", file=sys.stderr)
-        return 1
     cause = f"{type(error).__name__}: {message}"[:500]
     print(f"error: {cause} (TESTONCE_DEBUG=1 shows the traceback)", file=sys.stderr)
     return 1

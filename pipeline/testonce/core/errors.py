@@ -1,6 +1,5 @@
 """The errors that a user is meant to see, each with its exit code."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -32,11 +31,6 @@ class GateError(TestonceError):
 
 class UnloggedError(TestonceError):
     """The store failed, and the results wait in the run's folder."""
-
-
-def without_passwords(message: str) -> str:
-    """A library's message may quote a URL with its password."""
-    return re.sub(r"://\S*@", "://", message)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -12,6 +12,7 @@ from testonce.core.record import SystemFacts
 from testonce.runtime.system import Costly, System
 from testonce.stages.candidate import deciding_settings, fingerprint
 from testonce.stages.splitting import Prepared
+from testonce.stages.stored_config import scrubbed
 from testonce.training.develop import Developed
 from testonce.training.recipe import Params, Ready, Recipe
 from testonce.training.scheme import Scheme
@@ -79,7 +80,8 @@ def _parameters(recipe: Recipe | Ready, tuned: Params) -> dict[str, Any]:
         if isinstance(value, _PLAIN) and name != "random_state"
         if name not in defaults or repr(value) != repr(defaults[name].default)
     }
-    return {name: plain(value) for name, value in (own | dict(tuned)).items()}
+    stated = own | dict(tuned)
+    return {name: scrubbed(name, plain(value), is_argument=True) for name, value in stated.items()}
 
 
 def _latency(system: System, rows: pd.DataFrame) -> dict[str, float]:

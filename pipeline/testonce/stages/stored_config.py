@@ -8,23 +8,23 @@ import yaml
 
 from testonce.config.compose import validate
 from testonce.config.schema import Config
+from testonce.core.secrets import HIDDEN, names_a_secret, without_secrets
 from testonce.data.readers import without_credentials
 
 CONFIG = "config.yaml"
-_SECRET = re.compile(r"passw|secret|credential|(^|_)(token|api_?key)$", re.IGNORECASE)
 
 
 def storable(config: Config, *, stated_only: bool = False) -> dict[str, Any]:
     values = config.model_dump(mode="json", by_alias=True, exclude_defaults=stated_only)
-    return dict(_scrubbed("", values))
+    return dict(scrubbed("", values))
 
 
 def to_yaml(config: Config, folder: Path) -> str:
     values = storable(config)
     values["out"] = str(folder.resolve())
     for key in ("path", "test_path"):
-        if (path := values["data"][key]) and "://" not in path and config.data.loader is None:
-            values["data"][key] = str(Path(path).expanduser().absolute())
+        if (path := values["data"][key]) and config.data.loader is None:
+            values["data"][key] = _absolute(path)
     for key in ("references", "systems"):
         values["data"][key] = [_absolute(path) for path in values["data"][key]]
     if path := values["generation"]["source"]:
@@ -41,13 +41,24 @@ def from_yaml(text: bytes) -> Config:
     return validate(yaml.safe_load(text) | {"test": {}})
 
 
-def _scrubbed(key: str, value: Any) -> Any:
+def scrubbed(key: str, value: Any, *, is_argument: bool = False) -> Any:
+    """Any argument to the user's code may be a secret. Our own keys name columns and files."""
     if isinstance(value, dict):
-        return {name: _scrubbed(name, inner) for name, inner in value.items()}
+        is_argument |= "_target_" in value
+        return {
+            name: scrubbed(
+                key if is_argument and names_a_secret(key) else str(name),
+                inner,
+                is_argument=is_argument,
+            )
+            for name, inner in value.items()
+        }
     if isinstance(value, list):
-        return [_scrubbed(key, item) for item in value]
-    if isinstance(value, str) and _SECRET.search(key):
-        return "***"
-    if isinstance(value, str) and re.fullmatch(r"[\w+.-]+://\S+", value):
+        return [scrubbed(key, item, is_argument=is_argument) for item in value]
+    if not isinstance(value, str) or key == "_target_":
+        return value
+    if names_a_secret(key):
+        return HIDDEN
+    if re.fullmatch(r"[\w+.-]+://\S+", value):
         return without_credentials(value)
-    return value
+    return without_secrets(value) if is_argument else value

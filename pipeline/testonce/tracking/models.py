@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from testonce import runtime
-from testonce.core.errors import InputError, without_passwords
+from testonce.core.errors import InputError
+from testonce.core.secrets import without_secrets
 from testonce.runtime.columns import Column
 from testonce.runtime.logged import LoggedModel
 from testonce.tracking.runs import Run
@@ -78,7 +79,7 @@ def fetch_model(store: Store, uri: str) -> LoggedModel:
             )
         except (MlflowException, OSError) as error:
             message = f"model.uri: cannot fetch {uri}: {str(error).splitlines()[0]}"
-            raise InputError(without_passwords(message)) from error
+            raise InputError(without_secrets(message)) from error
         archive = shutil.make_archive(f"{scratch}/archive", "zip", folder)
         return LoggedModel(np.fromfile(archive, dtype=np.uint8))
 

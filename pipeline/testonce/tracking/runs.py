@@ -4,10 +4,10 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -155,15 +155,21 @@ class Run:
         if candidates is None:
             candidates = int(self._tags().get("testonce.candidates", 1))
         self.add(tags={"testonce.candidates": str(candidates)})
-        runs = self.store.client.search_runs(
-            [self.experiment], f"tags.`testonce.development` = '{development}'"
-        )
+        runs = self._search_all(f"tags.`testonce.development` = '{development}'")
         by_system = {
             tags["testonce.system"]: int(tags["testonce.candidates"])
             for tags in (run.data.tags for run in runs)
             if {"testonce.system", "testonce.candidates"} <= tags.keys()
         }
         return sum((by_system | {system: candidates}).values())
+
+    def _search_all(self, condition: str) -> Iterator[Any]:
+        token = None
+        while True:
+            page = self.store.client.search_runs([self.experiment], condition, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
 
     def _start_child(self, seed: int) -> str:
         tags = {keys.PARENT: self.id, "mlflow.source.name": "testonce"}

@@ -68,6 +68,8 @@ class Store:
         for name, value in QUIET_ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         logging.getLogger("alembic").setLevel(logging.ERROR)
+        # It logs a traceback with the statement's values for each error that it also raises.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         try:
             client = _connect(uri)
         except Exception as error:  # each of MLflow's back ends raises its own kinds

@@ -16,16 +16,16 @@ _CHUNK = 2**24
 
 def unpack(content: bytes, name: str) -> tuple[bytes, str]:
     """The content without its compression, and the name of the file inside."""
-    packed, limit = io.BytesIO(content), limits.unpacked_bytes(len(content))
+    packed = io.BytesIO(content)
     try:
         if content.startswith(b"\x1f\x8b"):
-            return _read(gzip.GzipFile(fileobj=packed), limit, name), name
+            return _read(gzip.GzipFile(fileobj=packed), packed, name), name
         if re.match(rb"BZh\d1AY&SY", content):
-            return _read(bz2.BZ2File(packed), limit, name), name
+            return _read(bz2.BZ2File(packed), packed, name), name
         if content.startswith(b"\xfd7zXZ\0"):
-            return _read(lzma.LZMAFile(packed), limit, name), name
+            return _read(lzma.LZMAFile(packed), packed, name), name
         if content.startswith(b"PK\3\4"):
-            return _unzip(content, limit, name)
+            return _unzip(content, name)
     except (
         *(OSError, EOFError, ValueError, RuntimeError),
         *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
@@ -34,18 +34,19 @@ def unpack(content: bytes, name: str) -> tuple[bytes, str]:
     return content, name
 
 
-def _read(stream: io.BufferedIOBase, limit: limits.Limit, name: str) -> bytes:
+def _read(stream: io.BufferedIOBase, packed: io.BytesIO, name: str) -> bytes:
     unpacked = io.BytesIO()
     with stream:
         while chunk := stream.read(_CHUNK):
             unpacked.write(chunk)
-            limit.require(unpacked.tell(), name)
+            limits.unpacked_bytes(packed.tell()).require(unpacked.tell(), name)
     return unpacked.getvalue()
 
 
-def _unzip(content: bytes, limit: limits.Limit, name: str) -> tuple[bytes, str]:
+def _unzip(content: bytes, name: str) -> tuple[bytes, str]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        limit.require(sum(member.file_size for member in archive.infolist()), name)
+        size = sum(member.file_size for member in archive.infolist())
+        limits.unpacked_bytes(len(content)).require(size, name)
         members = archive.namelist()
         if "[Content_Types].xml" in members:
             return content, name

@@ -18,6 +18,7 @@ from testonce.config.schema import Config
 from testonce.core.errors import TestonceError
 from testonce.core.files import write_atomically
 from testonce.core.progress import Progress
+from testonce.core.secrets import without_secrets
 from testonce.operations.sweeping.inputs import data_digest, inputs_digest
 from testonce.operations.sweeping.results import Outcome
 from testonce.operations.sweeping.space import Point
@@ -120,7 +121,7 @@ class Work:
 
 def failure(error: BaseException) -> Outcome:
     if isinstance(error, TestonceError):
-        return Outcome(exit_code=error.exit_code, error=str(error))
+        return Outcome(exit_code=error.exit_code, error=without_secrets(str(error)))
     if os.environ.get("TESTONCE_DEBUG"):
         traceback.print_exception(error)
     return Outcome(exit_code=1, error=" ".join(f"{type(error).__name__}: {error}".split())[:500])

@@ -1,0 +1,68 @@
+"""The command in a real process that starts at once, with a fault set at a chosen call."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from unittest import mock
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tests.preloaded"])
+
+
+@dataclass(frozen=True)
+class Ended:
+    code: int
+    out: str
+    err: str
+
+
+def command(folder, *words, at=None, do=None, environment=None):
+    """Run testonce in `folder`. `do` is called once, as the function that `at` names returns."""
+    with tempfile.TemporaryDirectory() as scratch:
+        streams = Path(scratch, "out"), Path(scratch, "err")
+        environment = os.environ | (environment or {})
+        process = _CONTEXT.Process(target=_main, args=(folder, words, at, do, streams, environment))
+        # In older Pythons the server that forks is not given our import path.
+        with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+            process.start()
+        process.join(300)
+        process.kill()
+        return Ended(process.exitcode, *(path.read_text(encoding="utf-8") for path in streams))
+
+
+def signal_self(number):
+    os.kill(os.getpid(), number)
+
+
+def _main(folder, words, at, do, streams, environment):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    from testonce.cli.main import main
+    from testonce.report import files, html
+
+    html.to_svg, files.to_png = lambda chart: '<svg width="1pt"/>', lambda chart: b""
+    if at is not None:
+        _set_trap(at, do)
+    sys.argv[1:] = words
+    sys.exit(main())
+
+
+def _set_trap(at, do):
+    holder, name = at.rsplit(".", 1)
+    holder = resolve_name(holder)
+    original = getattr(holder, name)
+
+    def trapped(*args, **kwargs):
+        setattr(holder, name, original)
+        result = original(*args, **kwargs)
+        do()
+        return result
+
+    setattr(holder, name, trapped)
