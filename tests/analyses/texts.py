@@ -6,8 +6,8 @@ import pandas as pd
 from testonce.analyses.context import Context
 from testonce.config.analyses import AnalysesSettings
 from testonce.core.outputs import Outputs, Sample
-from testonce.metrics.bleu import generation_metrics
 from testonce.metrics.generated import Generated
+from testonce.metrics.generation import generation_metrics
 from testonce.metrics.transcription import Transcribed, transcription_metrics
 from tests.analyses.contexts import rows_of
 
