@@ -23,6 +23,7 @@ from testonce.metrics.reference import families
 from testonce.metrics.regression import regression_metrics
 from testonce.metrics.tallies import Draws
 from testonce.metrics.transcription import transcription_metrics
+from testonce.metrics.verdicts import verdict_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
 from tests.metrics.clusterings import CLUSTERING_REFERENCES, random_clustered
@@ -39,6 +40,7 @@ from tests.metrics.payloads import (
 from tests.metrics.text_references import TEXT_REFERENCES
 from tests.metrics.token_matching import token_matching_metrics
 from tests.metrics.transcripts import TRANSCRIPTION_REFERENCES, random_transcribed
+from tests.metrics.verdicts import VERDICT_REFERENCES, random_judged
 
 MAKERS = {
     "binary": random_classified,
@@ -50,6 +52,7 @@ MAKERS = {
     "transcription": random_transcribed,
     "generation": random_generated,
     "token_matching": random_generated,
+    "verdicts": random_judged,
 }
 
 
@@ -66,6 +69,7 @@ def declared(family):
         "generation": generation_metrics,
         "transcription": transcription_metrics,
         "token_matching": token_matching_metrics,
+        "verdicts": verdict_metrics,
     }
     return others[family]() if family in others else metrics_for(example(family))
 
@@ -306,6 +310,7 @@ REFERENCES = {
     "interval_coverage": lambda p: np.mean(abs(p.prediction - p.target) <= 1.5),
     "interval_width": lambda p: 3,
     **TEXT_REFERENCES,
+    **VERDICT_REFERENCES,
 }
 
 

@@ -29,6 +29,7 @@ from testonce.metrics.ratings import rating_metrics
 from testonce.metrics.regression import Costs, regression_metrics
 from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
 from testonce.metrics.transcription import transcription_metrics
+from testonce.metrics.verdicts import verdict_metrics
 
 INTRODUCTION = """\
 <!-- Generated: python -m testonce.metrics.reference > docs/metrics.md -->
@@ -69,6 +70,7 @@ def families() -> dict[str, list[Metric[Any]]]:
             for declare in (bertscore_metrics, moverscore_metrics)
             for metric in declare(np.zeros_like).values()  # nothing is counted here
         ],
+        "Generation, without references": list(verdict_metrics().values()),
         "Transcription": list(transcription_metrics().values()),
     }
 
