@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from testonce.core.record import Record
 from testonce.core.section import Section, Table
 from testonce.report import tables, wording
-from testonce.report.leaderboard import leaderboard
+from testonce.report.leaderboard import leaderboard_of
 
 MOST_WHOLE_ROWS = 100
 PREVIEW_ROWS = 20
@@ -59,8 +59,7 @@ def score_parts(record: Record) -> list[Part]:
             tables=[table for table in compared if table is not None],
         ),
     }
-    primary = record.primary or ""
-    if (facts := record.metrics.get(primary)) and (ranks := leaderboard(evidence, primary, facts)):
+    if ranks := leaderboard_of(record):
         sections = {"leaderboard": ranks} | sections
     return [Part(partition, key, section) for key, section in sections.items() if section.tables]
 

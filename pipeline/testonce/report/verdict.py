@@ -10,6 +10,7 @@ from testonce.core.finding import Finding
 from testonce.core.record import Record
 from testonce.core.section import Highlight
 from testonce.report import wording
+from testonce.report.leaderboard import leaderboard_of
 from testonce.report.numbers import counted, number
 from testonce.report.outline import analysed_sections
 from testonce.report.tables import difference_text
@@ -62,7 +63,10 @@ def gains(record: Record) -> list[Claim]:
     found = [c for c in record.evidence[record.partition].comparisons if c.metric == record.primary]
     if record.system is not None:
         found.sort(key=lambda c: (c.verdict == "better", abs(c.difference or 0)))
-    return [_gain(record, comparison) for comparison in found[:MOST_GAINS]]
+    claims = [_gain(record, comparison) for comparison in found[:MOST_GAINS]]
+    if len(found) > MOST_GAINS and record.system is None and (ranks := leaderboard_of(record)):
+        return [Claim("neutral", ranks.text[0].removesuffix("."), []), *claims[:-1]]
+    return claims
 
 
 def _gain(record: Record, comparison: Comparison) -> Claim:
