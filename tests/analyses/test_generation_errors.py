@@ -94,7 +94,7 @@ def test_rates_for_each_system_and_examples():
         row["Flaw"]: (row["ours"].value, row["theirs"].value)
         for row in records(section, "flaw_rates")
     }
-    assert (rates["empty"], rates["unsupported number"]) == ((0.05, 0), (0.1, 0))
+    assert (rates["empty"], rates["unsupported number"]) == ((5, 0), (10, 0))
     assert "9 of the 60 outputs" in section.text[0]
     assert "heuristics" in section.text[0]
     assert [highlight.level for highlight in section.highlights] == ["note", "warning"]

@@ -44,7 +44,7 @@ def test_systems_that_differ_by_chance_show_no_upset():
 def test_side_by_side_shows_a_loss_and_a_win_with_the_differences_marked():
     references = ["The bus left at six today.", "We ate warm bread at noon.", "It is all the same."]
     ours = ["The bus left at six today.", "They had cold bread, at noon.", "It is all one."]
-    theirs = ["A train left at six today.", "We ate warm bread at noon.", "It is all one."]
+    theirs = ["A train left at six.", "We ate warm bread at noon.", "It is all one."]
     context = generating(references, {"ours": ours, "theirs": theirs}, ["eins", "zwei", "drei"])
     table = named(generation_systems(context).tables, "side_by_side")
     assert [(row[0], row[1], str(row[3])) for row in table.rows] == [
@@ -55,7 +55,7 @@ def test_side_by_side_shows_a_loss_and_a_win_with_the_differences_marked():
         ("0", "source", "eins"),
         ("", "reference", "The bus left at six today."),
         ("", "ours", "The bus left at six today."),
-        ("", "theirs", "{+A train+} left at six today."),
+        ("", "theirs", "{+A train+} left at six [-today-] ."),
     ]
     assert table.rows[3][2] == pytest.approx(100)
     assert table.quotes_rows

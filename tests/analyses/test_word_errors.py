@@ -68,8 +68,9 @@ texts = st.text("ab 今,\n<\u0301", max_size=20)
 
 @given(texts, texts)
 def test_marking_loses_nothing_of_the_output(reference, output):
-    spans = marked(aligned(pieces(reference), pieces(output)), with_removed=False).spans
-    assert "".join(text for text, _ in spans) == " ".join(output.split())
+    spans = marked(aligned(pieces(reference), pieces(output)), with_replaced=False).spans
+    kept = "".join(text for text, mark in spans if mark != "removed")
+    assert "".join(kept.split()) == "".join(output.split())
 
 
 def test_words_are_counted_in_any_script():

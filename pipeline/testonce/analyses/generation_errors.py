@@ -124,14 +124,22 @@ def _conclusion(
 
 def _rates(rates: dict[str, dict[str, Estimate]]) -> Table:
     codes = list(next(iter(rates.values())))
+    rates = {name: {code: _in_percent(of[code]) for code in codes} for name, of in rates.items()}
     if len(rates) < len(codes):
         columns = ["Flaw", *rates]
         rows: list[list[Cell]] = [[code, *(of[code] for of in rates.values())] for code in codes]
     else:
         columns = ["System", *(code.capitalize() for code in codes)]
         rows = [[system, *found.values()] for system, found in rates.items()]
-    title = "Share of outputs flagged (heuristic)"
+    title = "Outputs flagged by heuristics, in percent"
     return Table(name="flaw_rates", title=title, columns=columns, rows=rows)
+
+
+def _in_percent(share: Estimate) -> Estimate:
+    """Most flaws are too rare for three decimals of a share."""
+    value = None if share.value is None else 100 * share.value
+    ci = None if share.ci is None else (100 * share.ci[0], 100 * share.ci[1])
+    return Estimate(value=value, ci=ci, method=share.method, n=share.n, reason=share.reason)
 
 
 def _rules(codes: list[str]) -> Table:

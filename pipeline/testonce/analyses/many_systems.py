@@ -47,10 +47,10 @@ def generation_systems(context: Context[Generated]) -> Section:
     def output(payload: Generated, position: int) -> Marked:
         texts = payload.references[position][0], payload.hypotheses[position]
         steps = aligned(*(pieces(mask(text)) for text in texts))
-        return marked(_opening(steps), with_removed=False)
+        return marked(_opening(steps), with_replaced=False)
 
     lengths = np.array([word_count(texts[0]) for texts in first.references])
-    legend = "Underlined is what does not line up with the first reference."
+    legend = "Underlined is what differs from the first reference; struck out what is left out."
     return _section(
         context, _Texts(lengths, lambda p: segment_scores(metric, p), given, output, legend)
     )

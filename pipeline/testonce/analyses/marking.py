@@ -44,12 +44,15 @@ def differs(step: Step) -> bool:
     return said is None or heard is None or said.rstrip() != heard.rstrip()
 
 
-def marked(steps: Iterable[Step], *, with_removed: bool = True) -> Marked:
-    """The hypothesis. Before each stretch that differs stands what the reference has there."""
+def marked(steps: Iterable[Step], *, with_replaced: bool = True) -> Marked:
+    """The hypothesis, and where it differs, first what the reference has.
+
+    Without `with_replaced`, reference words are shown only where nothing stands in their place.
+    """
     spans: list[tuple[str, Mark]] = []
     for different, stretch in groupby(steps, differs):
         said, heard = ("".join(filter(None, side)) for side in zip(*stretch, strict=True))
-        if different and with_removed:
+        if different and (with_replaced or not heard):
             spans += _span(said, "removed")
         spans += _span(heard, "added" if different else "same")
     return _tidied(spans)
