@@ -46,7 +46,7 @@ def test_stacked_payloads_keep_their_own_rows():
     first.statistics(lengths)
     joined = stack([first, second])
     assert list(joined.statistics(lengths)) == [3, 1, 2, 3]
-    assert list(joined.columns()["source"]) == ["r", "s", "t", "u"]
+    assert list(joined.sources) == ["r", "s", "t", "u"]
 
 
 def test_what_was_counted_does_not_tell_twins_apart():

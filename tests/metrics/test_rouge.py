@@ -66,7 +66,7 @@ def test_words_in_other_scripts(text, expected):
     assert METRICS["rouge1"].value(Generated.of([[text]], [text])) == 1
 
 
-@given(st.lists(st.text() | st.lists(st.sampled_from([*PIECES, *"\u0301ิก"])).map("".join)))
+@given(st.lists(st.lists(st.sampled_from([*PIECES, *"\u0301\u200cิกーⅣ²ǅ"])).map("".join)))
 def test_the_compiled_words_are_those_of_the_pattern(texts):
     cut = cut_words(texts)
     vocabulary = cut.vocabulary()

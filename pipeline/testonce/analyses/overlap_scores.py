@@ -1,6 +1,7 @@
 """What the scores of generated text are made of: BLEU's parts, and each segment's scores."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from testonce.analyses.phrases import counted, number, percent
 from testonce.config.generation import BleuSettings
 from testonce.core.arrays import Floats
 from testonce.core.section import Cell, Section, Table
-from testonce.metrics.bleu import BleuCount, brevity_penalty, precisions
+from testonce.metrics.bleu import BleuCount, bleu, brevity_penalty, precisions
 from testonce.metrics.generated import Generated, segment_scores
 from testonce.metrics.metric import apply, row_weights
 
@@ -33,12 +34,12 @@ _SHORT = 0.95
 
 
 def bleu_parts(settings: BleuSettings, context: Context[Generated]) -> Section:
-    outputs, metric = context.outputs, context.metrics["bleu"]
+    outputs = context.outputs
     count = BleuCount.of(settings, context.measuring.tokenize)
     weights = row_weights(len(outputs.sample), outputs.sample.weights)
     firsts = [next(iter(seeds.values())) for seeds in outputs.systems.values()]
     totals = np.column_stack([weights @ payload.statistics(count) for payload in firsts])
-    scores, penalties = metric.values(totals), apply(brevity_penalty, totals)
+    scores, penalties = apply(partial(bleu, settings), totals), apply(brevity_penalty, totals)
     parts = [scores, *100 * apply(precisions, totals), penalties, apply(_length_ratio, totals)]
     orders = [f"{n}-grams, %" for n in range(1, count.order + 1)]
     lengths = ["Output tokens", "Reference tokens"]
@@ -133,7 +134,9 @@ def by_segment(context: Context[Generated]) -> Section:
             f"{counted(left, 'system')}."
         )
     columns = [*places, "system", *(metric.name for metric in metrics)]
-    table = Table(name="scores", title="Scores by segment", columns=columns, rows=rows)
+    table = Table(
+        name="scores", title="Each segment", columns=columns, rows=rows, quotes_rows="id" in places
+    )
     return Section(title="Scores by segment", text=text, tables=[table] if rows else [])
 
 

@@ -71,8 +71,8 @@ def _beside_table(
     for file in files.values():
         if len(file.lines) != count:
             raise InputError(
-                f"{file.name} has {len(file.lines)} lines, but {first.name} has {count}. Each file "
-                "needs a line for every segment, an empty one where there is no text."
+                f"{file.name} has {len(file.lines)} lines, but {first.name} has {count}. "
+                + _remedy(*sorted((file, first), key=lambda each: len(each.lines)))
             )
     cells = pd.DataFrame({name: pd.array(file.lines, "str") for name, file in files.items()})
     notes = [note for file in files.values() for note in file.notes]
@@ -96,6 +96,12 @@ def _beside_table(
         )
     joined = pd.concat([table.frame, cells], axis=1)
     return replace(source, table=replace(table, frame=joined, notes=[*table.notes, *notes]))
+
+
+def _remedy(shorter: LineFile, longer: LineFile) -> str:
+    if not "".join(longer.lines[len(shorter.lines) :]).strip():
+        return f"{longer.name} ends in blank lines, which count as segments. Remove them."
+    return "Each file needs a line for every segment, an empty one where there is no text."
 
 
 def require_references_and_systems(source: Source, *, scoring: bool) -> Source:
@@ -122,6 +128,11 @@ def with_one_target(source: Source) -> Source:
     name, *others = dict.fromkeys(table.find(each, "data.target") for each in listed)
     if not others and table.frame[name].dtype != object:
         return source.naming(target=name)
+    outputs = map(folded, source.settings.prediction)
+    if both := {*outputs} & {*map(folded, [name, *others])}:
+        raise InputError(
+            f"{listing(sorted(both))} is both a reference and a system. Take it out of data.target."
+        )
     by_column = [references_in(table.frame[each]) for each in (name, *others)]
     rows = [[text for cell in cells for text in cell] for cells in zip(*by_column, strict=True)]
     cells = pd.Series([row if row[1:] else next(iter(row), None) for row in rows], dtype=object)

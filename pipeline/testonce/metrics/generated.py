@@ -99,10 +99,11 @@ class Generated:
         return counted.results[count]
 
     def columns(self) -> dict[str, Array]:
+        """Without the sources, which like any feature stay out of the store."""
         columns = {"target": self.references, "prediction": self.hypotheses}
         if self.notes is not None:
             columns |= {name: self.notes[name] for name in self.notes.dtype.names or ()}
-        return columns if self.sources is None else columns | {"source": self.sources}
+        return columns
 
 
 @dataclass(frozen=True)

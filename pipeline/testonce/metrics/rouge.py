@@ -116,8 +116,9 @@ class _Overlaps:
         if not broken.any():
             return self._subsequences
         matched, lines = np.where(broken, -1, self._subsequences), words.lines()
-        # A table for one pair of lines, of which only what is used takes memory.
-        steps = np.empty(np.multiply(*self._lengths)[broken].max(), dtype=np.uint8)
+        longest_line = np.bincount(lines, minlength=1).max()
+        cells = min(longest_line**2, np.multiply(*self._lengths)[broken].max())
+        steps = np.empty(cells, dtype=np.uint8)
         work = np.empty((2, self._longest), dtype=np.intp)
         match_lines(*self._texts, lines, np.zeros_like(words.firsts), work, steps, matched)
         return matched

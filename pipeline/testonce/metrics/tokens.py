@@ -81,8 +81,9 @@ class Words(Tokens):
         return replace(self, ids=np.array(new, dtype=np.intp)[self.ids])
 
     def lines(self) -> Ints:
-        """For each token, a number that rises with each line feed."""
-        return np.flatnonzero(self.codes == ord("\n")).searchsorted(self.begins)
+        """For each token, a number that rises with each text and each line feed."""
+        feeds = np.flatnonzero(self.codes == ord("\n")).searchsorted(self.begins)
+        return feeds + np.repeat(np.arange(len(self.lengths)), self.lengths)
 
 
 def _joined(texts: Sequence[str]) -> tuple[Array, Ints]:

@@ -136,9 +136,8 @@ class Generation(Task[Generated]):
         return Generated.of(references_in(written[self.problem["target"]]), texts, sources, notes)
 
     def restore(self, stored: pd.DataFrame) -> Generated:
-        sources = texts_in(stored["source"]) if "source" in stored else None
         references, texts = references_in(stored["target"]), texts_in(stored["prediction"])
-        return Generated.of(references, texts, sources, checking.notes_in(stored))
+        return Generated.of(references, texts, notes=checking.notes_in(stored))
 
 
 def _with_rouge_words(config: Config, problem: dict[str, Any]) -> Config:
