@@ -5,13 +5,13 @@ data:
     _target_: testonce.data.examples.quiz.generate
   name: quiz (synthetic)
 split:
-  validation: 0.3
-  test: 0.3
+  validation: 0.35
+  test: 0.45
 model:
   kind: huggingface
-  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  name: google/flan-t5-base
   search:
-    shots: [0, 3]
+    shots: [0, 2]
 seeds: 3
 card:
   intended_use: A demonstration of the protocol on questions made from templates.

@@ -78,7 +78,7 @@ def sensitivity(
     )
     table, chart = _by_trial(context, frozen, [*reworded, *reordered])
     listed: list[list[Cell]] = [[t.name, w] for t, w in zip(reworded, wordings, strict=True)]
-    prompts = Table(name="wordings", title="Wordings", columns=["Change", "Prompt"], rows=listed)
+    prompts = Table(name="wordings", title="Wordings", columns=["Test", "Prompt"], rows=listed)
     return Section(
         title=_TITLE,
         text=[*text, note(sampled, caveat) or caveat],
@@ -133,12 +133,12 @@ def _by_trial(
     for trial, score, test in zip(trials, scores[1:], tests, strict=True):
         answers = trial.answers
         changed = rate_within(_changed(frozen, answers), ~answers.failed, sample, measuring)
-        failed = int(answers.failed.sum())
-        rows.append([trial.name, score, test.difference, test.verdict, changed, failed])
+        change = Estimate(value=test.difference, ci=test.ci, n=score.n, reason=test.reason)
+        rows.append([trial.name, score, change, test.verdict, changed, int(answers.failed.sum())])
     table = Table(
         name="changes",
         title="Each change",
-        columns=["Change", "Accuracy", "Difference", "Verdict", "Answers changed", "Failed"],
+        columns=["Test", "Accuracy", "Change in accuracy", "Verdict", "Other answer", "Failed"],
         rows=rows,
         note="Verdicts are from paired tests, with Holm's correction.",
     )

@@ -65,10 +65,9 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
         in_words(c.model_copy(update={"a": names[c.a], "b": names[c.b]}), evidence.n)
         for c in evidence.comparisons
     ]
-    verdicts += [
-        f"Left out: {', '.join(name for name in left_out if left_out[name] == reason)}, as {reason}."
-        for reason in dict.fromkeys(left_out.values())
-    ]
+    for reason in dict.fromkeys(left_out.values()):
+        metrics = ", ".join(name for name in left_out if left_out[name] == reason)
+        verdicts.append(f"Left out: {metrics}, as {reason}.")
     plain = evidence.model_dump(mode="json")
     summary = {"format": FORMAT, "run_id": None, "task": first.task, "primary": task.primary[0]}
     summary |= {

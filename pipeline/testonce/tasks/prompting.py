@@ -13,12 +13,15 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import pandas as pd
 from pydantic import ValidationError
 
+from testonce.analyses.context import Analysis
+from testonce.analyses.llm import contamination
 from testonce.config.base import Settings
 from testonce.config.model import Range
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Floats
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.outputs import P
+from testonce.data.readers.corpus import corpus_files
 from testonce.data.rows import Rows
 from testonce.data.source import Source
 from testonce.metrics.metric import Metric
@@ -64,6 +67,14 @@ def only_features(source: Source, *, texts: list[str], categories: Sequence[str]
         categorical=[*settings.categorical, *categories],
         drop=[name for name in table.frame.columns if name not in used],
     )
+
+
+def corpus_analyses(config: Config) -> dict[str, Analysis[Any]]:
+    return {"contamination": contamination.contamination} if config.analyses.llm.corpus else {}
+
+
+def require_corpus(config: Config) -> None:
+    corpus_files(config.analyses.llm.corpus, contamination.KEY)
 
 
 def language_model(config: Config) -> LanguageModel:

@@ -1,42 +1,41 @@
-"""A synthetic quiz, made from templates. No question comes from a real exam."""
+"""A synthetic quiz, made from model-written word lists. No question comes from a real exam."""
 
-from collections.abc import Callable
 from random import Random
 
 import pandas as pd
 
-_KINDS = {
-    "an animal": ["horse", "rabbit", "eagle", "salmon", "tiger", "goat", "spider", "whale"],
-    "a colour": ["yellow", "purple", "green", "crimson", "grey", "blue", "pink", "brown"],
-    "a fruit": ["banana", "cherry", "mango", "pear", "plum", "apricot", "lemon", "grape"],
-    "a tool": ["hammer", "wrench", "chisel", "drill", "shovel", "pliers", "rake", "saw"],
-    "a vehicle": ["bus", "tram", "bicycle", "lorry", "tractor", "ferry", "van", "scooter"],
+_SUBJECTS = {
+    "opposites": (
+        "What is the opposite of {}?",
+        "hot:cold early:late full:empty wet:dry rich:poor loud:quiet heavy:light fast:slow "
+        "clean:dirty young:old strong:weak deep:shallow wide:narrow thick:thin rough:smooth "
+        "sharp:blunt brave:cowardly cheap:expensive safe:dangerous sweet:sour happy:sad "
+        "open:closed true:false inside:outside above:below before:after always:never "
+        "buy:sell push:pull win:lose arrive:leave remember:forget love:hate laugh:cry "
+        "friend:enemy day:night summer:winter question:answer north:south first:last",
+    ),
+    "capital_cities": (
+        "What is the capital of {}?",
+        "France:Paris Japan:Tokyo Italy:Rome Spain:Madrid Egypt:Cairo Kenya:Nairobi Peru:Lima "
+        "Canada:Ottawa Norway:Oslo Sweden:Stockholm Greece:Athens Poland:Warsaw Cuba:Havana "
+        "Ireland:Dublin Austria:Vienna Hungary:Budapest Finland:Helsinki Thailand:Bangkok "
+        "Portugal:Lisbon Germany:Berlin China:Beijing Iran:Tehran Iraq:Baghdad Ghana:Accra "
+        "Chile:Santiago Nepal:Kathmandu Vietnam:Hanoi Morocco:Rabat Senegal:Dakar "
+        "Denmark:Copenhagen Belgium:Brussels Romania:Bucharest Bulgaria:Sofia Latvia:Riga "
+        "Uganda:Kampala Ecuador:Quito Australia:Canberra Jordan:Amman Serbia:Belgrade "
+        "Uruguay:Montevideo",
+    ),
 }
 
-_Question = tuple[str, list[str]]
-"""With its options, the right one first."""
 
-
-def _arithmetic(random: Random) -> _Question:
-    a, b = random.randint(6, 60), random.randint(2, 40)
-    errors = random.sample([-5, -3, -2, -1, 1, 2, 3, 10], 3)
-    return f"What is {a} plus {b}?", [str(a + b + error) for error in (0, *errors)]
-
-
-def _word_meanings(random: Random) -> _Question:
-    kinds = random.sample(sorted(_KINDS), 4)
-    return f"Which of these is {kinds[0]}?", [random.choice(_KINDS[kind]) for kind in kinds]
-
-
-def generate(seed: int = 0, questions: int = 200) -> pd.DataFrame:
-    """Two subjects in turn, with the columns `subject`, `question`, `A` to `D` and `answer`."""
+def generate(seed: int = 0) -> pd.DataFrame:
+    """80 questions, with the columns `subject`, `question`, `A` to `D` and `answer`."""
     random, rows = Random(seed), []
-    makers: list[Callable[[Random], _Question]] = [_arithmetic, _word_meanings]
-    for number in range(questions):
-        make = makers[number % len(makers)]
-        text, options = make(random)
-        shuffled = dict(zip("ABCD", random.sample(options, len(options)), strict=True))
-        answer = next(letter for letter, option in shuffled.items() if option == options[0])
-        subject = make.__name__.lstrip("_")
-        rows.append({"subject": subject, "question": text, **shuffled, "answer": answer})
+    for subject, (template, pairs) in _SUBJECTS.items():
+        answers = dict(pair.split(":") for pair in pairs.split())
+        for word, right in answers.items():
+            options = random.sample([each for each in answers.values() if each != right], 3)
+            options.insert(place := random.randrange(4), right)
+            lettered = dict(zip("ABCD", options, strict=True)) | {"answer": "ABCD"[place]}
+            rows.append({"subject": subject, "question": template.format(word), **lettered})
     return pd.DataFrame(rows)

@@ -1,6 +1,7 @@
 """A language model as tasks see it: a back end behind a cache."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
@@ -10,6 +11,9 @@ from testonce.runtime.language.interface import Backend, Choice, Decoding, Repli
 R = TypeVar("R")
 
 _STEADY_TOKENS = 8
+
+on_reply: ContextVar[Callable[[int, int], None] | None] = ContextVar("on_reply", default=None)
+"""Told how many of a call's new requests are finished, and how many there are."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,11 @@ class LanguageModel:
         with open_cache(self.cache) as cache:
             known = {key: reply for key in by_key if (reply := cache.get(key)) is not None}
             new = [key for key in by_key if key not in known]
-            for position, reply in compute([by_key[key] for key in new]) if new else ():
+            replies = compute([by_key[key] for key in new]) if new else ()
+            for done, (position, reply) in enumerate(replies, 1):
                 known[new[position]] = reply
                 if reply.failure is None:
                     cache.put(new[position], reply)
+                if tell := on_reply.get():
+                    tell(done, len(new))
         return [known[key] for key in keys]

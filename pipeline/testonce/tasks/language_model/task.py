@@ -33,8 +33,10 @@ from testonce.tasks.prompting import (
     MAY_HAVE_SEEN,
     NOTHING_IS_LEARNT,
     PromptedLearner,
+    corpus_analyses,
     only_features,
     request_warnings,
+    require_corpus,
     settle_prompted,
 )
 from testonce.tasks.task import Predictor, Task
@@ -47,7 +49,7 @@ class LanguageModelling(Task[Likelihoods]):
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         super().__init__(config, problem)
         self.text: str | None = problem["text"]
-        self.analyses = {"documents": partial(documents, text=self.text)}
+        self.analyses = {"documents": partial(documents, text=self.text)} | corpus_analyses(config)
 
     @classmethod
     def settle(cls, config: Config) -> Config:
@@ -57,6 +59,7 @@ class LanguageModelling(Task[Likelihoods]):
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
+        require_corpus(config)
         source = super().read_source(config, frame, scoring=scoring)
         table, names = source.table, config.data.text
         if config.data.target is not None:

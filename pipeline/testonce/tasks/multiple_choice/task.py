@@ -29,8 +29,10 @@ from testonce.tasks.multiple_choice.learner import QuestionLearner, check_prompt
 from testonce.tasks.prompting import (
     MAY_HAVE_SEEN,
     NOTHING_IS_LEARNT,
+    corpus_analyses,
     only_features,
     request_warnings,
+    require_corpus,
     settle_prompted,
 )
 from testonce.tasks.task import Predictor, Task, only_prediction
@@ -51,6 +53,7 @@ class MultipleChoice(Task[Answered]):
             "calibration": answer_calibration,
             "letters": answer_letters,
             "robustness": partial(sensitivity, layout=self.layout, wordings=wordings),
+            **corpus_analyses(config),
         }
 
     @classmethod
@@ -64,6 +67,7 @@ class MultipleChoice(Task[Answered]):
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
+        require_corpus(config)
         files = {} if frame is not None else reading.benchmark_files(config.data)
         if files:
             source = reading.benchmark_source(files, config.data)
