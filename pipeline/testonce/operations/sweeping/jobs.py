@@ -124,7 +124,8 @@ def failure(error: BaseException) -> Outcome:
         return Outcome(exit_code=error.exit_code, error=without_secrets(str(error)))
     if os.environ.get("TESTONCE_DEBUG"):
         traceback.print_exception(error)
-    return Outcome(exit_code=1, error=" ".join(f"{type(error).__name__}: {error}".split())[:500])
+    cause = without_secrets(f"{type(error).__name__}: {error}")
+    return Outcome(exit_code=1, error=" ".join(cause.split())[:500])
 
 
 def _described(point: Point, config: Config) -> tuple[dict[str, str], dict[str, str]]:

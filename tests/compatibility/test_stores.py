@@ -1,0 +1,84 @@
+"""What earlier releases stored opens whole. `write_store.py` made each archive."""
+
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+
+import testonce
+from testonce.cli.main import main
+from tests.compatibility.write_store import HOME, QUICK, SETTINGS
+
+ARCHIVES = sorted(Path(__file__).with_name("stores").glob("*.tar.xz"))
+
+
+def tasks_in(archive):
+    with tarfile.open(archive) as packed:
+        return [name.removesuffix(".csv") for name in packed.getnames() if "/" not in name]
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as packed:
+        packed.extractall(folder, filter="data")
+    for path in [folder / "outputs/mlflow.sql", *folder.rglob("config.yaml")]:
+        path.write_text(path.read_text("utf-8").replace(HOME, folder.as_posix()), "utf-8")
+    (folder / "outputs/mlflow.db").unlink()
+    with closing(sqlite3.connect(folder / "outputs/mlflow.db")) as connection:
+        connection.executescript((folder / "outputs/mlflow.sql").read_text("utf-8"))
+
+
+def assert_holds(new, old, path=""):
+    """Every field that was there still is, with its value. Later versions may add fields."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value, f"{path}.{key}")
+    elif isinstance(old, list):
+        assert len(new) >= len(old), path
+        for ours, theirs in zip(new, old, strict=False):
+            assert_holds(ours, theirs, path)
+    else:
+        assert new == (pytest.approx(old, abs=1e-6) if isinstance(old, float) else old), path
+
+
+@pytest.mark.parametrize(
+    ("archive", "task"),
+    [pytest.param(a, task, id=f"{a.name}-{task}") for a in ARCHIVES for task in tasks_in(a)],
+)
+def test_a_frozen_run_repeats_its_test_and_its_ledger_holds(project, archive, task):
+    unpack(archive, project.folder)
+    stored = project.summary(task)
+    assert main(["test", stored["run_id"], "out=again"]) == 0
+    assert_holds(project.summary("again"), stored)
+
+    # The same settings still draw the same test set and make the same system: no new look.
+    settings = {"task": task, "data.path": f"{task}.csv", "data.name": task} | SETTINGS[task]
+    again = testonce.run(QUICK, settings, stop_after="test").summary
+    assert again["test_set"] == stored["test_set"]
+    assert again["system"]["fingerprint"] == stored["system"]["fingerprint"]
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_the_champion_is_served_compared_and_monitored(project, archive, monkeypatch, capsys):
+    unpack(archive, project.folder)
+    stored, rows = project.summary("classification"), pd.read_csv("classification.csv")
+    tested = pd.read_parquet(
+        project.client.download_artifacts(stored["run_id"], "predictions.parquet", ".")
+    ).query("partition == 'test' and system == 'model' and seed == 0")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", project.client.tracking_uri)
+    served = mlflow.pyfunc.load_model(stored["system"]["model_uri"]).predict(rows.iloc[tested.row])
+    assert served.prediction.tolist() == tested.prediction.tolist()
+    assert served.score.tolist() == pytest.approx(tested.score.tolist())
+
+    assert main(["status"]) == 0
+    assert stored["run_id"] in capsys.readouterr().out
+    settings = {"data.path": "classification.csv", **SETTINGS["classification"], "model": "svm"}
+    other = testonce.run(QUICK, settings)
+    with pytest.raises(testonce.SpentTestSetError, match=stored["run_id"]):
+        other.open_test()
+    assert testonce.compare(stored["run_id"], other.run_id).summary["comparisons"]
+    watched = testonce.monitor({"registry.name": "buyers", "data.path": "classification.csv"})
+    assert watched.summary["rows"]["read"] == len(rows)

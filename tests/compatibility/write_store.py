@@ -1,0 +1,82 @@
+"""Write a small store with the installed testonce, for later versions to open.
+
+    python tests/compatibility/write_store.py tests/compatibility/stores/NAME.tar.xz [TASK ...]
+
+Add one whenever a stored format changes, and never replace one. All its data is synthetic.
+"""
+
+import os
+import re
+import sqlite3
+import sys
+import tarfile
+import tempfile
+from contextlib import chdir, closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import testonce
+
+HOME = "/project"
+"""Stands for the folder that held the store."""
+QUICK = {"preset": "quick", "validation": "holdout", "metrics.resamples": 100, "seeds": 2}
+SETTINGS = {
+    "classification": {"data.target": "bought", "data.drop": "amount", "model": "linear"},
+}
+
+
+def table(rows=240):
+    rng = np.random.default_rng(0)
+    age, visits = rng.integers(18, 80, rows), rng.poisson(4, rows)
+    amount = (age / 4 + 3 * visits + rng.normal(0, 6, rows)).round(2)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "visits": visits,
+            "score": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows).round(3)),
+            "plan": rng.choice(["basic", "plus", "pro"], rows),
+            "amount": amount,
+            "bought": np.where(amount + rng.normal(0, 9, rows) > 25, "yes", "no"),
+        }
+    )
+
+
+def write(tasks):
+    for task in tasks:
+        table().to_csv(f"{task}.csv", index=False)
+        settings = {"task": task, "data.path": f"{task}.csv", "data.name": task, "out": task}
+        result = testonce.run(QUICK, settings, SETTINGS[task], stop_after="test")
+        if task == "classification":
+            testonce.retrain({"registry.name": "buyers", "retrain.champion": result.run_id})
+
+
+def pack(folder, archive):
+    """Only the store and the summaries, with nothing of the machine that wrote them."""
+    database = folder / "outputs/mlflow.db"
+    with closing(sqlite3.connect(database)) as connection:
+        database.with_suffix(".sql").write_text("\n".join(connection.iterdump()), encoding="utf-8")
+    patterns = ("*.csv", "*/summary.json", "outputs/mlflow.sql", "outputs/mlartifacts/**/*")
+    files = [path for each in patterns for path in folder.glob(each) if path.is_file()]
+    with tarfile.open(archive, "w:xz") as packed:
+        for path in sorted(files):
+            if path.suffix in (".png", ".html"):
+                continue
+            if path.suffix in (".sql", ".json", ".yaml", ".md", ""):
+                text = path.read_text(encoding="utf-8")
+                path.write_text(re.sub(re.escape(str(folder)), HOME, text), encoding="utf-8")
+            packed.add(path, path.relative_to(folder), filter=_anonymous)
+
+
+def _anonymous(member):
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+if __name__ == "__main__":
+    os.environ["LOGNAME"] = "fixture"
+    destination = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        write(sys.argv[2:] or SETTINGS)
+        pack(Path.cwd(), destination)
