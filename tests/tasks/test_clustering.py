@@ -11,19 +11,14 @@ from testonce.analyses.clustering.clusters import clusters
 from testonce.analyses.clustering.labels import against_labels
 from testonce.analyses.clustering.profiles import profiles
 from testonce.analyses.clustering.stability import stability
-from testonce.analyses.context import Context
 from testonce.config.compose import compose
-from testonce.config.layers import merge
 from testonce.core.errors import InputError
 from testonce.core.record import Record
 from testonce.runtime.space import Space
-from testonce.stages.adopting import readers
-from testonce.stages.predicting import gather, predict
-from testonce.stages.reading import read
-from testonce.stages.request import Request
 from testonce.tasks.clustering.learner import renamed_like
 from testonce.tasks.clustering.models import model_recipe
 from tests.projects import QUICK
+from tests.tasks.scoring import read_for_score, values_of
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 
@@ -34,24 +29,13 @@ def blobs(rows=400, seed=0):
     return pd.DataFrame(points, columns=["x", "y"]).assign(kind=np.array(list("abcd"))[labels])
 
 
-def config_of(**settings):
-    return compose([merge({"task": "clustering", "metrics": {"resamples": 100}}, settings)])
-
-
 def scored(table, data=None, **settings):
-    """The task and an analysis's context, as `score` makes them."""
-    config = config_of(data={"prediction": "cluster", **(data or {})}, **settings)
-    found = read(Request("score", config, table))
-    rows, made = found.dataset.rows, found.made
-    task = found.task_type(config, found.task_type.describe(rows, config, made))
-    payloads = predict(readers(task, made, rows.positions, {}), rows)
-    outputs = gather(task, "test", rows, payloads, reference=rows)
-    return task, Context(outputs, rows, task.metrics, task.primary[0])
+    own = {"task": "clustering", "data": {"prediction": "cluster", **(data or {})}}
+    return read_for_score(table, own, settings)
 
 
 def values(table, data=None, **settings):
-    task, context = scored(table, data, **settings)
-    return {name: metric.value(context.outputs.seeds[0]) for name, metric in task.metrics.items()}
+    return values_of(*scored(table, data, **settings))
 
 
 def record_of(project, out):
@@ -121,7 +105,7 @@ def test_bad_input_is_refused(last, settings, message):
 
 def test_a_fitted_model_is_sent_to_score():
     with pytest.raises(InputError, match="testonce score"):
-        model_recipe(config_of(), ["x"], len, standardise=True)
+        model_recipe(compose([{"task": "clustering"}]), ["x"], len, standardise=True)
 
 
 def test_the_space_places_every_kind_of_column_and_quotes_no_text():
@@ -202,7 +186,10 @@ def test_a_run_finds_k_without_the_labels_and_serves_what_it_tested(project, mon
     table = blobs()
     settings = {"task": "clustering", "data.path": table, "data.target": "kind", "out": "a"}
     cheap = {"seeds": 2, "model.params.n_init": 2, "validation.repeats": 2, "validation.folds": 3}
-    testonce.run(settings, cheap, {"compute.jobs": 1, "metrics.resamples": 100}).open_test()
+    cheap |= {"tune.trials": 3, "model.search.n_clusters": [3, 4, 5], "metrics.resamples": 100}
+    testonce.run(
+        settings, cheap, {"compute.jobs": 1, "diagnostics.learning_curve": False}, stop_after="test"
+    )
     summary, record = project.summary("a"), record_of(project, "a")
     assert seen == {(2, None)}
     assert record.system.params["n_clusters"] == 4

@@ -30,7 +30,7 @@ class Layout:
 
     ratings: list[str]
     """A column a rater; or, where `rater` is a column, a column a criterion."""
-    item: list[str]
+    item: str | None
     rater: str | None
     system: str | None
     criterion: str | None
@@ -45,7 +45,7 @@ class Layout:
 
         layout = cls(
             ratings=_rating_columns(table, data),
-            item=[table.find(name, "data.item") for name in _listed(data.item or data.id)],
+            item=one(data.item or data.id, "data.item"),
             rater=one(data.rater, "data.rater"),
             system=one(settings.system, "ratings.system"),
             criterion=one(settings.criterion, "ratings.criterion"),
@@ -59,7 +59,7 @@ class Layout:
     @property
     def keys(self) -> list[str]:
         """The columns that say who rated what."""
-        named = [self.group, *self.item, self.system, self.criterion, self.rater]
+        named = [self.group, self.item, self.system, self.criterion, self.rater]
         return list(dict.fromkeys(name for name in named if name is not None))
 
     def _check(self) -> None:
@@ -68,14 +68,14 @@ class Layout:
                 "Say who rated: data.rater=COLUMN data.item=COLUMN for a row a rating, or "
                 "data.target=[COLUMN,COLUMN] for a column a rater."
             )
-        if self.rater is not None and not self.item:
+        if self.rater is not None and self.item is None:
             raise InputError("Name the column that says what was rated, in data.item.")
         if self.rater is not None and self.criterion is not None and len(self.ratings) > 1:
             raise InputError("Give the criteria in ratings.criterion or as data.target, not both.")
         named = [*self.ratings, *self.scores, *self.keys]
         if twice := [name for name in named if named.count(name) > 1]:
             raise InputError(f"{twice[0]!r} is named for two purposes. Check data.target.")
-        if self.rater in (*self.item, self.system, self.group) and self.rater is not None:
+        if self.rater in (self.item, self.system, self.group) and self.rater is not None:
             raise InputError(f"{self.rater!r} says who rated, so it cannot say what was rated too.")
 
 
@@ -114,11 +114,9 @@ def read_ratings(
         criteria, criterion_names = across, tuple(layout.ratings)
     systems, system_names = coded(layout.system)
     segments = items = None
-    if layout.item:
-        segments = _combined([coded(name)[0] for name in (layout.group, *layout.item)])
+    if layout.item is not None:
+        segments = _combined([coded(layout.group)[0], coded(layout.item)[0]])
         items = _combined([segments, systems])
-        outside = [name for name in (layout.group, *layout.item) if name != layout.system]
-        segments = _combined([coded(name)[0] for name in outside])
     rated = Rated(
         data.scale or _likely_scale(values, words, levels, warnings),
         Names(rater_names, criterion_names, system_names, words, tuple(layout.scores)),
@@ -132,12 +130,9 @@ def read_ratings(
     return Reading(_without_repeats(table, layout, data, rated, warnings), segments, warnings)
 
 
-def _listed(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else names or []
-
-
 def _rating_columns(table: Table, data: DataSettings) -> list[str]:
-    names, columns = _listed(data.target), list(table.frame.columns)
+    names = [data.target] if isinstance(data.target, str) else data.target
+    columns = list(table.frame.columns)
     if not names:
         raise InputError(
             "Name the ratings: data.target=COLUMN data.rater=COLUMN data.item=COLUMN for a row a "

@@ -19,6 +19,8 @@ INDICES = {
     "davies_bouldin": separation.davies_bouldin,
 }
 """The metrics that need the rows' features, and no labels."""
+_SEED = 0x5117
+"""One sample for every system. Not a seed that people pick, whose draws their data may follow."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Clustered:
         values, reason = np.full(len(self), np.nan), "rounding leaves nothing of the distances"
         for rows in self.by_fit(self.placed & ~self.noise & (weights > 0)):
             if name == "silhouette" and len(rows) > (most := self.yardstick.silhouette_rows):
-                draws = np.random.default_rng(0).random(len(self))  # the same for every system
+                draws = np.random.default_rng(_SEED).random(len(self))
                 rows = np.sort(rows[np.argsort(draws[rows])[:most]])
             clusters = pd.factorize(self.prediction[rows])[0]
             try:

@@ -82,7 +82,7 @@ def _items(ratings: pd.DataFrame, scores: Floats) -> pd.DataFrame:
     """Each item that has a score, with its mean rating."""
     own = scores[ratings["row"]]
     scored = ratings.assign(score=np.where(np.isfinite(own), own, np.nan))
-    how = {"score": "mean", "value": "mean", "unit": "first", "system": "first"}
+    how = {"score": "median", "value": "mean", "unit": "first", "system": "first"}
     # Rounded, so that means of equal ratings tie in whichever order they were added.
     return scored.groupby("item").agg(how).dropna().round({"value": 12})
 

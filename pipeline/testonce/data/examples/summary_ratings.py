@@ -17,11 +17,11 @@ def generate(seed: int = 0, articles: int = 60) -> pd.DataFrame:
     ease = rng.normal(0, 0.5, articles)
     rows = []
     for article, (system, quality) in product(range(articles), _QUALITY.items()):
-        relevance, fluency = 3 + ease[article] + quality + rng.normal(0, 0.7, 2)
-        overlap = round(float(np.clip(relevance / 10 + rng.normal(0, 0.08), 0, 1)), 3)
+        merits = 3 + ease[article] + quality + rng.normal(0, 0.7, 2)
+        overlap = round(float(np.clip(merits[0] / 10 + rng.normal(0, 0.08), 0, 1)), 3)
         for rater, leniency in _LENIENCY.items():
             noise = rng.normal(0, 1.5 if rater == _CARELESS else 0.4, 2)
-            given = np.clip(np.round([relevance, fluency] + noise + leniency), 1, 5).astype(int)
+            given = np.clip(np.round(merits + noise + leniency), 1, 5).astype(int)
             if rng.random() > _SKIPPED:
                 rows.append([article, system, rater, *given, overlap])
     columns = ["article", "system", "rater", "relevance", "fluency", "overlap"]

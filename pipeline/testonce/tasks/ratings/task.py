@@ -75,6 +75,7 @@ class Ratings(Task[Rated]):
         cells = table.frame.assign(**added)
         read = _RatedTable(cells, table.source, table.notes, table.origins, reading=reading)
         used = [*layout.keys, *layout.ratings[1:]]
+        named = {*used, *layout.scores, layout.ratings[0]}
         return replace(source, table=read).naming(
             target=layout.ratings[0],
             prediction=[_RATINGS],
@@ -83,7 +84,7 @@ class Ratings(Task[Rated]):
             id=None,
             time=None,
             categorical=[name for name in used if name != group],
-            drop=[name for name in table.frame if name not in {*used, layout.ratings[0]}],
+            drop=[name for name in table.frame if name not in named],
         )
 
     @staticmethod
@@ -153,7 +154,7 @@ class Ratings(Task[Rated]):
 def _of_sheets(config: Config, frame: pd.DataFrame | None) -> tuple[Source, Layout, Reading]:
     sheets = read_sheets(config, frame)
     about = sheets.about
-    layout = Layout(about.criteria, ["row"], "rater", "system", None, "unit", None, about.scores)
+    layout = Layout(about.criteria, "row", "rater", "system", None, "unit", None, about.scores)
     levels = config.ratings.levels or about.levels
     reading = read_ratings(sheets.source.table, layout, config.data, levels)
     names = replace(reading.rated.names, corpus_scores=about.corpus_scores)
