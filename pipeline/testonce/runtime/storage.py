@@ -38,7 +38,9 @@ def save(system: object, path: Path) -> None:
         import skops.io  # it imports all of scikit-learn, which takes seconds
 
         plain = _copy_with(system, _to_stand_in)
-        skops.io.dump(plain, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        # A network's weights would take seconds to shrink by a tenth.
+        compression = zipfile.ZIP_STORED if "torch" in modules_of(plain) else zipfile.ZIP_DEFLATED
+        skops.io.dump(plain, path, compression=compression, compresslevel=1)
 
 
 def load(path: Path) -> Any:
