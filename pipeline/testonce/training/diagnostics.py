@@ -6,13 +6,17 @@ from typing import Generic
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from testonce.config.model import Range
 from testonce.core.arrays import Ints
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.outputs import P
 from testonce.core.section import Highlight, Line, LineChart, Section, Table
+from testonce.runtime.system import Model
 from testonce.splitting.split import Fold
+from testonce.stats.estimates import FEW_UNITS
+from testonce.stats.intervals import ALPHA
 from testonce.training.learner import Held
 from testonce.training.recipe import Params, Recipe
 from testonce.training.trainer import Job, Trainer
@@ -131,14 +135,16 @@ class Diagnostics(Generic[P]):
         title = "The price of leakage"
         blind = self.trainer.blind()
         fits = blind.fit(self.recipe, [Job(fold, self.params, self.seed) for fold in naive])
-        claimed = blind.learner.rate(fits[0].model, blind.held(naive, fits))
+        held = blind.held(naive, fits)
+        claimed = blind.learner.rate(fits[0].model, held)
         if claimed is None:
             return Section(title=title, status="not_applicable", text=["The metric is undefined."])
         text = (
             f"A random split would have claimed {self._title} {claimed:.3f}. With {ignored} "
             f"respected, the same model scores {honest:.3f} on validation."
         )
-        flatters = self._lead(claimed, honest) > self.noise
+        lead = self._lead(claimed, honest)
+        flatters = lead > self.noise or (lead > 0 and self._wins_by_group(fits[0].model, held))
         table = Table(
             name="scores",
             title=f"{self._title}, first seed, on development rows",
@@ -151,6 +157,25 @@ class Diagnostics(Generic[P]):
             highlights=[Highlight(text=text, level="note")] if flatters else [],
             tables=[table],
         )
+
+    def _wins_by_group(self, model: Model, naive: Held) -> bool:
+        """A sign test on rows that both splits held out, where few groups leave intervals wide."""
+        trainer = self.trainer
+        if (groups := trainer.rows.groups) is None:
+            return False
+        if len({name for fold in self.folds for name in groups[fold.held]}) >= FEW_UNITS:
+            return False
+        fits = trainer.fit(self.recipe, [Job(fold, self.params, self.seed) for fold in self.folds])
+        losses = []
+        for held in (trainer.held(self.folds, fits), naive):
+            try:
+                predicted, truth = trainer.learner.losses(model, held.response, held.rows)
+            except InputError:  # the task has no loss by row
+                return False
+            losses.append(pd.Series(((predicted - truth) ** 2).sum(axis=1), held.rows.positions))
+        excess = (losses[0] - losses[1]).dropna()
+        by_group = excess.groupby(pd.Series(groups, trainer.rows.positions)).mean()
+        return bool(bdtr(int((by_group <= 0).sum()), len(by_group), 0.5) < ALPHA / 2)
 
     @property
     def _title(self) -> str:

@@ -18,7 +18,7 @@ Bands = dict[str, Ints]
 Measured = dict[str, dict[str, Estimate]]
 """By band and metric."""
 
-_PERIODS = (0.2, 0.4, 0.6, 0.8)
+_PERIODS = (0.25, 0.5, 0.75)
 
 
 def by_name(names: Array) -> Bands:

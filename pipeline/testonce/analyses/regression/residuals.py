@@ -23,7 +23,8 @@ _ROWS_A_PART = 15
 _BARS = 30
 
 
-def residuals(context: Context[Regressed]) -> Section:
+def residuals(context: Context[Regressed], *, with_rows: bool = True) -> Section:
+    """`with_rows` says whether single rows may be drawn."""
     context, sampled = thinned(context, CURVE_ROWS)
     deployed = context.outputs.seeds[0]
     weights = row_weights(len(deployed), context.outputs.sample.weights)
@@ -36,7 +37,10 @@ def residuals(context: Context[Regressed]) -> Section:
         title=_TITLE,
         text=[note(typical, sampled) or "", *(text for part in parts for text in part.text)],
         highlights=[highlight for part in parts for highlight in part.highlights],
-        charts=[*_plots(deployed, weights), *(chart for part in parts for chart in part.charts)],
+        charts=[
+            *_plots(deployed, weights, with_rows),
+            *(chart for part in parts for chart in part.charts),
+        ],
         tables=[table for part in parts for table in part.tables],
     )
 
@@ -53,19 +57,27 @@ def _parts(values: Array) -> list[Ints]:
     return bands.equal_parts(values, int(np.clip(len(values) // _ROWS_A_PART, 1, _PARTS)))
 
 
-def _plots(deployed: Regressed, weights: Floats) -> list[Chart]:
+def _plots(deployed: Regressed, weights: Floats, with_rows: bool) -> list[Chart]:
     shown = some_positions(len(deployed), _POINTS)
     predicted, left = deployed.prediction, -deployed.errors
-    ends = _floats(np.array([predicted.min(), predicted.max()]))
     parts = _parts(predicted)
-    drawn = f"A random {len(shown)} rows are drawn." if len(shown) < len(deployed) else None
+    centres = _means(predicted, weights, parts)
+    ends = _floats(np.quantile(predicted[shown] if with_rows else centres, [0, 1]))
+    drawn = note(
+        f"A random {_POINTS} rows are drawn." if with_rows and len(shown) < len(left) else None,
+        "The band holds eight in ten rows.",
+    )
 
     def against_prediction(
         name: str, title: str, y_label: str, y: Floats, ideal: list[float]
     ) -> Chart:
+        low, high = map(_floats, np.transpose([np.quantile(y[rows], [0.1, 0.9]) for rows in parts]))
+        points = Line(
+            label="rows", x=_floats(predicted[shown]), y=_floats(y[shown]), style="points"
+        )
         lines = [
-            Line(label="rows", x=_floats(predicted[shown]), y=_floats(y[shown]), style="points"),
-            Line(label="mean", x=_means(predicted, weights, parts), y=_means(y, weights, parts)),
+            *([points] if with_rows else []),
+            Line(label="mean", x=centres, y=_means(y, weights, parts), low=low, high=high),
             Line(label="no error", x=ends, y=ideal, style="reference"),
         ]
         return LineChart(

@@ -46,7 +46,7 @@ class Regression(Task[Regressed]):
         self.costs = goal.stated_costs(config)
         self.scale = Scale(*problem["scale"]) if "scale" in problem else None
         self.analyses = {
-            "performance": residuals,
+            "performance": partial(residuals, with_rows=config.report.examples),
             "decisions": partial(direction, self.costs, goal.pinball_quantile(config)),
             "calibration": partial(coverage, config.regression.coverage),
             "slices": weak_slices,
@@ -62,7 +62,9 @@ class Regression(Task[Regressed]):
     def read_target(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
         column = infer_column(table, name, settings, kind="number")
         values = convert(table.frame[name], column)
-        if (infinite := np.flatnonzero(np.isinf(values))).size:
+        unread = table.frame[name][values.isna()]  # features would count these as missing
+        numbers = pd.to_numeric(unread.astype("str"), errors="coerce")
+        if (infinite := unread.index[np.isinf(numbers.to_numpy(np.float64))]).size:
             raise InputError(
                 f"{table.where(infinite[0])}: {name!r} is infinite. Correct it, or remove the row."
             )
