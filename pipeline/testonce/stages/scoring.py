@@ -23,6 +23,8 @@ def score_alone(request: Request, found: Read, store: Store) -> Journal:
     journal = Journal.start(request, store, task, facts)
     with journal.recording():
         request.progress.stage("score", "measuring and analysing")
+        for key, value in task.context.items():
+            request.progress.note(f"{key.lower()}: {value}")
         outputs = gather(task, TEST, rows, payloads, reference=rows)
         journal.add_evidence(
             outputs, evaluate(task, config, Predicted(outputs, rows), as_equals=True)
