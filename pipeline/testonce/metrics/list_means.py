@@ -28,7 +28,7 @@ class _ListSums:
         flat = self.amounts.reshape(len(self.rows), -1)
         weights, units = draws.weights[self.rows], draws.units[self.rows]
         if draws.size == 1:
-            totals = (flat * (weights * draws.counts[units, 0])[:, None]).sum(axis=0)
+            totals = np.einsum("r,rc->c", weights * draws.counts[units, 0], flat)
         else:
             used = flat.any(axis=0)
             totals = np.zeros((flat.shape[1], draws.size))
@@ -53,10 +53,13 @@ class ListMeans:
             raise UndefinedError(self.undefined)
         values = payload.values[rows][:, [payload.names.index(name) for name in self.names]]
         counted = ~np.isnan(values)
+        amounts = np.zeros((len(rows), 3, len(self.names)))
         # A query counts as left out once, whatever its weight and however many lists it has.
-        queries = pd.factorize(payload.query[rows])[0]
-        once = 1 / np.bincount(queries, weights[rows])[queries, None]
-        amounts = np.stack([counted, np.where(counted, values, 0), ~counted * once], axis=1)
+        if (lacking := np.flatnonzero(~counted.all(axis=1))).size:
+            queries = pd.factorize(payload.query[rows[lacking]])[0]
+            once = 1 / np.bincount(queries, weights[rows[lacking]])[queries, None]
+            amounts[lacking, _LEFT_OUT] = ~counted[lacking] * once
+        amounts[:, _WEIGHT], amounts[:, _TOTAL] = counted, np.where(counted, values, 0)
         return _ListSums(rows, amounts)
 
     def metric(

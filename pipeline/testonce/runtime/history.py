@@ -16,7 +16,8 @@ Codes = NDArray[np.intp]
 
 TRAITS = ("diversity", "novelty", "popular")
 SHORT_HEAD = 0.2
-"""The most popular items are those that make up this share of all interactions."""
+"""The items that make up this share of all interactions are popular. So are, for a list of k,
+those that popularity alone would put in it."""
 _CELLS_AT_A_TIME = 2_000_000
 
 
@@ -63,20 +64,22 @@ class History:
 
     def popular_ranks(self, users: Codes, items: Codes) -> Codes:
         """Each item's rank by popularity among those that its user has not seen, or else 0."""
-        width, seen = len(self.items), self.seen.tocoo()
+        distinct, owners = np.unique(users, return_inverse=True)
+        width, seen = len(self.items), self.seen[distinct].tocoo()
         cells = np.sort(seen.row.astype(np.int64) * width + seen.col)
-        starts = (users % self.seen.shape[0]).astype(np.int64) * width
+        starts = owners.astype(np.int64) * width
         ahead, through = (
             np.searchsorted(cells, starts + items, side) for side in ("left", "right")
         )
         ranks = items + 1 - (ahead - np.searchsorted(cells, starts))
         return np.where((items >= 0) & (through == ahead), ranks, 0)
 
-    def traits(self, top: Codes, cutoffs: Sequence[int]) -> dict[str, Floats]:
+    def traits(self, users: Codes, top: Codes, cutoffs: Sequence[int]) -> dict[str, Floats]:
         """`TRAITS` of each list's first items. -1 fills a short list. NaN where it is too short."""
         popularity = self.popularity
         surprise = np.log2(len(self.users) / np.maximum(popularity, 1))
-        is_popular = np.cumsum(popularity) - popularity < SHORT_HEAD * popularity.sum()
+        in_head = np.cumsum(popularity) - popularity < SHORT_HEAD * popularity.sum()
+        usual = self.popular_ranks(np.repeat(users, top.shape[1]), top.ravel()).reshape(top.shape)
         audiences = self.seen.T.tocsr().multiply(np.maximum(popularity, 1)[:, None] ** -0.5).tocsr()
         traits = {}
         for k in cutoffs:
@@ -93,7 +96,8 @@ class History:
             sizes[sizes == 0] = np.nan
             traits[f"diversity_at_{k}"] = np.clip(1 - cosines / pairs, 0, 1)
             traits[f"novelty_at_{k}"] = shown @ surprise / sizes
-            traits[f"popular_at_{k}"] = shown @ is_popular / sizes
+            is_popular = (in_head[top] | ((usual > 0) & (usual <= k)))[lists, places]
+            traits[f"popular_at_{k}"] = np.bincount(lists, is_popular, len(top)) / sizes
         return traits
 
 

@@ -58,7 +58,7 @@ class Recommender:
             np.tile(same_for_all, (len(users), 1)),
             *(
                 np.nan_to_num(each, nan=_NONE)
-                for each in history.traits(top, self.cutoffs).values()
+                for each in history.traits(known, top, self.cutoffs).values()
             ),
             self._keys(top),
         ]

@@ -25,19 +25,18 @@ def beyond_accuracy(context: Context[Recommended], k: int) -> Section:
         for name, seeds in outputs.systems.items()
     }
     own = shares[outputs.name]
-    text = (
-        f"{percent(own)} of the first {k} places go to the most popular items, which make up "
-        f"{SHORT_HEAD:.0%} of the training interactions."
-    )
+    text = f"{percent(own)} of the first {k} places go to popular items."
     if 0 < (known := outputs.seeds[0].by_list("known_user")).mean() < 1:
         warm = np.mean([_popular_share(payload, k, known > 0) for payload in outputs.seeds])
         text += f" For users with a history it is {percent(warm)}."
     warning = f"The model mostly recommends what is popular: {text}"
     popular = Table(
         name="popular",
-        title=f"Share of the first {k} places that go to the most popular items",
+        title=f"Share of the first {k} places that go to popular items",
         columns=["System", "Share"],
         rows=[[name, float(share)] for name, share in shares.items()],
+        note=f"Popular are the items that make up {SHORT_HEAD:.0%} of the training interactions, "
+        f"and the {k} most popular that the user has not seen.",
     )
     rival = next(iter(list(outputs.systems)[1:]), None)
     return Section(

@@ -60,6 +60,6 @@ def recommended_by_score(
         by_list = by_list.assign(
             known_user=(known[firsts] >= 0).astype(np.float64),
             catalogue=len(history.items),
-            **history.traits(top_codes, rules.cutoffs),
+            **history.traits(known[firsts], top_codes, rules.cutoffs),
         )
     return Recommended.of(table.join(by_list.set_axis(firsts)), None, rules)
