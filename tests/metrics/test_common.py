@@ -18,7 +18,9 @@ from testonce.metrics.classification import classification_metrics
 from testonce.metrics.clustered import INDICES
 from testonce.metrics.clustering import clustering_metrics
 from testonce.metrics.generation import generation_metrics
+from testonce.metrics.metric import NoInterval
 from testonce.metrics.ratings import rating_metrics
+from testonce.metrics.recommendation import recommendation_metrics
 from testonce.metrics.reference import families
 from testonce.metrics.regression import regression_metrics
 from testonce.metrics.tallies import Draws
@@ -27,6 +29,7 @@ from testonce.metrics.verdicts import verdict_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
 from tests.metrics.clusterings import CLUSTERING_REFERENCES, random_clustered
+from tests.metrics.lists import LIST_REFERENCES, random_recommended, rules
 from tests.metrics.panels import RATING_REFERENCES, random_rated
 from tests.metrics.payloads import (
     SETTINGS,
@@ -48,6 +51,7 @@ MAKERS = {
     "many": partial(random_classified, size=4),
     "regression": random_regressed,
     "clustering": random_clustered,
+    "lists": random_recommended,
     "ratings": random_rated,
     "transcription": random_transcribed,
     "generation": random_generated,
@@ -65,6 +69,7 @@ def declared(family):
     others = {
         "regression": partial(regression_metrics, intervals=True),
         "clustering": clustering_metrics,
+        "lists": partial(recommendation_metrics, rules(10), has_history=True),
         "ratings": rating_metrics,
         "generation": generation_metrics,
         "transcription": transcription_metrics,
@@ -86,7 +91,7 @@ FITTED_ONCE = [
     "precision_in_top",
     "lift_in_top",
 ]
-COUNTED_ONCE = [*INDICES, "cluster_count", "adjusted_r2"]
+COUNTED_ONCE = [*INDICES, "cluster_count", "adjusted_r2", "coverage_at_10", "gini_at_10"]
 every_metric = pytest.mark.parametrize(("metric", "payload"), CASES)
 exactly = partial(pytest.approx, rel=1e-9, abs=1e-9)
 
@@ -147,7 +152,7 @@ def test_what_is_fitted_once_follows_a_refit(name):
 def test_a_system_does_not_differ_from_itself(metric, payload):
     sample = Sample.of_rows(len(payload))
     found = compare(metric, [payload], [payload], sample, SETTINGS, names=("a", "b"))
-    tested = (None, None) if metric.name == "cluster_count" else ((0, 0), 1)
+    tested = (None, None) if isinstance(metric.interval, NoInterval) else ((0, 0), 1)
     assert (found.difference, found.ci, found.p) == (0, *tested)
 
 
@@ -263,6 +268,7 @@ RATES = {
 }
 REFERENCES = {
     **CLUSTERING_REFERENCES,
+    **LIST_REFERENCES,
     **RATING_REFERENCES,
     **TRANSCRIPTION_REFERENCES,
     **{name: of_decisions(rate) for name, rate in RATES.items()},

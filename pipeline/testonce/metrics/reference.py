@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from testonce.config.metrics import MetricSettings
+from testonce.config.ranking import RankingSettings
 from testonce.metrics.classification import classification_metrics
 from testonce.metrics.clustering import clustering_metrics
 from testonce.metrics.generation import generation_metrics
@@ -25,7 +26,10 @@ from testonce.metrics.metric import (
     Wilson,
 )
 from testonce.metrics.names import ALIASES
+from testonce.metrics.ranked import Rules
+from testonce.metrics.ranking import ranking_metrics
 from testonce.metrics.ratings import rating_metrics
+from testonce.metrics.recommendation import recommendation_metrics
 from testonce.metrics.regression import Costs, regression_metrics
 from testonce.metrics.token_matching import bertscore_metrics, moverscore_metrics
 from testonce.metrics.transcription import transcription_metrics
@@ -57,12 +61,17 @@ def families() -> dict[str, list[Metric[Any]]]:
         for name, metric in many.items()
         if name not in binary and name.partition("/")[2] in ("", "LABEL")
     ]
+    rules = Rules((10,), RankingSettings())
+    ranking: dict[str, Metric[Any]] = ranking_metrics(rules)
+    recommendation = recommendation_metrics(rules, has_history=True)
     return {
         "Classification": [metric for name, metric in binary.items() if name in many],
         "Two classes only": [metric for name, metric in binary.items() if name not in many],
         "More than two classes only": only_many,
         "Regression": list(regression_metrics(costs=Costs(1, 1), intervals=True).values()),
         "Clustering": list(clustering_metrics().values()),
+        "Ranking and recommendation, at each k of `metrics.k`": list(ranking.values()),
+        "Recommendation only": [m for name, m in recommendation.items() if name not in ranking],
         "Ratings": list(rating_metrics().values()),
         "Generation": list(generation_metrics().values()),
         "Generation, by a pretrained encoder": [
