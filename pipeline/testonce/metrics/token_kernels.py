@@ -14,65 +14,63 @@ _BYTES, _CODES = _input(_numba.uint8, 1, "C"), _input(_numba.uint32, 1, "C")
 _POSITIONS, _FILLED = _input(_numba.intp, 1, "C"), _numba.intp[::1]
 
 
-@_compiled(_BYTES, _POSITIONS, _FILLED, _FILLED, _FILLED)
-def find_tokens(kinds: Array, ends: Ints, begins: Ints, stops: Ints, starts: Ints) -> None:
-    """Fill in where each token begins and stops, and at which token each text starts.
+@_compiled(_CODES, _BYTES, _POSITIONS, _numba.intp[:, ::1], _FILLED)
+def find_tokens(codes: Array, kinds: Array, ends: Ints, tokens: Ints, starts: Ints) -> None:
+    """Fill in each token's beginning, stop and hash, and the token at which each text starts.
 
-    `ends` are the positions of the spaces that end the texts.
+    `ends` are the positions of the spaces that end the texts. Every character writes to its
+    token's row, which is faster than a branch at the ends of words that cannot be predicted.
     """
-    count = position = 0
+    count = begin = hashed = 0
+    last, paired = SPACE, False
     for text in range(len(ends)):
-        last = SPACE
-        # mteval splits off a point by a regex on it and the character before, unless that is a
-        # digit or was used up by the previous match. Only before a digit does the quirk show.
-        can_pair = True
-        while position <= ends[text]:
-            kind = np.intp(kinds[position])
-            if kind == POINT:
-                kind = ALONE if can_pair or kinds[position + 1] != DIGIT else LETTER
-                can_pair = not can_pair
-            else:
-                can_pair = kind != DIGIT
+        for position in range(ends[text - 1] + 1 if text else 0, ends[text] + 1):
+            kind = np.intp(kinds[np.uintp(position)])
+            if kind == DIGIT:
+                kind = LETTER
+            elif kind > DIGIT:
+                before = kinds[position - 1]
                 if kind == DASH:
-                    kind = ALONE if position and kinds[position - 1] == DIGIT else LETTER
-                elif kind == DIGIT:
-                    kind = LETTER
-            if kind != MARK and (kind != last or kind == ALONE):
-                if last != SPACE:
-                    stops[count] = position
-                    count += 1
-                begins[count] = position
-                last = kind
-            position += 1
+                    kind = ALONE if before == DIGIT else LETTER
+                else:
+                    # mteval's regex pairs a point with the character before, unless that is a
+                    # digit or in the previous pair. Unpaired, a point stays with a digit after it.
+                    paired = not paired if before == POINT else before != DIGIT
+                    kind = ALONE if paired or kinds[position + 1] != DIGIT else LETTER
+            is_new = (kind != MARK) & ((kind != last) | (kind == ALONE))
+            row = np.uintp(count)
+            tokens[row, 0], tokens[row, 1], tokens[row, 2] = begin, position, hashed
+            count += is_new & (last != SPACE)
+            kept = np.intp(is_new) - 1
+            begin = position + ((begin - position) & kept)
+            hashed = ((hashed & kept) + codes[np.uintp(position)]) * 0x2545F4914F6CDD1D
+            last = last if kind == MARK else kind
         starts[text + 1] = count
 
 
-@_compiled(_CODES, _POSITIONS, _POSITIONS, _numba.int32[::1], _FILLED, _FILLED)
-def number_tokens(
-    codes: Array, begins: Ints, stops: Ints, slots: Array, ids: Ints, firsts: Ints
-) -> None:
+@_compiled(_CODES, _input(_numba.intp, 2, "C"), _numba.int32[::1], _FILLED, _FILLED)
+def number_tokens(codes: Array, tokens: Ints, slots: Array, ids: Ints, firsts: Ints) -> None:
     """Give equal tokens one id, from 0 up, and note each id's first token.
 
     `slots` is a hash table of -1, whose size is a power of two above the number of tokens.
     """
     known, mask = 0, len(slots) - 1
-    for token in range(len(begins)):
-        begin, length = begins[token], stops[token] - begins[token]
-        hashed = 0
-        for position in range(begin, begin + length):
-            hashed = (hashed + codes[position]) * 0x2545F4914F6CDD1D
-        slot = (hashed >> 32) & mask
+    for token in range(len(tokens)):
+        begin, length = tokens[token, 0], tokens[token, 1] - tokens[token, 0]
+        slot = (tokens[token, 2] >> 32) & mask
         while slots[slot] >= 0:
-            first = firsts[slots[slot]]
-            other = begins[first]
-            if stops[first] - other == length:
+            other = tokens[slots[slot], 0]
+            if tokens[slots[slot], 1] - other == length:
                 same = 0
-                while same < length and codes[begin + same] == codes[other + same]:
+                while same < length and (
+                    codes[np.uintp(begin + same)] == codes[np.uintp(other + same)]
+                ):
                     same += 1
                 if same == length:
                     break
             slot = (slot + 1) & mask
         if slots[slot] < 0:
-            slots[slot], firsts[known] = known, token
+            slots[slot], firsts[known], ids[token] = token, token, known
             known += 1
-        ids[token] = slots[slot]
+        else:
+            ids[token] = ids[slots[slot]]

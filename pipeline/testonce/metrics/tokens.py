@@ -57,14 +57,14 @@ class Words(Tokens):
             texts = [text.lower() if "Σ" in text or "İ" in text else text for text in texts]
         codes, ends = _joined(texts)
         kinds, codes = kinds_of(codes, classify), in_lower_case(codes) if lower else codes
-        begins, stops = np.empty((2, len(codes)), dtype=np.intp)
+        tokens = np.empty((len(codes), 3), dtype=np.intp)
         starts = np.zeros(len(texts) + 1, dtype=np.intp)
-        find_tokens(kinds, ends, begins, stops, starts)
+        find_tokens(codes, kinds, ends, tokens, starts)
         count = int(starts[-1])
-        begins, stops = begins[:count], stops[:count]
+        begins, stops, _ = tokens[:count].T
         ids, firsts = np.empty((2, count), dtype=np.intp)
         slots = np.full(1 << (count + count // 2).bit_length(), -1, dtype=np.int32)
-        number_tokens(codes, begins, stops, slots, ids, firsts)
+        number_tokens(codes, tokens[:count], slots, ids, firsts)
         return cls(ids, starts, codes, begins, stops, firsts[: ids.max(initial=-1) + 1])
 
     def vocabulary(self) -> list[str]:

@@ -11,6 +11,7 @@ from testonce.analyses.context import Analysis
 from testonce.analyses.generation_errors import generation_errors
 from testonce.analyses.many_systems import generation_systems
 from testonce.analyses.overlap_scores import bleu_parts, by_segment
+from testonce.analyses.ratings.sheet import rating_sheet
 from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Ints
@@ -53,6 +54,8 @@ class Generation(Task[Generated]):
             "segments": by_segment,
         }
         analyses = (of_references if self.has_references else {}) | checking.llm_checks(config)
+        if self.has_references or self._source_columns:
+            analyses["human"] = partial(rating_sheet, config.ratings)
         self.analyses = {key: partial(checking.on_answered, a) for key, a in analyses.items()}
 
     @classmethod
@@ -128,12 +131,14 @@ class Generation(Task[Generated]):
     ) -> Generated:
         """A system's texts for typed rows, beside the references and sources in `table`."""
         written = table.frame.iloc[np.maximum(rows.index, 0)]  # probes have a negative index
-        names = [table.find(name, "data.text") for name in self.config.data.text]
-        names += [SOURCE] * (self.config.generation.source is not None)
-        parts = [texts_in(written[name]) for name in names]
+        parts = [texts_in(written[table.find(name, "data.text")]) for name in self._source_columns]
         sources = list(map("\n".join, zip(*parts, strict=True))) if parts else None
         notes = checking.verdicts(self.config, table, rows, texts, notes or {})
         return Generated.of(references_in(written[self.problem["target"]]), texts, sources, notes)
+
+    @property
+    def _source_columns(self) -> list[str]:
+        return self.config.data.text + [SOURCE] * (self.config.generation.source is not None)
 
     def restore(self, stored: pd.DataFrame) -> Generated:
         references, texts = references_in(stored["target"]), texts_in(stored["prediction"])
