@@ -55,7 +55,7 @@ def fingerprint(shape: object, development: str, payloads: list[Any]) -> str:
     hasher = hashlib.sha256(json.dumps([shape, development], sort_keys=True).encode())
     for payload in payloads:
         for name, values in payload.columns().items():
-            if name not in ("target", "source", *getattr(payload, "derived_columns", ())):
+            if name not in ("target", *getattr(payload, "derived_columns", ())):
                 rounded = np.round(values, 6) if values.dtype.kind == "f" else values
                 if values.dtype == object:  # padding and Unicode forms make no other system
                     rounded = to_text(pd.Series(values)).fillna("").mask(pd.isna(values)).to_numpy()
