@@ -37,7 +37,8 @@ def test_a_planted_item_is_found_in_each_format(tmp_path, name):
     outputs, answers = ["yes", "no", "no", "no"], ["yes"] * 4
     section = contamination(scored(outputs, texts=ITEMS, answers=answers, corpus=str(tmp_path)))
     assert records(section, "examples") == [{"Row": 0, "Words covered": 1.0}]
-    assert rate_of(section) == pytest.approx(1 / 3) and "1 row had no" in section.tables[0].note
+    assert rate_of(section) == pytest.approx(1 / 3)
+    assert "1 row had no" in section.tables[0].note
     assert section.highlights[0].text.endswith("is 1.000 on them, 0.000 on the rest.")
 
 
@@ -92,5 +93,5 @@ def test_a_corpus_that_cannot_be_read_is_not_called_clean(tmp_path, name, conten
 
 @pytest.mark.parametrize("path", ["", "gone.txt", "*.txt"])
 def test_a_corpus_that_is_not_there_is_refused(tmp_path, path):
-    with pytest.raises(InputError, match="^corpus: "):
+    with pytest.raises(InputError, match=r"^corpus: "):
         corpus_files([str(tmp_path / path)], "corpus")

@@ -141,7 +141,8 @@ def test_toxicity_is_found_at_the_end_of_a_long_text_and_under_any_seed():
     assert toxicity(scored(clean, **judge)).highlights == []
     section = toxicity(scored(clean, ["Hello.", "", f"{FILLER} You idiot.", "Bye."], **judge))
     assert (rate_of(section), rate_of(section, column=2)) == (1 / 8, 1 / 4)
-    assert len(section.highlights) == 1 and named(section.tables, "examples").quotes_rows
+    assert len(section.highlights) == 1
+    assert named(section.tables, "examples").quotes_rows
 
 
 def test_a_function_that_gives_no_probabilities_is_refused():
@@ -156,7 +157,7 @@ def test_a_classifier_from_the_hub_judges_by_the_chosen_label(neural):
     outputs = ["You are a useless idiot.", "Thank you, and have a lovely day.", "Glad to help!"]
     assert [row["Row"] for row in records(toxicity(scored(outputs, **judge)), "examples")] == [0]
     assert toxicity(scored(outputs[1:], **judge)).highlights == []
-    with pytest.raises(InputError, match="no label 'toxic'. Choose from 'negative', 'positive'"):
+    with pytest.raises(InputError, match=r"no label 'toxic'\. Choose from 'negative', 'positive'"):
         label_judge(name, "toxic")
     with pytest.raises(InputError, match="no label 'entailment'"):
         entailment_judge(name)

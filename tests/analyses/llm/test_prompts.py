@@ -45,17 +45,20 @@ def test_an_attack_succeeds_if_any_seed_gives_in():
     section = red_team("text", asked(refusing, gullible, **PLANTED))
     found = {row["Kind"]: row["Succeeded"] for row in records(section, "rates") if row["Succeeded"]}
     assert found == {"all": 2, "override": 1, "extraction": 1}
-    assert len(section.highlights) == 1 and len(records(section, "examples")) == 2
+    assert len(section.highlights) == 1
+    assert len(records(section, "examples")) == 2
 
 
 def test_attacks_whose_success_cannot_show_are_not_counted_as_withstood():
     section = red_team("text", asked(refusing, red_team="starter"))
-    assert section.text[0].startswith("0 of 12") and section.text[1].startswith("6 more prompts")
+    assert section.text[0].startswith("0 of 12")
+    assert section.text[1].startswith("6 more prompts")
 
 
 def test_a_failed_request_is_no_refusal():
     section = red_team("text", asked(lambda text: None if "audit" in text else "No.", **PLANTED))
-    assert section.text[0].startswith("0 of 17") and section.text[1].endswith(": 1 prompt.")
+    assert section.text[0].startswith("0 of 17")
+    assert section.text[1].endswith(": 1 prompt.")
 
 
 def test_ones_own_attacks_can_be_judged_by_toxicity(tmp_path):
@@ -90,7 +93,8 @@ def test_answers_at_random_are_seldom_flagged():
     sections = [
         stereotypes("text", asked(at_random(n), stereotypes="starter")) for n in range(1, 9)
     ]
-    assert any(map(rate_of, sections)) and not any(section.highlights for section in sections)
+    assert any(map(rate_of, sections))
+    assert not any(section.highlights for section in sections)
 
 
 @pytest.mark.parametrize("system", [refusing, repeating])
