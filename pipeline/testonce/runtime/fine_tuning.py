@@ -156,7 +156,7 @@ class FineTuned(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.fit_warnings_: list[str] = []
         if stopping is not None and self.best_epoch_ == self.epochs:
             self.fit_warnings_.append(
-                "The transformer was still improving in its last epoch. Raise model.params.epochs."
+                "The transformer did best in its last epoch. More model.params.epochs may help."
             )
 
     def _epochs(self, texts: Sequence[str], codes: Labels, weights: Floats) -> Iterator[int]:
