@@ -15,7 +15,10 @@ from testonce.report.numbers import counted, estimate_text
 MOST_ROWS = 12
 MOST_GROUPS = 8
 MOST_SUBGROUP_COLUMNS = 4
-SUBGROUP_METRICS = ("recall", "fpr", "selection_rate", "accuracy")
+SUBGROUP_METRICS = (
+    *("recall", "fpr", "selection_rate", "accuracy"),
+    *("mae", "mean_error", "interval_coverage"),
+)
 
 Blocks = Iterator[str]
 

@@ -8,7 +8,7 @@ from testonce.core.section import Cell, Table
 from testonce.report import wording
 from testonce.report.numbers import counted, number
 
-WATCHED = ("selection_rate", "recall", "precision", "brier")
+WATCHED = ("selection_rate", "recall", "precision", "brier", "interval_coverage")
 SMALLEST_WATCHED_GROUP = 100
 
 

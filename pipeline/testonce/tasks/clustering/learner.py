@@ -80,7 +80,7 @@ class ClusterLearner:
         return self.task.payload(head(response)["prediction"].to_numpy(), rows, response[:, 0])
 
     def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
-        raise AssertionError("diagnostics.bias_variance is refused for clusterings")
+        raise InputError("A clustering has no squared error.")
 
 
 def renamed_like(clusters: Ints, reference: Ints, *, unused: int) -> Ints:
