@@ -60,7 +60,7 @@ class Endpoint:
             **({"stop": list(decoding.stop)} if decoding.stop else {}),
         }
         if self.chat is False:
-            response = client.completions.create(prompt=decoding.plain(prompt), **options)
+            response = _complete(client, prompt=decoding.plain(prompt), **options)
             whole = response.choices[0].text
         else:
             response = client.chat.completions.create(messages=decoding.messages(prompt), **options)
@@ -97,8 +97,8 @@ class Endpoint:
     def _echo(self, client: Any, text: str) -> tuple[list[str], list[Any]]:
         """The tokens of `text` and their log-probabilities."""
         # Some servers refuse to generate nothing.
-        response = client.completions.create(
-            model=self.name, prompt=text, echo=True, logprobs=1, max_tokens=1, temperature=0
+        response = _complete(
+            client, model=self.name, prompt=text, echo=True, logprobs=1, max_tokens=1, temperature=0
         )
         given = response.choices[0].logprobs
         tokens = getattr(given, "tokens", None) or []
@@ -135,3 +135,10 @@ class Endpoint:
             f"The endpoint {self.connection.url} returns no log-probabilities {rest}. "
             "model=huggingface always has them."
         )
+
+
+def _complete(client: Any, **body: Any) -> Any:
+    """The client's own method for this route is deprecated, but no other scores a prompt."""
+    from openai.types import Completion
+
+    return client.post("/completions", body=body, cast_to=Completion)
