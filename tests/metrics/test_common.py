@@ -19,6 +19,8 @@ from testonce.metrics.clustered import INDICES
 from testonce.metrics.clustering import clustering_metrics
 from testonce.metrics.generation import generation_metrics
 from testonce.metrics.metric import NoInterval
+from testonce.metrics.multiple_choice import multiple_choice_metrics
+from testonce.metrics.perplexity import language_model_metrics
 from testonce.metrics.ratings import rating_metrics
 from testonce.metrics.recommendation import recommendation_metrics
 from testonce.metrics.reference import families
@@ -29,6 +31,7 @@ from testonce.metrics.verdicts import verdict_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
 from tests.metrics.clusterings import CLUSTERING_REFERENCES, random_clustered
+from tests.metrics.language import language_reference, random_answered, random_likelihoods
 from tests.metrics.lists import LIST_REFERENCES, random_recommended, rules
 from tests.metrics.panels import RATING_REFERENCES, random_rated
 from tests.metrics.payloads import (
@@ -57,6 +60,8 @@ MAKERS = {
     "generation": random_generated,
     "token_matching": random_generated,
     "verdicts": random_judged,
+    "language_model": random_likelihoods,
+    "multiple_choice": random_answered,
 }
 
 
@@ -75,6 +80,8 @@ def declared(family):
         "transcription": transcription_metrics,
         "token_matching": token_matching_metrics,
         "verdicts": verdict_metrics,
+        "language_model": language_model_metrics,
+        "multiple_choice": partial(multiple_choice_metrics, 10, has_subjects=True),
     }
     return others[family]() if family in others else metrics_for(example(family))
 
@@ -322,7 +329,11 @@ REFERENCES = {
 
 @every_metric
 def test_it_agrees_with_its_reference(metric, payload):
-    assert metric.value(payload) == exactly(REFERENCES[metric.name](payload))
+    if any(payload is example(family) for family in ("language_model", "multiple_choice")):
+        expected = language_reference(metric.name, payload, REFERENCES)
+    else:
+        expected = REFERENCES[metric.name](payload)
+    assert metric.value(payload) == exactly(expected)
 
 
 @given(seed=st.integers(0, 999), size=st.sampled_from([2, 3]), tied=st.booleans())

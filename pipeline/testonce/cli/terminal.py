@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from testonce.core.progress import Progress
+from testonce.runtime.language.model import on_reply
 
 _MARGIN = 9
 
@@ -51,10 +52,15 @@ class TerminalProgress(Progress):
     def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._spinner.start()
+        self._listening = on_reply.set(self._count_replies)
         return self
 
     def __exit__(self, *_: object) -> None:
+        on_reply.reset(self._listening)
         self._spinner.stop()
+
+    def _count_replies(self, done: int, total: int) -> None:
+        self._spinner.update(f"{done:,} of {total:,} requests" if done < total else "")
 
     def stage(self, name: str, text: str) -> None:
         self._spinner.update("")

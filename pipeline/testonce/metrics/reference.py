@@ -25,7 +25,9 @@ from testonce.metrics.metric import (
     Studentized,
     Wilson,
 )
+from testonce.metrics.multiple_choice import multiple_choice_metrics
 from testonce.metrics.names import ALIASES
+from testonce.metrics.perplexity import language_model_metrics
 from testonce.metrics.ranked import Rules
 from testonce.metrics.ranking import ranking_metrics
 from testonce.metrics.ratings import rating_metrics
@@ -80,6 +82,8 @@ def families() -> dict[str, list[Metric[Any]]]:
             for metric in declare(np.zeros_like).values()  # nothing is counted here
         ],
         "Generation, without references": list(verdict_metrics().values()),
+        "Language modelling": list(language_model_metrics().values()),
+        "Multiple choice": list(multiple_choice_metrics(settings.bins, has_subjects=True).values()),
         "Transcription": list(transcription_metrics().values()),
     }
 
