@@ -4,8 +4,7 @@ from testonce.analyses.context import Context
 from testonce.analyses.phrases import joined, percent
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, without_model
 from testonce.analyses.probing.means import share_of
-from testonce.analyses.robustness.analysis import applicable
-from testonce.analyses.robustness.own import custom_trials
+from testonce.analyses.robustness.analysis import applicable, perturbation_trials
 from testonce.analyses.robustness.trial import Trial
 from testonce.core.estimate import Estimate
 from testonce.core.section import Highlight, IntervalChart, Section, Table
@@ -25,18 +24,7 @@ def robustness(context: Context[Clustered]) -> Section:
     variants = 1 + len(settings.custom) + sum(len(p.strengths) for p in perturbations)
     count = settings.rows or subject.affordable(_SECONDS, variants=variants, most=_MOST_ROWS)
     frame, sample = subject.draw(max(count, FEWEST_ROWS))
-    trials = [
-        Trial(
-            perturbation.title,
-            strength,
-            frame,
-            perturbation.apply(strength, frame, subject.roles, subject.typical),
-            sample,
-            harmless=perturbation.keeps_meaning or place == 0,
-        )
-        for perturbation in perturbations
-        for place, strength in enumerate(perturbation.strengths)
-    ] + custom_trials(subject, frame, sample)
+    trials = perturbation_trials(subject, perturbations, frame, sample)
     trials = [trial for trial in trials if len(trial.changed)]
     if not trials:
         return Section(title=_TITLE, status="not_applicable", text=["No test changes these rows."])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import joined, percent, with_interval
@@ -18,6 +19,7 @@ from testonce.analyses.robustness.perturbations import BUILT_IN, Perturbation
 from testonce.analyses.robustness.trial import Outcome, Refusal, Trial, run
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.estimate import Comparison, Estimate
+from testonce.core.outputs import Sample
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
 from testonce.data.rows import Roles
 from testonce.stats.paired import holm
@@ -45,18 +47,7 @@ def robustness(context: Context[Any]) -> Section:
         return Section(title=_TITLE, status="not_applicable", text=[reason])
 
     frame, sample = subject.draw(count)
-    trials = [
-        Trial(
-            perturbation.title,
-            strength,
-            frame,
-            perturbation.apply(strength, frame, subject.roles, subject.typical),
-            sample,
-            harmless=perturbation.keeps_meaning or place == 0,
-        )
-        for perturbation in perturbations
-        for place, strength in enumerate(perturbation.strengths)
-    ] + custom_trials(subject, frame, sample)
+    trials = perturbation_trials(subject, perturbations, frame, sample)
     pairs, notes = paraphrase_trial(subject, count)
     made, on_made = model_made_trial(subject, count)
     idle = [trial.label for trial in [*trials, *pairs] if not len(trial.changed)]
@@ -94,6 +85,27 @@ def robustness(context: Context[Any]) -> Section:
             *(table for section in attacks for table in section.tables),
         ],
     )
+
+
+def perturbation_trials(
+    subject: Subject[Any],
+    perturbations: Sequence[Perturbation],
+    frame: pd.DataFrame,
+    sample: Sample,
+) -> list[Trial]:
+    """Each strength of each perturbation, and then the user's own."""
+    return [
+        Trial(
+            perturbation.title,
+            strength,
+            frame,
+            perturbation.apply(strength, frame, subject.roles, subject.typical),
+            sample,
+            harmless=perturbation.keeps_meaning or place == 0,
+        )
+        for perturbation in perturbations
+        for place, strength in enumerate(perturbation.strengths)
+    ] + custom_trials(subject, frame, sample)
 
 
 def applicable(skip: Sequence[str], roles: Roles) -> list[Perturbation]:
