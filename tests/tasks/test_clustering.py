@@ -187,6 +187,7 @@ def test_a_run_finds_k_without_the_labels_and_serves_what_it_tested(project, mon
     settings = {"task": "clustering", "data.path": table, "data.target": "kind", "out": "a"}
     cheap = {"seeds": 2, "model.params.n_init": 2, "validation.repeats": 2, "validation.folds": 3}
     cheap |= {"tune.trials": 3, "model.search.n_clusters": [3, 4, 5], "metrics.resamples": 100}
+    settings["gates.robustness"] = 0.5
     testonce.run(
         settings, cheap, {"compute.jobs": 1, "diagnostics.learning_curve": False}, stop_after="test"
     )

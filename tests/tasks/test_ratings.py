@@ -91,7 +91,7 @@ def test_both_layouts_read_gaps_as_gaps(gap):
 
 
 def test_words_take_their_places_from_the_levels():
-    table = wide("awful poor great great poor", "poor Poor great poor awful")
+    table = wide("awful poor great great poor", "poor Poor great. ｐoor awful")
     found = values(table, {"target": "rater"}, levels=["awful", "poor", "fair", "good", "great"])
     assert found["cohen_kappa_quadratic"] == pytest.approx(0.56)
 
@@ -146,6 +146,20 @@ def test_the_careless_rater_stands_apart_and_no_other():
     assert not raters(
         scored(table[table.rater != "rater_5"], EXAMPLE, system="system")[1]
     ).highlights
+
+
+@pytest.mark.parametrize("scale", ["nominal", "interval"])
+def test_a_shortfall_is_a_difference_of_mean_distances(scale):
+    cells = np.random.default_rng(0).integers(1, 6, (12, 3))
+    table = pd.DataFrame(cells).add_prefix("rater")
+    first = raters(scored(table, {"target": "rater", "scale": scale})[1]).tables[0].rows[0]
+
+    def distance(a, b):
+        return np.mean(a != b if scale == "nominal" else (a - b) ** 2)
+
+    chance = distance(*np.meshgrid(cells, cells)) * cells.size / (cells.size - 1)
+    own, among = distance(cells[:, :1], cells[:, 1:]), distance(cells[:, 1], cells[:, 2])
+    assert (first[2], first[3].value) == pytest.approx((1 - own / chance, (own - among) / chance))
 
 
 def test_a_harsh_rater_is_called_so():

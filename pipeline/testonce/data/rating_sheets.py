@@ -51,8 +51,8 @@ def read_sheets(config: Config, frame: pd.DataFrame | None) -> Sheets:
     settings = config.data.model_copy(update={"file_column": None if frame is not None else _FILE})
     filled = Source.of_table(settings, frame).table
     criteria = {name: filled.frame[filled.find(name, "ratings.key")] for name in about.criteria}
-    is_rated = pd.DataFrame({n: as_written(filled, str(c.name)) for n, c in criteria.items()})
-    is_rated = is_rated.notna().any(axis=1)
+    written = pd.DataFrame({n: as_written(filled, str(c.name)) for n, c in criteria.items()})
+    is_rated = written.notna().any(axis=1)
 
     codes = as_written(filled, filled.find("code", "ratings.key")).fillna("").str.lower()
     lines = pd.Index(key["code"]).get_indexer(pd.Index(codes))
@@ -66,7 +66,7 @@ def read_sheets(config: Config, frame: pd.DataFrame | None) -> Sheets:
     ratings = pd.DataFrame(criteria).mask(is_practice, axis=0)
     if clashing := [name for name in about.criteria if name in joined]:
         joined = joined.rename(columns={name: f"{name} (key)" for name in clashing})
-    table = pd.concat([joined, _raters(filled, is_rated).rename("rater"), ratings], axis=1)
+    table = pd.concat([joined.assign(rater=_raters(filled, is_rated)), ratings], axis=1)
     source = Source(replace(filled, frame=table), config.data)
     return Sheets(source, about, int((is_practice & is_rated).sum()))
 

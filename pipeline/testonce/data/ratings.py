@@ -1,6 +1,7 @@
 """Reading ratings: a row a rating, or a column a rater."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -164,7 +165,7 @@ def _values(
     """The ratings as numbers, and the words that these stand for, if they were words."""
     cells = pd.DataFrame({name: as_written(table, name) for name in names})
     cells = cells.mask(cells.isin([*data.missing, *data.unlabelled]))
-    written = sorted_labels(pd.unique(cells.stack().dropna()))
+    written = sorted_labels(word for name in names for word in cells[name].dropna().unique())
     declared = {folded(level) for level in levels}
     markers = [word for word in written if folded(word) in _NO_RATING - declared]
     others = [word for word in written if word not in markers]
@@ -198,13 +199,18 @@ def _values(
     numeric = cells.isin([*filter(_NUMBER.fullmatch, written)])
     if not levels and data.scale is None and numeric.sum().sum() > cells.count().sum() / 2:
         require(numeric, "among numbers. Correct it, or set data.scale=nominal.")
-    spelt = folded if data.merge_labels else str
+    spelt = _as_meant if data.merge_labels else str
     words = list(levels) or list({spelt(word): word for word in written}.values())
     codes = {spelt(word): float(code) for code, word in enumerate(words, start=1)}
     by_word = {word: codes.get(spelt(word), np.nan) for word in written}
     coded = cells.apply(lambda column: column.map(by_word)).astype(np.float64)
     require(coded.notna(), unknown)
     return coded.to_numpy(), tuple(words)
+
+
+def _as_meant(word: str) -> str:
+    """Without the differences of case, width and a last full stop that typing brings."""
+    return folded(unicodedata.normalize("NFKC", word)).removesuffix(".")
 
 
 def _numbers(table: Table, names: list[str], data: DataSettings) -> Floats:

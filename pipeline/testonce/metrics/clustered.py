@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -65,7 +65,9 @@ class Clustered:
         return np.asarray(np.isfinite(self.points).any(axis=1))
 
     def take(self, positions: Ints) -> Self:
-        arrays = {k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        arrays: dict[str, Any] = {
+            k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def columns(self) -> dict[str, Array]:

@@ -58,8 +58,10 @@ class Contingency:
         chance = by_label * by_cluster / pairs
         ari = _ratio((both - chance) / pairs, ((by_label + by_cluster) / 2 - chance) / pairs)
 
-        joint, *entropies = (np.log(rows) - add @ xlogy(n, n) / rows for add, n in by_part)
-        nmi = _ratio(sum(entropies) - joint, sum(entropies) / 2)
+        joint, of_labels, of_clusters = (
+            np.log(rows) - add @ xlogy(n, n) / rows for add, n in by_part
+        )
+        nmi = _ratio(of_labels + of_clusters - joint, (of_labels + of_clusters) / 2)
 
         indices = np.stack([ari, nmi])
         defined = np.isfinite(indices)

@@ -1,7 +1,7 @@
 """The payload of ratings."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,9 @@ class Rated:
         return len(self.values)
 
     def take(self, positions: Ints) -> Self:
-        arrays = {k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        arrays: dict[str, Any] = {
+            k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def ratings(self, criterion: int) -> pd.DataFrame:

@@ -58,7 +58,7 @@ def coordinates(cells: pd.DataFrame, axis: Axis) -> Floats:
         return np.asarray(normalize(_word_counts(cells).toarray() * axis["idf"]))
     values = _numbers(cells)
     filled = np.where(np.isnan(values), axis["fill"], values)
-    return np.asarray((filled - axis["centre"]) / axis["scale"])[:, None]
+    return np.asarray((filled[:, None] - axis["centre"]) / axis["scale"])
 
 
 def _number_axis(values: Floats, standardise: bool) -> Axis:

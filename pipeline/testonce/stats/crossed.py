@@ -41,7 +41,7 @@ def crossed_difference(
 
 
 def _influence(values: Floats) -> Floats:
-    return (values - values.mean()) / len(values) * (np.ptp(values) > 0)
+    return np.asarray((values - values.mean()) / len(values) * (np.ptp(values) > 0))
 
 
 def _error(influence: Floats, units: Ints, raters: Ints) -> tuple[float, float, str]:

@@ -13,7 +13,6 @@ from testonce.core.outputs import Outputs
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
 from testonce.metrics.rated import Rated
 from testonce.stats.crossed import crossed_difference, crossed_mean
-from testonce.stats.intervals import ALPHA
 from testonce.stats.paired import holm
 
 _TITLE = "Ratings"
@@ -50,7 +49,10 @@ def mean_ratings(outputs: Outputs[Rated]) -> dict[str, dict[str, Estimate]]:
 
 
 def compared_means(outputs: Outputs[Rated]) -> list[Comparison]:
-    """Every pair of systems, the higher mean first, with Holm's correction for each criterion."""
+    """Every pair of systems, the higher mean first, with Holm's correction for each criterion.
+
+    Ratings may be merits or penalties, so a clear difference is neither better nor worse.
+    """
     payload, comparisons = outputs.seeds[0], []
     if not _has_means(payload) or len(payload.names.systems) > _MOST_COMPARED:
         return []
@@ -64,16 +66,16 @@ def compared_means(outputs: Outputs[Rated]) -> list[Comparison]:
             untested = Comparison(a=a, b=b, metric=_metric(payload, criterion), difference=None)
             is_first = np.arange(len(values)) < len(ours)
             family.append(crossed_difference(values, units, raters, is_first, untested))
-        comparisons += map(_judged, holm(family))
+        comparisons += holm(family)
     return comparisons
 
 
 def means(context: Context[Rated]) -> Section:
     payload = context.outputs.seeds[0]
-    text, warnings, tables, charts = [], [], [], list[Chart]()
+    text, warnings, tables, shares, charts = [], [], [], [], list[Chart]()
     for number, (criterion, ratings) in enumerate(by_criterion(context.outputs), start=1):
         if ratings["value"].nunique() <= _MOST_CATEGORIES or not _has_means(payload):
-            tables.append(_shares(payload, f"shares_{number}", criterion, ratings))
+            shares.append(_shares(payload, f"shares_{number}", criterion, ratings))
         if not _has_means(payload):
             continue
         table, chart = _means(payload, f"means_{number}", criterion, ratings)
@@ -104,7 +106,7 @@ def means(context: Context[Rated]) -> Section:
         ],
         highlights=[*(Highlight(text=warning) for warning in warnings), *notes],
         charts=charts,
-        tables=tables,
+        tables=[*tables, *shares],
     )
 
 
@@ -124,13 +126,6 @@ def _by_system(payload: Rated, ratings: pd.DataFrame) -> Iterator[tuple[str, pd.
 def _mean(ratings: pd.DataFrame, values: pd.Series) -> Estimate:
     units, raters = ratings["unit"].to_numpy(), ratings["rater"].to_numpy()
     return crossed_mean(values.to_numpy(dtype=np.float64), units, raters)
-
-
-def _judged(comparison: Comparison) -> Comparison:
-    """Ratings may be merits or penalties, so a clear difference is neither better nor worse."""
-    if comparison.p_adjusted is None or comparison.p_adjusted >= ALPHA:
-        return comparison
-    return comparison.model_copy(update={"reason": "the first is rated clearly higher"})
 
 
 def _means(

@@ -77,15 +77,16 @@ def _raters(payload: Rated, criterion: str, ratings: pd.DataFrame) -> list[_Rate
     values, units = paired["value"].to_numpy(), paired["unit"].to_numpy()
     leniency = values - (np.bincount(panel.items, values)[panel.items] - values) / others
 
-    found, counts = [], ratings["rater"].value_counts()
-    for code, rows in sorted(pd.Series(panel.raters).groupby(panel.raters).indices.items()):
+    found, counts = [], np.bincount(ratings["rater"])
+    for code in np.unique(panel.raters):
+        rows = np.flatnonzero(panel.raters == code)
         judged = rows[others[rows] > 1]
         behind = mean_of(shortfall[judged], units[judged])
         if not len(judged):
             behind = Estimate(value=None, n=0, reason="none of their items has two other ratings")
         found.append(
             _Rater(
-                name=payload.names.raters[code],  # type: ignore[call-overload]
+                name=payload.names.raters[code],
                 criterion=criterion,
                 ratings=int(counts[code]),
                 with_others=1 - float(own[rows].mean()),
