@@ -25,7 +25,7 @@ def find_tokens(codes: Array, kinds: Array, ends: Ints, tokens: Ints, starts: In
     last, paired = SPACE, False
     for text in range(len(ends)):
         for position in range(ends[text - 1] + 1 if text else 0, ends[text] + 1):
-            kind = np.intp(kinds[np.uintp(position)])
+            kind = int(kinds[np.uintp(position)])
             if kind == DIGIT:
                 kind = LETTER
             elif kind > DIGIT:
@@ -41,7 +41,7 @@ def find_tokens(codes: Array, kinds: Array, ends: Ints, tokens: Ints, starts: In
             row = np.uintp(count)
             tokens[row, 0], tokens[row, 1], tokens[row, 2] = begin, position, hashed
             count += is_new & (last != SPACE)
-            kept = np.intp(is_new) - 1
+            kept = int(is_new) - 1
             begin = position + ((begin - position) & kept)
             hashed = ((hashed & kept) + codes[np.uintp(position)]) * 0x2545F4914F6CDD1D
             last = last if kind == MARK else kind

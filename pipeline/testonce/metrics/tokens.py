@@ -136,4 +136,4 @@ class Segments:
 
 def ngram_totals(lengths: Ints, order: int) -> Ints:
     """How many n-grams texts of these lengths hold, with a column an order."""
-    return np.maximum(lengths[:, None] - np.arange(order), 0)
+    return np.asarray(np.maximum(lengths[:, None] - np.arange(order), 0))

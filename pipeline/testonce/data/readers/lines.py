@@ -9,7 +9,7 @@ from pathlib import Path
 from testonce.core.errors import InputError
 from testonce.data.readers import addresses, folders
 from testonce.data.readers.decoding import decode
-from testonce.data.readers.formats import unpack
+from testonce.data.readers.packing import unpack
 
 
 @dataclass(frozen=True)
