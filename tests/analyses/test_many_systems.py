@@ -55,7 +55,7 @@ def test_side_by_side_shows_a_loss_and_a_win_with_the_differences_marked():
         ("0", "source", "eins"),
         ("", "reference", "The bus left at six today."),
         ("", "ours", "The bus left at six today."),
-        ("", "theirs", "{+A train+} left at six [-today-] ."),
+        ("", "theirs", "{+A train+} left at six [-today-]."),
     ]
     assert table.rows[3][2] == pytest.approx(100)
     assert table.quotes_rows

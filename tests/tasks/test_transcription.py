@@ -143,6 +143,7 @@ def test_a_table_may_have_silence_and_several_references():
         ("今天下雨了吗", "今天下雪了吗", "Use metric=cer"),
         ("Go, now. Go on", "go now go in", "75% of the word errors are only differences of case"),
         ("今天 下雨", "今天 下雪", None),
+        ("go\xa0on", "go\xa0on", "special spaces, which do not divide words"),
         ("go on", "go on", None),
     ],
 )

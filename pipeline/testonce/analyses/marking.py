@@ -12,6 +12,7 @@ from testonce.metrics.words import UNSPACED, WORD
 
 _PIECE = regex.compile(rf"(?:{WORD.pattern}|\X) ?", regex.V1)
 _SPACED_WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|[\S--{UNSPACED}]+", regex.V1)
+_SPACED_LETTER = regex.compile(rf"[\w--{UNSPACED}]", regex.V1)
 _MORE = "…"
 
 
@@ -53,7 +54,9 @@ def marked(steps: Iterable[Step], *, with_replaced: bool = True) -> Marked:
     for different, stretch in groupby(steps, differs):
         said, heard = ("".join(filter(None, side)) for side in zip(*stretch, strict=True))
         if different and (with_replaced or not heard):
-            spans += _span(said, "removed")
+            # The hypothesis may have no space here, as before a full stop.
+            abuts = spans and not spans[-1][0] and _SPACED_LETTER.match(said)
+            spans += [(" " if abuts else "", "same"), *_span(said, "removed")]
         spans += _span(heard, "added" if different else "same")
     return _tidied(spans)
 

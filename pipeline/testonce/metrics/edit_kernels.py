@@ -50,7 +50,7 @@ def number_words(data: Array, offsets: Ints, words: Array, starts: Ints) -> None
                 number, mixed, at = number << 8 | byte, (mixed ^ byte) * _MIXER, at + 1
             size, at = at - first, at + 1
             if size > _SHORT:
-                slot = np.intp(mixed >> 32) & (slots - 1)
+                slot = int(np.intp(mixed >> 32)) & (slots - 1)
                 while seen[slot, 1]:
                     same, earlier = seen[slot, 1] == size, seen[slot, 0]
                     for i in range(size if same else 0):

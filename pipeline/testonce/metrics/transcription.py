@@ -54,10 +54,10 @@ class Transcribed:
             chooser = Chooser(lambda text: split_words(normalize(text, normalization)))
             wordings = [
                 chooser.closest(parse_alternatives(text), hypotheses[row])
-                for text, row in zip(wordings, rows, strict=True)
+                for text, row in zip(wordings, rows.tolist(), strict=True)
             ]
         said = [normalize(text, normalization) for text in wordings]
-        heard = [normalize(hypotheses[row], normalization) for row in rows]
+        heard = [normalize(hypotheses[row], normalization) for row in rows.tolist()]
         words, characters = count_edits(said, heard), _count_characters(said, heard)
         by_words = _best_of_each(rows, words[:, EDITS].sum(axis=1), words[:, SUBSTITUTIONS])
         by_characters = _best_of_each(rows, characters[:, 1], -characters[:, 0])

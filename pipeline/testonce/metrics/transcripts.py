@@ -59,5 +59,5 @@ def parse_alternatives(text: str) -> list[str | Choice]:
 
 
 def _spoken(text: str) -> list[str | Choice]:
-    words = [word for word in split_words(text) if word != _NO_WORD]
+    words = [word for word in split_words(text.strip()) if word != _NO_WORD]
     return [" ".join(words)] if words else []

@@ -10,6 +10,8 @@ from testonce.metrics.words import UNSPACED
 _UNSPACED = regex.compile(UNSPACED)
 _LONGEST_WORDS = 4
 """Text that was cut into words has fewer such characters to a word."""
+_JOINING_SPACE = regex.compile(r"[^\S\x00-\x7f]")
+_MANY_JOINERS = 0.05
 _FORMATTING = 0.2
 """The share of the errors from which it is worth saying that they are only formatting."""
 
@@ -24,7 +26,15 @@ def advice(payload: Transcribed, primary: str) -> list[str]:
             "The references have few spaces between words, so WER takes whole phrases for words. "
             "Use metric=cer."
         ]
-    if payload.normalization == "basic" or not (errors := totals[EDITS].sum()):
+    if payload.normalization == "basic":
+        return []
+    joiners = sum(len(_JOINING_SPACE.findall(text)) for text in payload.closest)
+    if joiners > _MANY_JOINERS * totals[WORDS]:
+        return [
+            f"The references have {joiners:,} no-break or other special spaces, which do not "
+            "divide words. transcription.normalize=basic makes them ordinary spaces."
+        ]
+    if not (errors := totals[EDITS].sum()):
         return []
     said, heard = (
         [normalize(text, "basic") for text in texts]
