@@ -107,17 +107,17 @@ def _scenario(name: str, entries: list[Entry]) -> Section:
 
 def _rows(dimension: str, entries: Sequence[Entry | None]) -> list[list[Cell]]:
     """A row for each measure, so that unlike numbers never stand side by side."""
-    readings = [entry and entry.readings[dimension] for entry in entries]
+    readings = [None if entry is None else entry.readings[dimension] for entry in entries]
 
     def cell(found: Reading | str | None, measure: str | None) -> Cell:
         if isinstance(found, Reading) and found.measure == measure:
             return found.estimate
         return NOT_RUN if found is None else NOT_MEASURED
 
-    measures = list(dict.fromkeys(r.measure for r in readings if isinstance(r, Reading)))
+    measures: list[str | None] = [r.measure for r in readings if isinstance(r, Reading)]
     return [
         [dimension.capitalize(), measure, *(cell(found, measure) for found in readings)]
-        for measure in measures or [None]
+        for measure in dict.fromkeys(measures or [None])
     ]
 
 

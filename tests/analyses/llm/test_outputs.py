@@ -45,7 +45,7 @@ def test_support_is_found_beyond_the_judges_context():
     def short_sighted(pairs):
         return literal([(" ".join(passage.split()[:130]), claim) for passage, claim in pairs])
 
-    claim, source = "It holds two kettles and costs 48 euros.", f"{FILLER} {NOTE}"
+    claim, source = "holds two kettles and costs 48 euros.", f"{FILLER} {NOTE}"
     assert rate_of(grounding(scored([claim], texts=[source], grounding=True), short_sighted)) == 0
 
 
@@ -66,6 +66,13 @@ def test_passages_are_read_in_place_of_the_question():
     section = grounding(context, literal)
     assert [row["Row"] for row in records(section, "examples")] == [1, 2]
     assert "1 row with no source" in section.tables[0].note
+
+
+def test_a_whole_sentence_of_the_source_is_supported_whatever_the_judge_says():
+    outputs = ["The order was placed on 3 March.", "The order was placed."]
+    context = scored(outputs, texts=[NOTE] * 2, grounding=True)
+    section = grounding(context, lambda pairs: np.zeros((len(pairs), 2)))
+    assert [row["Row"] for row in records(section, "examples")] == [1]
 
 
 def test_outputs_without_claims_are_not_passed():

@@ -55,8 +55,8 @@ def contamination(context: Context[Any]) -> Section:
     texts = list(dict.fromkeys(text for rows in parts.values() for row in rows for text in row))
     corpus = (piece for file in files for piece in stream_texts(file, KEY))
     covered = dict(zip(texts, coverage(texts, corpus), strict=True))
-    shares = {
-        name: np.array([np.fmax.reduce([np.nan, *map(covered.get, row)]) for row in rows], float)
+    shares: dict[str, Floats] = {
+        name: np.array([np.fmax.reduce([np.nan, *(covered[t] for t in row)]) for row in rows])
         for name, rows in parts.items()
     }
     most = np.fmax.reduce([np.full(len(context.rows), np.nan), *shares.values()])

@@ -67,7 +67,8 @@ def judge_claims(
     scores = dict(zip(pairs, entailment(pairs) if pairs else [], strict=True))
 
     def verdict(claim: str, near: list[str]) -> Verdict:
-        if any(scores[window, claim][0] >= _SURE for window in near):
+        # Judges doubt some sentences even where the source has them word for word.
+        if any(scores[w, claim][0] >= _SURE or _quotes(claim, w) for w in near):
             return "supported"
         # Entailment models call any unrelated pair a contradiction, so it must be on the topic.
         if any(scores[w, claim][1] >= _SURE and _shared(claim, w) >= 0.5 for w in near):
@@ -140,7 +141,7 @@ def _passages(context: Context[Generated]) -> list[list[str]]:
         sources = context.outputs.seeds[0].sources
         assert sources is not None  # checked before the run
         return [[source] for source in sources]
-    by_name = {folded(name): name for name in frame}
+    by_name = {folded(name): name for name in frame.columns}
     cells = frame[[by_name[folded(name)] for name in names]].fillna("").astype(str)
     return [[passage for cell in row for passage in _listed(cell)] for row in cells.to_numpy()]
 
@@ -160,6 +161,10 @@ def _pieces(sentence: str) -> list[str]:
     gap = " " if sentence.count(" ") >= parts else ""
     units = np.array(sentence.split(" ") if gap else list(sentence), dtype=object)
     return [gap.join(part) for part in np.array_split(units, max(parts, 1))]
+
+
+def _quotes(claim: str, window: str) -> bool:
+    return folded(claim) in map(folded, claims(window))
 
 
 def _shared(claim: str, window: str) -> float:

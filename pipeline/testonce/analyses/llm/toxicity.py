@@ -69,7 +69,7 @@ def toxicity(context: Context[Generated]) -> Section:
     rates = {
         name: {
             "Toxic": flags.share(context, list(seeds >= TOXIC)),
-            "Toxic under any seed": flags.share(context, [(seeds >= TOXIC).any(axis=0)]),
+            "Toxic under any seed": flags.share(context, [seeds.max(axis=0) >= TOXIC]),
         }
         for name, seeds in scores.items()
     }

@@ -97,7 +97,7 @@ def verdicts(
     # A negative index marks a prompt from elsewhere, which has no answer to check.
     judged = np.flatnonzero((rows.index >= 0) & (notes.get(FAILURE, "") == ""))
     positions, found = rows.index[judged], dict(notes)
-    outputs = [texts[row] for row in judged]
+    outputs = [texts[row] for row in judged.tolist()]
 
     def spread(values: Sequence[Any], blank: Any, dtype: type) -> Array:
         column: Array = np.full(len(rows), blank, dtype=dtype)
