@@ -53,7 +53,7 @@ def locate(frame: pd.DataFrame, axes: Mapping[str, Axis]) -> Floats:
 def coordinates(cells: pd.DataFrame, axis: Axis) -> Floats:
     """Of one column: one for a number or date, one a level, or hashed TF-IDF of unit length."""
     if "levels" in axis:
-        return np.equal.outer(_level_codes(cells), axis["levels"]).astype(np.float64)
+        return np.asarray(np.equal.outer(_level_codes(cells), axis["levels"]), dtype=np.float64)
     if "idf" in axis:
         return np.asarray(normalize(_word_counts(cells).toarray() * axis["idf"]))
     values = _numbers(cells)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from testonce.core.arrays import Floats, Ints
+from testonce.core.errors import InputError
 from testonce.data.hashing import digest
 from testonce.data.rows import Rows
 from testonce.data.table import Table
