@@ -73,7 +73,7 @@ def test_systems_with_other_tokens_are_compared_by_bytes_only(project):
     for name, tokens in (("words", 5), ("letters", 15), ("other_words", 5)):
         table[name] = [list(-rng.random(tokens)) for _ in range(30)]
     common = QUICK | {"data.path": table, "data.text": "text"}
-    with pytest.raises(InputError, match="Perplexity does not compare.*metric=bits_per_byte"):
+    with pytest.raises(InputError, match=r"Perplexity does not compare.*metric=bits_per_byte"):
         testonce.score(common, {"data.score": ["words", "letters"]}, metric="perplexity")
     same, _ = scored(table, **{"data.score": ["words", "other_words"], "metric": "perplexity"})
     runs = [testonce.score(common, {"data.score": name}).run_id for name in ("words", "letters")]

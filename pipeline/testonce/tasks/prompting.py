@@ -189,6 +189,9 @@ class PromptedLearner(ABC, Generic[P, S]):
     @abstractmethod
     def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> P: ...
 
+    def check(self, settings: S, train: Rows) -> None:
+        """Raise if the frozen system's training rows will not do. A fold may have fewer."""
+
     def baselines(self, train: Rows) -> dict[str, Recipe | Ready]:
         return {}
 
@@ -210,7 +213,8 @@ class PromptedLearner(ABC, Generic[P, S]):
             for value in ([span.low, span.high] if isinstance(span, Range) else span)
         ]
         model = language_model(config)
-        for candidate in candidates:  # a misspelt prompt should cost no request
+        for candidate in candidates or [settings]:  # a misspelt prompt should cost no request
+            self.check(candidate, train)
             self.build(model, candidate, train.features, train.target, config.seeds[0])
         recipe = Recipe(
             model.backend.label,

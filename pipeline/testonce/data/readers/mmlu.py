@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
@@ -37,7 +38,7 @@ def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
     rows, origins, notes = [], [], []
     for file in files:
         text, remarks = _text(file, encoding)
-        subject, records = file.name.rpartition("_")[0], _records(text, file.name)
+        subject, records = file.name.rpartition("_")[0], dict(_records(text, file.name))
         if not records:
             raise InputError(f"{file.name} has no questions. Remove it.")
         width = len(next(iter(records.values())))
@@ -54,7 +55,7 @@ def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
         origins.append(Origin(file.name, np.array(list(records)), "line", ","))
         notes += remarks
     frame = pd.DataFrame(rows, dtype="str")
-    notes.insert(0, f"Read as MMLU's files, with the subjects from their names: {len(files)}.")
+    notes.insert(0, f"{source} is in MMLU's format, so the files' names give the subjects.")
     return Table(frame.mask(frame == ""), source, notes, origins)
 
 
@@ -64,18 +65,17 @@ def _text(file: Path, encoding: str | None) -> tuple[str, list[str]]:
 
 def _has_header(file: Path, encoding: str | None) -> bool:
     """Any table may be called quiz_test.csv, but in MMLU's the first row ends in a letter."""
-    first = next(csv.reader(io.StringIO(_text(file, encoding)[0].lstrip(), newline="")), ["A"])
+    first = next(_records(_text(file, encoding)[0], file.name), (1, ["A"]))[1]
     return len(first[-1].strip()) > 1 or "question" in (cell.strip().lower() for cell in first)
 
 
-def _records(text: str, name: str) -> dict[int, list[str]]:
-    """By the line on which each begins."""
-    reader, records, line = csv.reader(io.StringIO(text, newline=""), strict=True), {}, 1
+def _records(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with the line on which it begins."""
+    reader, line = csv.reader(io.StringIO(text, newline=""), strict=True), 1
     try:
         for fields in reader:
             if any(field.strip() for field in fields):
-                records[line] = fields
+                yield line, fields
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}. Check its quotation marks.") from error
-    return records

@@ -114,7 +114,7 @@ def chances(response: NDArray[Any], width: int) -> NDArray[np.float64]:
 @dataclass(frozen=True)
 class LetterHead:
     width: int
-    """The most options of a development row."""
+    """The most options of any question in the table."""
 
     def __call__(self, response: NDArray[Any]) -> pd.DataFrame:
         shares = chances(response, self.width)

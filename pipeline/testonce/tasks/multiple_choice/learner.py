@@ -64,11 +64,6 @@ class QuestionLearner(PromptedLearner[Answered, QuestionParams]):
             raise InputError("model.params.instruction: {subject} needs multiple_choice.subject.")
         require_placeholders(instruction, ["subject"], "model.params.instruction")
         check_prompt(settings.prompt, layout, "model.params.prompt")
-        if shots > len(rows):
-            raise InputError(
-                f"model.params.shots is {shots}, but only {len(rows)} training rows can serve as "
-                "examples. Lower it."
-            )
         order = np.random.default_rng(seed).permutation(len(rows))
         if settings.examples == "first":
             order = np.argsort(rows.index)
@@ -76,6 +71,13 @@ class QuestionLearner(PromptedLearner[Answered, QuestionParams]):
         return Answerer(
             model, layout, instruction, settings.prompt, _by_subject(pool, shots), (*pool[:shots],)
         )
+
+    def check(self, settings: QuestionParams, train: Rows) -> None:
+        if settings.shots > len(train):
+            raise InputError(
+                f"model.params.shots is {settings.shots}, but only {len(train)} training rows can "
+                "serve as examples. Lower it."
+            )
 
     def head(self) -> Head:
         return LetterHead(self.width)
