@@ -35,7 +35,7 @@ def timed(function, *arguments):
     return function(*arguments), time.process_time() - start
 
 
-def main(count=128):
+def main(count=96):
     references = segments("ref.A", count)
     ours = BertScore(BertScoreSettings(model=MODEL, layer=LAYER))
     with quiet():
