@@ -3,7 +3,8 @@
     NUMBA_NUM_THREADS=1 OMP_NUM_THREADS=1 python benchmarks/speed_of_ranking.py
 
 Every tool starts from the same shuffled DataFrame and ends with the same means. Each is called on
-a few rows first, so that no compiling is timed. It exits 1 if a peer is faster or disagrees.
+a few rows first, so that no compiling is timed; ranx takes a minute to compile the first time.
+It exits 1 if a peer is faster or disagrees.
 """
 
 import sys

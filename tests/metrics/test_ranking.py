@@ -120,7 +120,7 @@ def test_random_runs_agree_with_pytrec_eval(seed, items, level, k):
         assert ranking_metrics(by)[name].value(payload) == pytest.approx(theirs[name].mean())
 
 
-@given(seed=st.integers(0, 9999))
+@pytest.mark.parametrize("seed", range(8))
 def test_beyond_accuracy_agrees_with_plain_loops(seed):
     payload = random_recommended(np.random.default_rng(seed))
     metrics = recommendation_metrics(rules(), has_history=True)

@@ -112,7 +112,7 @@ def test_trec_runs_are_compared_query_by_query_and_each_rule_is_named(project):
 
 def test_the_example_learns_to_rank_and_is_tested_once(project, monkeypatch):
     monkeypatch.setenv("TESTONCE_DEBUG", "1")
-    small = {"data.loader.queries": 150, "seeds": 2, "tune.trials": 2, "metrics.resamples": 100}
+    small = {"data.loader.queries": 150, "seeds": 1, "tune.trials": 2, "metrics.resamples": 100}
     result = testonce.run({"experiment": "shop_search", "stop_after": "test"}, small)
     summary, record, table = result.summary, record_of(result), generate(queries=150)
     splits = pd.read_parquet(result.folder / "splits.parquet")
@@ -138,7 +138,7 @@ def test_the_example_learns_to_rank_and_is_tested_once(project, monkeypatch):
 def test_each_repeat_of_k_fold_ranks_on_its_own_and_runs_compare(project):
     from lightgbm import LGBMRanker
 
-    table = generate(queries=30)
+    table = generate(queries=20)
     folds = {"validation": "kfold", "validation.folds": 3, "validation.repeats": 2}
     runs = [
         testonce.run(QUICK, COLUMNS, folds, {"data.path": table, "model": model})

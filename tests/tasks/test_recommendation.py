@@ -45,6 +45,7 @@ def test_seen_items_are_skipped_and_cold_users_get_the_most_popular():
     assert (lists[0], lists[3]) == (["7", "9", ""], ["5", "7", "9"])
     assert found["novelty_at_3"][0] == pytest.approx((1 + 2) / 2)
     assert found["diversity_at_3"][0] == 1
+    assert answers(fitted(Popularity(), table), [("a", None)])["top_1"][0] == "7"
     for model in (ItemNeighbours(), Factorisation()):
         assert answers(fitted(model, table), [("z", "10")])["rank"][0] == 4
 
@@ -71,6 +72,16 @@ def test_the_models_are_what_their_names_say(ratings):
     )
     best = left[:-1, :3] * sizes[:3] @ right[:3]
     assert model.score_catalogue(model.history_.users) == pytest.approx(best, abs=0.02)
+
+
+def test_a_function_of_pairs_is_asked_about_the_whole_catalogue(ratings):
+    history = fitted(Popularity(), ratings).history
+    by_number = Recommender(
+        lambda pairs: pairs["film"].str[1:].astype(int), history, ("user", "film"), (3,)
+    )
+    unseen = sorted(set(ratings["film"]) - set(ratings["film"][ratings["user"] == "u000"]))
+    found = answers(by_number, [("u000", unseen[0])]).iloc[0]
+    assert (found["top_1"], found["rank"]) == (unseen[-1], len(unseen))
 
 
 def test_the_last_item_is_left_out_by_time_and_then_by_id():
@@ -129,6 +140,7 @@ def test_the_example_beats_popularity_and_serves_the_lists_that_were_tested(proj
     }
     assert cold["cold users"][1] == len(set(later["user"]) - set(earlier["user"])) > 0
     assert cold["cold items"][2] == (~later["film"].isin(earlier["film"])).sum() > 0
+    assert not record_of(result).evidence["test"].sections["beyond_accuracy"].highlights
 
     folder = project.client.get_logged_model(summary["system"]["model_uri"][8:]).artifact_location
     served = mlflow.pyfunc.load_model(folder).predict(table.loc[stored["row"], ["user", "film"]])
@@ -143,11 +155,8 @@ def test_folds_in_time_keep_their_own_lists_and_runs_compare(project, ratings):
         for name in ("ndcg_at_10", *FIVE):
             own = run.summary["metrics"]["validation"][name]["value"]
             assert compared[run.run_id][name]["value"] == pytest.approx(own), name
-    own, popular = (
-        record_of(run).evidence["validation"].sections["beyond_accuracy"] for run in runs
-    )
-    assert not own.highlights
-    assert "mostly recommends what is popular" in popular.highlights[0].text
+    popular = record_of(runs[1]).evidence["validation"].sections["beyond_accuracy"]
+    assert "mostly recommends what is popular: 100.0%" in popular.highlights[0].text
 
 
 def test_score_takes_popularity_from_the_history_alone(project):
@@ -186,3 +195,14 @@ def test_popularity_on_movielens_gives_the_known_figures(shared_data):
     payload = task.joined(recommender.head(recommender.respond(test)), test)
     found = [task.metrics[f"{name}_at_10"].value(payload) for name in ("hit_rate", "ndcg", "mrr")]
     assert found == pytest.approx([0.042623, 0.019430, 0.012482], abs=5e-7)
+
+
+def test_a_challenger_meets_the_champion_on_later_interactions(project, ratings):
+    settings = {"data.time": "time", "registry.name": "films", "gates.margin": 0.5}
+    for share in (0.6, 1):
+        known = ratings[ratings["time"] <= ratings["time"].quantile(share)]
+        result = testonce.retrain(QUICK, COLUMNS, settings, {"data.path": known})
+    stored = pd.read_parquet(result.folder / "predictions.parquet").query("partition == 'test'")
+    catalogues = stored.groupby("system")["catalogue"].max()
+    assert catalogues["champion"] < catalogues["model"]
+    assert result.summary["systems"]["champion"]["ndcg_at_10"]["value"] > 0

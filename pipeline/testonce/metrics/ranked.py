@@ -79,7 +79,7 @@ def ranked_by_score(
     item: pd.Series,
     target: Floats,
     score: Floats,
-    rounds: Ints | None,
+    rounds: Array | None,
     rules: Rules,
 ) -> Ranked:
     """`rounds` tells apart the lists of a query that comes more than once. NaN is not returned."""

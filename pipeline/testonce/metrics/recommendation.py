@@ -39,7 +39,7 @@ _MEANS = {
         ),
     ),
     "serendipity": (
-        "no value of precision",
+        "nothing to find",
         About(
             "The relevant items among the first k that are not among the k most popular items "
             "which the user has not seen, over k.",
@@ -108,8 +108,12 @@ def recommendation_metrics(rules: Rules, *, has_history: bool) -> dict[str, Metr
 def _of_each_list(rules: Rules, has_history: bool) -> Iterator[Metric[Recommended]]:
     for family, (lack, about) in _MEANS.items():
         names = tuple(f"{family}_at_{k}" for k in rules.cutoffs)
-        undefined = f"every user has {lack} at this cut-off" if has_history else NO_HISTORY
-        means = ListMeans(names, undefined, f"users with {lack} are left out ({{:,}})")
+        undefined = f"every user has {lack}, or no list was kept to this cut-off"
+        means = ListMeans(
+            names,
+            undefined if has_history else NO_HISTORY,
+            f"users with {lack} are left out ({{:,}})",
+        )
         for name, k in zip(names, rules.cutoffs, strict=True):
             most = math.inf if family == "novelty" else 1.0
             yield means.metric(name, f"{family.capitalize()}@{k}", about, most=most)

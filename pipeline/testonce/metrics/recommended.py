@@ -45,7 +45,7 @@ class Recommended(Ranked):
 
         leads, numbers, names = on_leading_rows(lists, values)
         top = np.full((len(table), len(places)), None, dtype=object)
-        top[leads] = by_list[places].to_numpy(dtype=object, na_value=None)
+        top[leads] = by_list[places].astype(object).where(by_list[places].notna(), None)
         items = table["item"].to_numpy(dtype=object)
         return cls(users, items, target, score, rank, leads, numbers, names, popular_rank, top)
 

@@ -1,6 +1,7 @@
 """What users had before: the catalogue, each item's popularity, and who has seen what."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -34,7 +35,8 @@ class History:
     @classmethod
     def of(cls, users: pd.Series, items: pd.Series, liked: Any, unseen: Sequence[str] = ()) -> Self:
         """From a row an interaction. `unseen` items join the catalogue."""
-        counts = dict.fromkeys(unseen, 0) | items.value_counts().to_dict()
+        counts = Counter(dict.fromkeys(unseen, 0))
+        counts.update(items.tolist())
         catalogue = sorted(counts, key=lambda item: (-counts[item], id_order(item)))
         rows, names = pd.factorize(users, sort=True)
         columns = pd.Index(catalogue).get_indexer(pd.Index(items))

@@ -10,35 +10,27 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.base import BaseEstimator
 
 from testonce.runtime.calibrators import Floats
+from testonce.runtime.foreign import Foreign
 from testonce.runtime.logged import LoggedModel
+from testonce.runtime.regression import Regressor
 
 
 @dataclass(frozen=True)
-class Ranker:
+class Ranker(Regressor):
     """A fitted Pipeline, with one score a row."""
-
-    pipeline: Any
-    features: list[str]
-
-    def respond(self, rows: pd.DataFrame) -> Floats:
-        inputs = rows[self.features]
-        for _, step in self.pipeline.steps[:-1]:
-            inputs = step.transform(inputs)
-        return self.respond_to_encoded(inputs)
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
         return scores_of(self.pipeline[-1], inputs)[:, None]
 
 
 @dataclass(frozen=True)
-class ForeignRanker:
-    """A function of a DataFrame, a fitted estimator or a LoggedModel."""
+class ForeignRanker(Foreign):
+    """A ranker that was fitted elsewhere."""
 
-    predictor: Any
-    features: list[str]
+    classes: tuple[str, ...] = ()
 
     def respond(self, rows: pd.DataFrame) -> Floats:
-        return scores_of(self.predictor, rows[self.features].reset_index(drop=True))[:, None]
+        return scores_of(self.predictor, self._as_in_the_file(rows))[:, None]
 
 
 @dataclass(frozen=True)
@@ -72,8 +64,9 @@ def scores_of(predictor: Any, inputs: Any) -> Floats:
     else:
         answer = getattr(predictor, "predict", predictor)(inputs)
     scores = np.asarray(answer, dtype=np.float64)
-    if scores.shape not in ((inputs.shape[0],), (inputs.shape[0], 1)):
-        raise ValueError(f"it returned shape {scores.shape} for {inputs.shape[0]} rows")
+    count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+    if scores.shape not in ((count,), (count, 1)):
+        raise ValueError(f"it returned shape {scores.shape} for {count} rows")
     if not np.isfinite(scores).all():
         raise ValueError("some of its scores are NaN or infinite")
     return scores.ravel()

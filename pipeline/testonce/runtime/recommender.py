@@ -70,6 +70,7 @@ class Recommender:
     def _ranked(self, users: list[str], known: Codes) -> tuple[Any, Codes]:
         """Scores, and the items from best to worst. Equal scores keep the catalogue's order."""
         items = self.history.items
+        scores: Any
         if isinstance(self.estimator, CatalogueModel):
             # In single precision, so that like items tie however a batch rounds them.
             scores = self.estimator.score_catalogue(users).astype(np.float32)

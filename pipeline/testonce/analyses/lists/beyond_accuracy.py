@@ -1,9 +1,12 @@
 """A recommender beside its rivals on more than accuracy, and how much it leans on popularity."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import percent
+from testonce.core.arrays import Bools
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.section import Cell, Highlight, Section, Table
 from testonce.metrics.recommendation import BEYOND_ACCURACY, NO_HISTORY
@@ -20,21 +23,19 @@ def beyond_accuracy(context: Context[Recommended], k: int) -> Section:
     outputs = context.outputs
     if np.isnan(outputs.seeds[0].by_list("catalogue")).all():
         return Section(title=_TITLE, status="not_applicable", text=[f"{NO_HISTORY.capitalize()}."])
-    shares = {
-        name: np.mean([_popular_share(payload, k) for payload in seeds.values()])
-        for name, seeds in outputs.systems.items()
-    }
-    own = shares[outputs.name]
+    shares = {name: _popular_share(seeds.values(), k) for name, seeds in outputs.systems.items()}
+    if (own := shares[outputs.name]) is None:
+        return Section(title=_TITLE, status="not_applicable", text=["Nothing was recommended."])
     text = f"{percent(own)} of the first {k} places go to popular items."
-    if 0 < (known := outputs.seeds[0].by_list("known_user")).mean() < 1:
-        warm = np.mean([_popular_share(payload, k, known > 0) for payload in outputs.seeds])
+    is_warm = outputs.seeds[0].by_list("known_user") > 0
+    if not is_warm.all() and (warm := _popular_share(outputs.seeds, k, is_warm)) is not None:
         text += f" For users with a history it is {percent(warm)}."
     warning = f"The model mostly recommends what is popular: {text}"
     popular = Table(
         name="popular",
         title=f"Share of the first {k} places that go to popular items",
         columns=["System", "Share"],
-        rows=[[name, float(share)] for name, share in shares.items()],
+        rows=[[name, share] for name, share in shares.items()],
         note=f"Popular are the items that make up {SHORT_HEAD:.0%} of the training interactions, "
         f"and the {k} most popular that the user has not seen.",
     )
@@ -47,9 +48,11 @@ def beyond_accuracy(context: Context[Recommended], k: int) -> Section:
     )
 
 
-def _popular_share(payload: Recommended, k: int, among: np.ndarray | slice = slice(None)) -> float:
-    shares = payload.by_list(f"popular_at_{k}")[among]
-    return 0.0 if np.isnan(shares).all() else float(np.nanmean(shares))
+def _popular_share(
+    seeds: Iterable[Recommended], k: int, among: Bools | slice = slice(None)
+) -> float | None:
+    shares = np.concatenate([payload.by_list(f"popular_at_{k}")[among] for payload in seeds])
+    return None if np.isnan(shares).all() else float(np.nanmean(shares))
 
 
 def _against(context: Context[Recommended], rival: str, k: int) -> Table:
@@ -78,7 +81,8 @@ def _against(context: Context[Recommended], rival: str, k: int) -> Table:
         columns=["Metric", *pair, "Difference", "Verdict"],
         rows=rows,
         note="Paired tests resample users, and allow for their number (Holm). Coverage and Gini "
-        "describe all lists together, and have no test. A lower Gini is more even.",
+        "describe all lists together, and have no test. A lower Gini is more even. "
+        "Popularity has no serendipity, by definition.",
     )
 
 

@@ -21,7 +21,7 @@ def generate(seed: int = 0, users: int = 500, films: int = 400) -> pd.DataFrame:
         joined = 0 if rng.random() < 0.7 else rng.uniform(0, _DAYS)
         plan = rng.choice(["basic", "family"])
         appeal = fame * np.where(is_favoured, 12, 1)
-        for day in np.sort(rng.uniform(joined, _DAYS, min(rng.integers(8, 45), films // 2))):
+        for day in np.sort(rng.uniform(joined, _DAYS, min(int(rng.integers(8, 45)), films // 2))):
             chances = appeal * (released <= day)
             film = rng.choice(films, p=chances / chances.sum())
             appeal[film] = 0

@@ -21,7 +21,7 @@ from testonce.metrics.ranked import Ranked
 from testonce.metrics.ranking import QUERY
 from testonce.runtime.rankers import BestFeature, ForeignRanker, Ranker, ScoreHead, Shuffled
 from testonce.runtime.system import Fitted, Head, Model
-from testonce.tasks.ranking.foreign import tried
+from testonce.training.foreign import ROWS_TO_TRY, file_view, in_file_order, trying
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Params, Ready, Recipe, build_recipe, fitted_predictor
 
@@ -94,10 +94,12 @@ class RankLearner:
         raise InputError("An order has no squared error.")
 
     def _model(self, train: Rows, given: Any) -> Recipe | Ready:
-        config, named = self.task.config, set(train.roles.named())
-        features = [name for name in self.table.frame.columns if name in named]
+        config = self.task.config
         if (predictor := fitted_predictor(config.model, given)) is not None:
-            return tried(ForeignRanker(predictor, features), predictor, train, "the features")
+            foreign = ForeignRanker(predictor, **file_view(train, self.table))
+            with trying(predictor) as description:
+                foreign.respond(train.frame.iloc[:ROWS_TO_TRY])
+            return Ready(description, foreign)
         model, description = config.model, config.model.kind
         if given is None and model.kind == "auto":
             is_large = len(train) >= _ROWS_FOR_BOOSTING and not train.roles.named("text")
@@ -107,7 +109,7 @@ class RankLearner:
         recipe = build_recipe(
             model,
             config.preprocess,
-            features,
+            in_file_order(train, self.table),
             description=description,
             selection_score=f_regression,
             estimator=given,

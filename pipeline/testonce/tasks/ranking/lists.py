@@ -36,6 +36,7 @@ _FOR_CLASSES = {
     "calibration": "only the order of scores matters",
     "gates.robustness": "it counts changed decisions, and a list has none",
     "diagnostics.bias_variance": "it splits a squared error, and an order has none",
+    "analyses.errors.reviewed": "a list has no review sheet",
     "analyses.shift.sets": "measure each set with testonce score",
     "analyses.robustness.pairs": "a list has no single text to reword",
     "analyses.explanations.shap": "only permutation importance is measured for lists",
@@ -53,7 +54,10 @@ class ListTask(Task[R]):
         named = [config.metric or "", *config.gates.metrics, *config.gates.subgroups]
         found = (re.search(r"_at_([1-9][0-9]{0,8})$", canonical(name)) for name in named)
         cutoffs = sorted({*config.metrics.k, *(int(match[1]) for match in found if match)})
-        return config if cutoffs == config.metrics.k else amended(config, "metrics", k=cutoffs)
+        if cutoffs != config.metrics.k:
+            config = amended(config, "metrics", k=cutoffs)
+        # A random split makes lists of other lengths, whose scores differ without any leak.
+        return amended(config, "diagnostics", price_of_leakage=False)
 
     @classmethod
     def check_target(cls, rows: Rows) -> None:
@@ -156,7 +160,7 @@ class ListTask(Task[R]):
         return joined
 
     def grades(self, rows: pd.DataFrame) -> Floats:
-        return rows[self.problem["target"]].to_numpy(dtype=np.float64)
+        return np.asarray(rows[self.problem["target"]], dtype=np.float64)
 
     @abstractmethod
     def scored(self, pairs: Pairs, grades: Floats, scores: Floats) -> R:

@@ -11,7 +11,7 @@ from testonce.analyses.lists.by_query import by_query
 from testonce.analyses.lists.probing import feature_importance, robustness
 from testonce.analyses.lists.without import without
 from testonce.config.schema import Config
-from testonce.core.arrays import Floats, Ints
+from testonce.core.arrays import Array, Floats
 from testonce.core.errors import InputError
 from testonce.data.kinds import as_written
 from testonce.data.pairs import Pairs, read_pairs
@@ -22,7 +22,7 @@ from testonce.metrics.metric import Metric
 from testonce.metrics.ranked import Ranked, ranked_by_score
 from testonce.metrics.ranking import QUERY, ranking_metrics
 from testonce.tasks.ranking.learner import RankLearner
-from testonce.tasks.ranking.lists import ListTask, amended, stored_rounds
+from testonce.tasks.ranking.lists import ListTask, stored_rounds
 from testonce.training.learner import Learner
 
 _DISTINCT = "Each row is a query-item pair of its own; group_overlap checks the queries."
@@ -40,11 +40,6 @@ class Ranking(ListTask[Ranked]):
         "duplicate_overlap": _DISTINCT,
         "conflicting_labels": _DISTINCT,
     }
-
-    @classmethod
-    def settle(cls, config: Config) -> Config:
-        # A random split would cut the lists short, and so raise the score without any leak.
-        return amended(super().settle(config), "diagnostics", price_of_leakage=False)
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
@@ -70,7 +65,7 @@ class Ranking(ListTask[Ranked]):
         return RankLearner(self, table)
 
     def scored(
-        self, pairs: Pairs, grades: Floats, scores: Floats, rounds: Ints | None = None
+        self, pairs: Pairs, grades: Floats, scores: Floats, rounds: Array | None = None
     ) -> Ranked:
         return ranked_by_score(pairs.query, pairs.item, grades, scores, rounds, self.rules)
 

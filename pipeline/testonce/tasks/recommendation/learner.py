@@ -19,7 +19,7 @@ from testonce.runtime.catalogue_models import CatalogueModel, Chance, Popularity
 from testonce.runtime.history import History
 from testonce.runtime.recommender import Recommender
 from testonce.runtime.system import Fitted, Head, Model
-from testonce.tasks.ranking.foreign import tried
+from testonce.training.foreign import trying
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
 
@@ -86,7 +86,10 @@ class RecommendLearner:
     def _model(self, train: Rows, given: Any) -> Recipe | Ready:
         model = self.task.config.model
         if (predictor := fitted_predictor(model, given)) is not None:
-            return tried(self._around(train)(predictor), predictor, train, "users and items")
+            foreign = self._around(train)(predictor)
+            with trying(predictor) as description:
+                foreign.respond(train.frame.iloc[:1])
+            return Ready(description, foreign)
         if given is None and model.kind == "auto":
             model = model.over(built_in_model("recommendation", "factorisation"))
         recipe = build_recipe(

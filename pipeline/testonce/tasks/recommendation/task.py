@@ -37,11 +37,10 @@ from testonce.training.learner import Learner
 
 _NO_FEATURES = "A recommender has no features but the ids of users and items."
 _DISTINCT = "Each row is a user-item pair of its own."
-_NEVER_SEEN = "it scores training rows, and a seen item is never recommended"
 _IDLE = {
     "preprocess": "users and items are taken as they are",
     "resample": "a resample would make users forget what they have seen",
-    "diagnostics.validation_curve": _NEVER_SEEN,
+    "diagnostics.validation_curve": "it scores training rows, and a seen item is never recommended",
     "analyses.robustness.custom": "there are no features to change",
 }
 _NO_TIME = (
@@ -74,6 +73,7 @@ class Recommendation(ListTask[Recommended]):
     @classmethod
     def settle(cls, config: Config) -> Config:
         refuse_idle_keys(config, _IDLE)
+        # A learning curve scores training rows, and a seen item is never recommended.
         config = amended(super().settle(config), "diagnostics", learning_curve=False)
         if "refit" not in config.validation.model_fields_set:
             # What a user did before the test period is seen, whether in train or in validation.
