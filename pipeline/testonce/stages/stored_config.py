@@ -27,8 +27,9 @@ def to_yaml(config: Config, folder: Path) -> str:
             values["data"][key] = _absolute(path)
     for key in ("references", "systems"):
         values["data"][key] = [_absolute(path) for path in values["data"][key]]
-    if path := values["generation"]["source"]:
-        values["generation"]["source"] = _absolute(path)
+    for section, key in (("generation", "source"), ("recommendation", "history")):
+        if path := values[section][key]:
+            values[section][key] = _absolute(path)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
