@@ -80,7 +80,9 @@ def test_the_partitions_follow_the_names_of_the_files(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("Q,a,b,c,B", "line 3: found 5 fields"),
+        ("Q,a,b,c,B", "line 3: each row of MMLU's files"),
+        ("Q;a;b;c;d;B", "line 3: each row of MMLU's files"),
+        ("A title,,,,,", "line 3: each row of MMLU's files"),
         ("Q,a,b,c,d,E", "line 3: 'answer' points past the 4 options"),
         ("Q,a,b,c,d,Paris", "line 3: 'answer' is 'Paris'"),
         (",a,b,c,d,A", "line 3: the question 'question' is empty"),
@@ -113,6 +115,8 @@ def test_a_column_of_lists_gives_the_same_prompts(tmp_path, suffix):
     served = learner.head()(replies)
     assert served.iloc[0].tolist() == ["A", 0.5, 0.5, 0]
     assert served.iloc[1].isna().all()
+    payload = learner.task.answered(served, rows, None)
+    assert (payload.prediction.tolist(), payload.failure.tolist()) == ([0, -1], [None, "no answer"])
 
 
 def test_examples_follow_the_subject_and_the_seed_and_not_the_order_of_the_file():
@@ -147,6 +151,11 @@ def test_bad_settings_cost_no_request(settings, message):
         with pytest.raises(InputError, match=message):
             learner.recipes(rows, None)
     assert not server.requests
+
+
+def test_a_fold_with_too_few_rows_shows_them_all():
+    rows, learner = prepared(QUIZ)
+    assert len(built(learner, rows.take([0, 1]), shots=5).examples["opposites"]) == 2
 
 
 def test_the_scores_are_those_of_lm_evaluation_harness(shared_data, neural, tmp_path):

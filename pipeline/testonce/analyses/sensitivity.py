@@ -96,7 +96,7 @@ def _rotated(
     if len(layout.options) == 1:
         return rows.assign(**{layout.options[0]: [json.dumps(each) for each in moved]})
     columns = {
-        name: [each[i] if i < len(each) else None for each in moved]
+        name: pd.Series([each[i] if i < len(each) else None for each in moved], rows.index)
         for i, name in enumerate(layout.options)
     }
     return rows.assign(**columns)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
@@ -25,6 +26,8 @@ from testonce.data.readers.corpus import corpus_files
 from testonce.data.rows import Rows
 from testonce.data.source import Source
 from testonce.metrics.metric import Metric
+from testonce.runtime.language.connection import Connection
+from testonce.runtime.language.endpoint import Endpoint
 from testonce.runtime.language.huggingface import HuggingFace
 from testonce.runtime.language.interface import Backend
 from testonce.runtime.language.model import LanguageModel
@@ -89,8 +92,6 @@ def language_model(config: Config) -> LanguageModel:
         )
     backend: Backend
     if model.kind == "endpoint":
-        from testonce.runtime.language.endpoint import Connection, Endpoint
-
         if config.endpoint.url is None:
             raise InputError("model=endpoint needs endpoint.url, such as http://HOST:8000/v1.")
         connection = Connection(**config.endpoint.model_dump(exclude={"revision"}))
@@ -122,6 +123,11 @@ def require_placeholders(template: str, known: Collection[str], key: str) -> lis
     return names
 
 
+def stored_failures(stored: pd.DataFrame) -> Array:
+    """From predictions.parquet, where no failure reads as NaN."""
+    return np.array([None if pd.isna(cause) else cause for cause in stored["failure"]], object)
+
+
 def request_warnings(failures: Iterable[str | None], truncated: Iterable[bool]) -> list[str]:
     """What a reader has to know of some rows' requests."""
     reasons = list(failures)
@@ -130,7 +136,7 @@ def request_warnings(failures: Iterable[str | None], truncated: Iterable[bool]) 
         causes = "; ".join(f"{count:,} × {cause}" for cause, count in failed.most_common(3))
         warnings.append(
             f"{failed.total():,} of {len(reasons):,} requests failed ({causes}). Their rows are "
-            "not scored. Running again repeats only those requests."
+            "not scored."
         )
     if cut := sum(truncated):
         warnings.append(

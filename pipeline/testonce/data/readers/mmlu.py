@@ -43,10 +43,11 @@ def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
             raise InputError(f"{file.name} has no questions. Remove it.")
         width = len(next(iter(records.values())))
         for line, fields in records.items():
-            if len(fields) != width or not 4 <= width <= len(LETTERS) + 2:
+            is_whole = len(fields) == width and 4 <= width <= len(LETTERS) + 2
+            if not is_whole or not fields[-1].strip():
                 raise InputError(
-                    f"{file.name}, line {line}: found {len(fields)} fields. Each row of MMLU's "
-                    "files has a question, the same number of options and a letter, with commas."
+                    f"{file.name}, line {line}: each row of MMLU's files has a question, the same "
+                    "number of options and then a letter, with commas between them."
                 )
             options = dict(zip(LETTERS, fields[1:-1], strict=False))
             rows.append(
@@ -64,9 +65,9 @@ def _text(file: Path, encoding: str | None) -> tuple[str, list[str]]:
 
 
 def _has_header(file: Path, encoding: str | None) -> bool:
-    """Any table may be called quiz_test.csv, but in MMLU's the first row ends in a letter."""
-    first = next(_records(_text(file, encoding)[0], file.name), (1, ["A"]))[1]
-    return len(first[-1].strip()) > 1 or "question" in (cell.strip().lower() for cell in first)
+    """Any table may be called quiz_test.csv."""
+    first = _text(file, encoding)[0].lstrip().partition("\n")[0]
+    return "question" in (cell.strip('" \r').lower() for cell in re.split("[,;\t|]", first))
 
 
 def _records(text: str, name: str) -> Iterator[tuple[int, list[str]]]:

@@ -43,7 +43,8 @@ class HuggingFace:
         return ["huggingface", self.revision, self.chat]
 
     def score(self, choices: Sequence[Choice]) -> Replies:
-        limit, spans, blanks = self._context_length(), [], []
+        limit, blanks = self._context_length(), []
+        spans: list[list[Span]] = []
         for context, endings in choices:
             own = self._spans(context, endings)
             if not all(0 < len(span.targets) <= limit for span in own):

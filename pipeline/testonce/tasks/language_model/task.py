@@ -38,6 +38,7 @@ from testonce.tasks.prompting import (
     request_warnings,
     require_corpus,
     settle_prompted,
+    stored_failures,
 )
 from testonce.tasks.task import Predictor, Task
 from testonce.training.learner import Learner
@@ -126,14 +127,18 @@ class LanguageModelling(Task[Likelihoods]):
             stored["prediction"].to_numpy(np.float64),
             stored["tokens"].to_numpy(np.intp),
             stored["bytes"].to_numpy(np.intp),
-            stored["failure"].to_numpy(object, na_value=None),
+            stored_failures(stored),
         )
+
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Likelihoods:
+        logprob, tokens = (answers[name].to_numpy() for name in ("prediction", "tokens"))
+        return self.likelihoods(logprob, tokens, rows.frame)
 
     def likelihoods(self, logprob: Floats, tokens: Ints, rows: pd.DataFrame) -> Likelihoods:
         texts = [""] * len(rows) if self.text is None else rows[self.text].fillna("").tolist()
         hashes = [f"{code:016x}" for code in hash_cells(np.array(texts, dtype=object))]
         sizes = np.array([len(text.encode()) for text in texts], dtype=np.intp)
-        failure = np.array(["an empty cell" if gap else None for gap in np.isnan(logprob)], object)
+        failure = np.array(["no answer" if gap else None for gap in np.isnan(logprob)], object)
         return Likelihoods(np.array(hashes, dtype=object), logprob, tokens, sizes, failure)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import chain, islice
+from string import ascii_uppercase as LETTERS
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +18,6 @@ from testonce.runtime.decisions import ClassHead
 from testonce.runtime.language.model import LanguageModel
 from testonce.runtime.language.prompted import Prompted
 from testonce.runtime.language.questions import (
-    LETTERS,
     Answerer,
     Example,
     Layout,
@@ -84,9 +84,9 @@ class QuestionLearner(PromptedLearner[Answered, QuestionParams]):
 
     def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> Answered:
         if response.dtype != object:  # the baseline's
-            return self.task.answered(response.argmax(axis=1), response, rows)
+            return self.task.marked(response.argmax(axis=1), response, rows)
         scores = chances(response, self.width)
-        return self.task.answered(
+        return self.task.marked(
             np.where(np.isnan(scores[:, 0]), NO_ANSWER, scores.argmax(axis=1)),
             scores,
             rows,

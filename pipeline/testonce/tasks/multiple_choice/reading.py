@@ -20,7 +20,7 @@ from testonce.runtime.language.questions import Layout
 
 def benchmark_files(settings: DataSettings) -> dict[Path, str]:
     """MMLU's files with their partitions, if that is what the config names."""
-    if settings.loader is not None or settings.columns:
+    if settings.loader is not None or settings.columns or settings.text not in ([], ["question"]):
         return {}
     files = mmlu_files(settings.path, settings.encoding)
     if files and settings.test_path is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
+from string import ascii_uppercase as LETTERS
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from testonce.data.source import Source
 from testonce.data.table import Table
 from testonce.metrics.metric import Metric
 from testonce.metrics.multiple_choice import NO_ANSWER, Answered, multiple_choice_metrics
-from testonce.runtime.language.questions import LETTERS, Layout
+from testonce.runtime.language.questions import Layout
 from testonce.tasks.multiple_choice import reading
 from testonce.tasks.multiple_choice.learner import QuestionLearner, check_prompt
 from testonce.tasks.prompting import (
@@ -34,6 +35,7 @@ from testonce.tasks.prompting import (
     request_warnings,
     require_corpus,
     settle_prompted,
+    stored_failures,
 )
 from testonce.tasks.task import Predictor, Task, only_prediction
 from testonce.training.learner import Learner
@@ -132,24 +134,25 @@ class MultipleChoice(Task[Answered]):
             )
         letters = reading.read_letters(made.table, only_prediction(system)).iloc[positions]
         prediction = _positions(letters)
-        failure = ["an empty cell" if each == NO_ANSWER else None for each in prediction]
-        return partial(self.answered, prediction, np.empty((len(letters), 0)), failure=failure)
+        return partial(self.marked, prediction, np.empty((len(letters), 0)))
 
     def restore(self, stored: pd.DataFrame) -> Answered:
-        names = [name for letter in LETTERS if (name := f"score_{letter}") in stored]
         return Answered(
             _positions(stored["target"]),
             _positions(stored["prediction"]),
-            stored[names].to_numpy(np.float64),
+            _scores(stored),
             stored["subject"].to_numpy(object),
-            stored["failure"].to_numpy(object, na_value=None),
+            stored_failures(stored),
             stored["truncated"].to_numpy(bool),
         )
+
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Answered:
+        return self.marked(_positions(answers["prediction"]), _scores(answers), rows.frame)
 
     def truth(self, rows: pd.DataFrame) -> Ints:
         return _positions(rows[self.problem["target"]])
 
-    def answered(
+    def marked(
         self,
         prediction: Ints,
         scores: Floats,
@@ -158,14 +161,20 @@ class MultipleChoice(Task[Answered]):
         truncated: Sequence[bool] | None = None,
     ) -> Answered:
         subjects = pd.Series(index=rows.index) if self.subject is None else rows[self.subject]
+        unexplained = ["no answer" if each == NO_ANSWER else None for each in prediction]
         return Answered(
             self.truth(rows),
             prediction,
             scores,
             subjects.to_numpy(object, na_value=MISSING),
-            np.array(failure or [None] * len(rows), dtype=object),
+            np.array(failure or unexplained, dtype=object),
             np.array(truncated or [False] * len(rows), dtype=bool),
         )
+
+
+def _scores(table: pd.DataFrame) -> Floats:
+    names = [name for letter in LETTERS if (name := f"score_{letter}") in table]
+    return table[names].to_numpy(np.float64)
 
 
 def _positions(letters: pd.Series) -> Ints:
