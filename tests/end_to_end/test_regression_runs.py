@@ -4,11 +4,11 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.metrics import r2_score
 
 import testonce
 from testonce.cli.main import main
-from testonce.core.errors import LeakageError
+from testonce.core.errors import InputError
 from testonce.data.examples.deliveries import generate
 from tests.projects import QUICK
 
@@ -85,7 +85,7 @@ def test_a_bad_cell_is_named_by_its_line(project, capsys, command, cells, messag
     assert message in error
 
 
-def test_a_champion_is_replaced_and_monitored(project):
+def test_a_champion_is_replaced_and_monitored(project, monkeypatch):
     table = DELIVERIES.assign(order=[f"o{number}" for number in DELIVERIES.index])
     roles = {"data": {"target": "minutes", "time": "ordered_at", "id": "order"}}
     own = {"registry.name": "eta", "metric": "mae", "gates.margin": 3}
@@ -113,20 +113,6 @@ def test_a_champion_is_replaced_and_monitored(project):
     assert period["metrics"]["mae"]["value"] == pytest.approx(8)
     assert (period["name"], "Prediction") in alerts
 
-
-def test_bike_sharing_is_blocked_and_runs_by_time_without_its_leak(project, shared_data):
-    data = {"path": shared_data / "bike_sharing/hour.csv", "target": "cnt", "time": "dteday"}
-    with pytest.raises(LeakageError, match=r"data\.drop=\[casual,registered\]"):
-        testonce.run(FAST, data=data)
-    small = {
-        "model": "boosting",
-        "model.params.max_iter": 60,
-        "data.drop": ["casual", "registered"],
-    }
-    result = testonce.run(FAST, {"data": data}, small, stop_after="test")
-    rows, metrics = held_out(result), result.summary["metrics"]["test"]
-    assert pd.read_csv(data["path"]).dteday[rows.row].min() > "2012-09"
-    assert metrics["mae"]["value"] == pytest.approx(
-        mean_absolute_error(rows.target, rows.prediction)
-    )
-    assert metrics["r2"]["value"] > 0.8
+    monkeypatch.setattr("testonce.operations.monitoring.champion.WATCHABLE", {})
+    with pytest.raises(InputError, match="task=regression, and monitor watches only"):
+        monitored(served)

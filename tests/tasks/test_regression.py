@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 from testonce.core.errors import InputError
 from testonce.stages.evaluating import evaluate
+from tests.leakage.subjects import run
 from tests.training.developing import develop
 
 
@@ -204,6 +205,19 @@ def test_too_few_rows_give_no_intervals_and_say_so():
     evidence = analysed(skewed(30))
     assert "too few validation rows" in evidence.metrics["interval_coverage"].reason
     assert evidence.sections["calibration"].status == "not_applicable"
+
+
+def test_bike_sharing_is_blocked_and_runs_by_time_without_its_leak(shared_data):
+    table = pd.read_csv(shared_data / "bike_sharing/hour.csv")
+    stated = {"kind": "boosting", "params": {"max_iter": 60}}
+    data = {"target": "cnt", "time": "dteday", "drop": ["casual", "registered"]}
+    prepared, candidate = fitted(table, {"data": data, "model": stated})
+    assert prepared.kind == "time"
+    assert run("target_proxy", prepared.subject).status == "passed"
+    assert prepared.task.metrics["r2"].value(predicted(candidate)) > 0.8
+    leaking = fitted(table, {"data": data | {"drop": []}})[0]
+    found = run("target_proxy", leaking.subject)
+    assert (found.status, found.columns) == ("failed", ["casual", "registered"])
 
 
 def test_parkinsons_by_subject_shows_the_price_of_leakage(shared_data):

@@ -40,4 +40,4 @@ def _reaching(weight: Floats, running: Floats, order: Ints, size: int, draws: Dr
     rows = order[np.minimum(block[:, None] * size + np.arange(size), len(order) - 1)]
     drawn = draws.weights[rows] * draws.counts[draws.units[rows], each[:, None]]
     short = drawn.cumsum(axis=1) < (weight - running[block, each])[:, None]
-    return rows[each, np.minimum(short.sum(axis=1), size - 1)]
+    return np.asarray(rows[each, np.minimum(short.sum(axis=1), size - 1)])

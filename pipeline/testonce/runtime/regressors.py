@@ -142,4 +142,4 @@ class LastValue(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, inputs: pd.DataFrame) -> Floats:
         if not inputs.shape[1]:
             return np.full(len(inputs), self.value_)
-        return inputs.iloc[:, 0].map(self.by_group_).to_numpy(np.float64, na_value=self.value_)
+        return np.asarray(inputs.iloc[:, 0].map(self.by_group_).fillna(self.value_), np.float64)

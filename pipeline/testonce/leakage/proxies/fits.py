@@ -104,7 +104,7 @@ class Fitter:
 
     def by_line(self, table: Floats) -> Fit:
         """A weighted sum of the columns, on the rows that have them all."""
-        known = ~np.isnan(table).any(axis=1)
+        known = np.asarray(~np.isnan(table).any(axis=1))
         if known.sum() < FEWEST_ROWS:
             return NO_FIT
         fitter, design = self.where(known), with_constant(table[known])
@@ -147,4 +147,4 @@ def robust_line(design: Floats, target: Floats) -> tuple[Floats, Bools]:
         weights = np.linalg.lstsq(used.T @ used, used.T @ target[kept], rcond=1e-13)[0]
         misses = np.abs(target - design @ weights)
         kept = misses <= np.quantile(misses, 1 - 2 * EXACT_OF_ROWS, method="higher")
-    return weights, kept
+    return np.asarray(weights), kept

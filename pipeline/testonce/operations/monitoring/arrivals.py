@@ -38,6 +38,8 @@ class Arrivals:
         stated = config.data
         if frame is None and stated.path is None and stated.loader is None:
             raise InputError("Name the new rows: testonce monitor data.path=served.csv.")
+        if isinstance(stated.target, list):
+            raise InputError("monitor reads one label column. Give data.target a single name.")
         inherited = {
             key: getattr(stated, key) or getattr(watched.config.data, key) for key in _INHERITED
         }

@@ -63,7 +63,7 @@ def read_truth(arrivals: Arrivals, late: Late | None, watched: Watched) -> Truth
     if "target" in arrivals.roles:
         labels = answers.read(arrivals.table, arrivals.roles["target"], settings)
     if late is not None:
-        name = late.table.find(settings.target or watched.record.data.target, "monitor.labels")
+        name = late.table.find(str(settings.target or watched.record.data.target), "monitor.labels")
         joined = late.join(answers.read(late.table, name, settings))
         labels = joined.fillna(labels) if "target" in arrivals.roles else joined
     return answers.truth(labels)
