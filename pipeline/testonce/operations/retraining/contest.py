@@ -10,6 +10,7 @@ from testonce.operations.retraining.rivals import CHAMPION, Rival
 from testonce.splitting.split import TEST
 from testonce.stages import gating, looking
 from testonce.stages.journal import Journal
+from testonce.stages.predicting import require_comparable
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
 from testonce.stats.estimates import estimate
@@ -39,6 +40,7 @@ def hold_contest(
         assert rival.record.system is not None
         payload = task.answered(answers[role], predicted.rows, prepared.table)
         payloads[role] = {rival.record.system.seeds[0]: payload}
+        require_comparable(task, payloads)
         systems[role] = estimate(overall, [payload], sample, config.metrics)
         found = compare(
             primary,
