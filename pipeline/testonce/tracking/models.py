@@ -1,5 +1,6 @@
 """Logging the model to deploy, and fetching someone else's."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -74,8 +75,12 @@ def fetch_model(store: Store, uri: str) -> LoggedModel:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "model").mkdir()
         try:
+            source = uri
+            # MLflow would look a logged model up in its default store, whatever it is told.
+            if logged := re.fullmatch(r"models:/(m-[0-9a-f]{32})", uri):
+                source = store.client.get_logged_model(logged[1]).artifact_location
             folder = mlflow.artifacts.download_artifacts(
-                uri, dst_path=f"{scratch}/model", tracking_uri=store.uri, registry_uri=store.uri
+                source, dst_path=f"{scratch}/model", tracking_uri=store.uri, registry_uri=store.uri
             )
         except (MlflowException, OSError) as error:
             message = f"model.uri: cannot fetch {uri}: {str(error).splitlines()[0]}"
