@@ -192,7 +192,7 @@ class FineTuned(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         steps = self.epochs * steps_an_epoch
         rising = math.ceil(_WARM_UP * steps)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in model.parameters() if p.ndim > 1]},
             {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
