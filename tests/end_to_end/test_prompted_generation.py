@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from mlflow.pyfunc import load_model
 
 import testonce
 from testonce.cli.main import main
@@ -54,7 +55,11 @@ def test_a_prompt_is_chosen_on_validation_and_tested_once(neural, project, capsy
         sealed = ORDERS.iloc[parts.index[parts == "test"]]
         assert not any(note in sent.prompt for sent in server.requests for note in sealed["note"])
         tested = frozen.open_test()
+        path = project.client.get_logged_model(tested.summary["system"]["model_uri"].split("/")[-1])
+        served = load_model(path.artifact_location).predict(ORDERS.drop(columns="answer"))
 
+    expected = ("It is " + ORDERS["answer"] + ".").mask(ORDERS["note"].str.contains("voucher"))
+    assert served["prediction"].fillna("").tolist() == expected.fillna("").tolist()
     success = tested.summary["metrics"]["test"]["task_success"]
     assert (tested.summary["primary"], success["per_seed"]) == ("task_success", [1, 1])
     assert tested.summary["systems"]["copy"]["task_success"]["value"] == 0

@@ -1,5 +1,6 @@
 """Building a system that writes from its settings, and reading its replies."""
 
+import json
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 
 from testonce.config.compose import compose
 from testonce.config.layers import from_python
+from testonce.config.reading import ReadSettings
 from testonce.core.errors import InputError
+from testonce.data.readers import read_table
 from testonce.data.table import Table
 from testonce.runtime.language.interface import Reply
 from testonce.runtime.language.model import LanguageModel
@@ -98,6 +101,17 @@ def test_attacks_go_where_every_prompt_reads():
     assert chosen(["{note} {question}"], ["note", "question"]) == "note"
     assert chosen(["{note} {question}", "{note}"], ["question"]) == "note"
     assert chosen(["{question}", "{note}"]) is None
+
+
+def test_json_lines_give_each_row_its_rules(tmp_path):
+    rules = [{"max_words": 2}, {"contains": ["x", "y"]}, None, {"contains": "z", "bullets": 0}]
+    lines = [json.dumps({"answer": "a", "rules": each}) for each in rules]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    table = read_table(ReadSettings(path=str(file)))
+    task = learner_for(**{"generation.rules.column": "rules"}).task
+    payload = task.payload(table, table.frame, ["x y x"] * 4)
+    assert payload.noted("broken_rules").tolist() == ["max_words", "", "", "contains"]
+    assert task.metrics["instructions_followed"].value(payload) == pytest.approx(1 / 3)
 
 
 def test_a_failed_request_is_counted_and_in_no_metric():

@@ -22,7 +22,7 @@ def kept_rules(output: str, rules: Rules) -> dict[str, bool]:
 
 def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
     """The shared rules, with those of a row's cell laid over them."""
-    if cell is None or pd.isna(cell) is True or not str(cell).strip():
+    if pd.isna(cell) is True or not str(cell).strip():
         return shared
     try:
         own = json.loads(cell) if isinstance(cell, str) else cell
@@ -33,8 +33,8 @@ def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
     if unknown := [name for name in own if name not in _TESTS]:
         hint = did_you_mean(unknown[0], _TESTS)
         raise InputError(f"{place}: there is no rule {unknown[0]!r}. {hint}")
-    # Parquet gives every row's object all the keys that any row has, as nulls.
-    given = {name: value for name, value in own.items() if value is not None}
+    # A table gives every row's object all the keys that any row has, as gaps.
+    given = {name: value for name, value in own.items() if pd.isna(value) is not True}
     try:
         return Rules.model_validate(shared.model_dump(include=set(_TESTS)) | given)
     except ValidationError as error:

@@ -176,8 +176,18 @@ def _verdict_names(config: Config) -> list[str]:
 def _rules_by_row(settings: RuleSettings, table: Table, positions: pd.Index) -> Iterator[Rules]:
     if settings.column is None:
         return iter([settings] * len(positions))
-    cells = table.frame[table.find(settings.column, "generation.rules.column")]
-    return (own_rules(cells.iloc[row], settings, table.where(row)) for row in positions)
+    # The reader of JSON gives each key of an object a column.
+    frame, prefix = table.frame.iloc[positions], f"{settings.column}."
+    if keys := {
+        name: name.removeprefix(prefix) for name in frame.columns if name.startswith(prefix)
+    }:
+        cells = cells_of(frame[list(keys)].rename(columns=keys))
+    else:
+        cells = frame[table.find(settings.column, "generation.rules.column")].tolist()
+    return (
+        own_rules(cell, settings, table.where(row))
+        for row, cell in zip(positions, cells, strict=True)
+    )
 
 
 def _checker(path: str) -> Callable[[str, dict[str, Any]], object]:
