@@ -54,7 +54,8 @@ def _tally_slope(payload: Classified, weights: Floats) -> Sums:
         raise UndefinedError("every row has the same probability")
     if true.min() >= false.max() or false.min() >= true.max():
         raise UndefinedError("the probabilities separate the outcomes, so the slope is infinite")
-    shares, signs = weights / weights.sum(), np.where(outcomes, -1.0, 1.0)
+    del true, false
+    shares, signs = weights / weights.sum(), np.where(outcomes, np.int8(-1), np.int8(1))
 
     def loss(linear: Floats) -> float:
         return float((shares * np.logaddexp(0, signs * linear)).sum())
@@ -64,15 +65,19 @@ def _tally_slope(payload: Classified, weights: Floats) -> Sums:
     for _ in range(MOST_STEPS):
         fitted = expit(linear)
         residuals, curvature = outcomes - fitted, shares * fitted * (1 - fitted)
+        del fitted  # on many rows, this loop is the peak of a command's memory
         # Centred like this, Newton's steps for the two coefficients are independent.
         centred = logits - (curvature * logits).sum() / curvature.sum()
         information = (curvature * centred**2).sum()
         influence = centred * residuals / information
         step = (shares * influence).sum()
         move = step * centred + (shares * residuals).sum() / curvature.sum()
+        del residuals
         if np.abs(move).max() < 1e-7:
+            del move, linear
             leverage = curvature * (1 / curvature.sum() + centred**2 / information)
             return _pseudo_values(slope + step, influence, leverage, shares)
+        del curvature, centred, influence
         while (reached := loss(linear + move)) > lowest + 1e-12:
             step, move = step / 2, move / 2
         slope, linear, lowest = slope + step, linear + move, reached

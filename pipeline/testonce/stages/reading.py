@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow
+
 from testonce.analyses.preflight import preflight
 from testonce.core.errors import InputError, listing
 from testonce.core.record import DataFacts
@@ -34,6 +36,7 @@ def read(request: Request) -> Read:
         made = Predictions.find(table, settings, find_target(table, settings))
     elif settings.prediction or settings.score or settings.seed is not None:
         raise InputError("data.prediction, data.score and data.seed belong to testonce score.")
+    pyarrow.default_memory_pool().release_unused()  # Arrow would keep what parsing took
     dataset = build_dataset(
         table,
         source.given,

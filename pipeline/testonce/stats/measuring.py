@@ -123,6 +123,7 @@ def _read(metrics: list[Metric[P]], payload: P, resampler: Resampler) -> list[Re
             continue
         draws = (resampler.counted, resampler.whole, _resamples_for(first, resampler).draws)
         totals = np.concatenate([tally.totals(each) for each in draws], axis=-1)
+        del tally  # it is as long as the rows, and so is the next
         for position in positions:
             readings[position] = _reading(metrics[position], payload, totals)
     return [readings[position] for position in range(len(metrics))]

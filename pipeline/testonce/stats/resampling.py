@@ -61,10 +61,12 @@ class Resampler:
         self.whole = Draws.once(self.weights)
         codes, self._units = np.unique(sample.units, return_inverse=True)
         self.unit_count = len(codes)
-        rows, row, repeats = np.unique(sample.rows, return_inverse=True, return_counts=True)
+        rows, repeats = np.unique(sample.rows, return_counts=True)
         self.row_count = len(rows)
-        self.counted = Draws.once((self.weights > 0) / repeats[row])
+        self.counted = self.whole
         """Each distinct row counts once, whatever its weight."""
+        if sample.weights is not None or len(rows) < len(sample):
+            self.counted = Draws.once((self.weights > 0) / repeats[rows.searchsorted(sample.rows)])
         self.independent = self.unit_count == len(sample) and bool(
             (self.weights == self.weights[:1]).all()
         )
