@@ -1,7 +1,10 @@
 """BERTScore and MoverScore on made-up vectors, one for each of the words a to d."""
 
+from math import cos
+from statistics import harmonic_mean, mean
+
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 
 from testonce.metrics.token_matching import (
@@ -19,14 +22,41 @@ def _embedded(text):
     return Weighted(np.column_stack([np.cos(angles), np.sin(angles)]), np.ones(len(angles)))
 
 
-def _count(payload):
-    pairs = zip(payload.hypotheses, payload.references, strict=True)
-    return np.array([greedy_match(_embedded(own), _embedded(others[0])) for own, others in pairs])
+def _pairs(payload):
+    return zip(payload.hypotheses, (texts[0] for texts in payload.references), strict=True)
+
+
+def _counting(score):
+    return lambda payload: np.vstack([score(*map(_embedded, pair)) for pair in _pairs(payload)])
 
 
 def token_matching_metrics():
-    """One count serves both, since MoverScore's solver is not among the core's dependencies."""
-    return bertscore_metrics(_count) | moverscore_metrics(_count)
+    """The linear program stands in for MoverScore's solver, which the core does not install."""
+    greedy, moving = _counting(greedy_match), _counting(by_linear_program)
+    return bertscore_metrics(greedy) | moverscore_metrics(moving)
+
+
+def _closest(text, other):
+    return mean(max(cos(ANGLES[a] - ANGLES[b]) for b in other.split()) for a in text.split())
+
+
+def _by_assignment(text, other):
+    """With each text's mass cut into the same number of grains, transport is an assignment."""
+    one, two = _embedded(text).vectors, _embedded(other).vectors
+    distances = cdist(one.repeat(len(two), axis=0), two.repeat(len(one), axis=0))
+    return 1 / (1 + distances[linear_sum_assignment(distances)].mean())
+
+
+def _averaged(score):
+    return lambda payload: mean(score(*pair) for pair in _pairs(payload))
+
+
+TOKEN_MATCHING_REFERENCES = {
+    "bertscore": _averaged(lambda a, b: harmonic_mean([_closest(a, b), _closest(b, a)])),
+    "bertscore_precision": _averaged(_closest),
+    "bertscore_recall": _averaged(lambda a, b: _closest(b, a)),
+    "moverscore": _averaged(_by_assignment),
+}
 
 
 def by_linear_program(one, other):
