@@ -153,7 +153,8 @@ def _conclusion(
     behind: list[_Group],
 ) -> tuple[list[str], list[Highlight]]:
     if overall is None or not judged:
-        return [f"No group can be judged: none is large enough and has a {metric.title}."], []
+        lacking = f"none is large enough and has an interval for {metric.title}"
+        return [f"No group can be judged: {lacking}."], []
 
     def described(group: _Group) -> str:
         return (

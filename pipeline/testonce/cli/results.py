@@ -10,7 +10,7 @@ from testonce.data.readers import without_credentials
 from testonce.operations.comparison import Compared
 from testonce.operations.retraining.outcome import Outcome, in_words
 from testonce.operations.status import ChampionStatus, DatasetStatus
-from testonce.report import verdict
+from testonce.report import verdict, wording
 from testonce.report.numbers import estimate_text, interval_text, number
 from testonce.stages.folder import SPLITS
 from testonce.stages.journal import Journal
@@ -123,7 +123,13 @@ def _show_metrics(record: Record, partition: str) -> None:
     title = f"{partition.capitalize()}: {evidence.n:,} rows"
     if partition == "validation":
         title += ", used for selection"
+    systems = wording.scored_systems(record)
+    if several := len(systems) > 1:
+        title = f"{title}, {systems[0]}"
     table(title, ["metric", "value", "95% interval", "sd over seeds"], rows)
+    if several and (primary := record.primary):
+        scores = [[name, estimate_text(evidence.systems[name][primary])] for name in systems]
+        table("Each system", ["system", f"{primary} (95% interval)"], scores)
 
 
 def _sd(estimate: Estimate) -> str:

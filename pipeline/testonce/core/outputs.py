@@ -45,7 +45,7 @@ class Sample:
     """Position among all data rows read. Repeated k-fold lists a row once a repeat."""
     units: Ints
     """Rows with the same code are resampled together. Codes need not be consecutive."""
-    unit_kind: Literal["row", "group", "block"] = "row"
+    unit_kind: Literal["row", "group", "item", "block"] = "row"
     weights: Floats | None = None
     folds: Ints | None = None
     """Under cross-validation, the fold that held each row out, numbered on across repeats."""

@@ -22,7 +22,7 @@ class Evidence(Value):
     """What was measured on one partition."""
 
     n: int
-    unit: Literal["row", "group", "block"] = "row"
+    unit: Literal["row", "group", "item", "block"] = "row"
     """What the intervals resample."""
     metrics: dict[str, Estimate]
     """Names with a slash, such as recall/LABEL, are per class."""

@@ -71,7 +71,7 @@ def require_comparable(
 def _sample(task: Task[Any], rows: Rows, folds: Ints | None) -> Sample:
     weights = task.weights(rows)
     if (units := task.units(rows)) is not None:
-        return Sample(rows.positions, pd.factorize(units)[0], "group", weights, folds)
+        return Sample(rows.positions, pd.factorize(units)[0], task.unit_kind, weights, folds)
     if rows.times is not None:
         return Sample(rows.positions, time_blocks(rows.times), "block", weights, folds)
     # Numbered as they come, so that the file's order cannot change a resample.

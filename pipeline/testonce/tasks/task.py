@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, Literal
 
 import pandas as pd
 
@@ -127,6 +127,11 @@ class Task(ABC, Generic[P]):
     def units(self, rows: Rows) -> Array | None:
         """What is resampled together. None leaves it to the rows' times, or to single rows."""
         return rows.groups
+
+    @property
+    def unit_kind(self) -> Literal["group", "item"]:
+        """What the report calls one of those units."""
+        return "group"
 
     def warnings(self, payload: P, sample: Sample) -> list[str]:
         return []
