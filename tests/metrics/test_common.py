@@ -44,7 +44,7 @@ from tests.metrics.payloads import (
     random_regressed,
 )
 from tests.metrics.text_references import TEXT_REFERENCES
-from tests.metrics.token_matching import token_matching_metrics
+from tests.metrics.token_matching import TOKEN_MATCHING_REFERENCES, token_matching_metrics
 from tests.metrics.transcripts import TRANSCRIPTION_REFERENCES, random_transcribed
 from tests.metrics.verdicts import VERDICT_REFERENCES, random_judged
 
@@ -323,6 +323,7 @@ REFERENCES = {
     "interval_coverage": lambda p: np.mean(abs(p.prediction - p.target) <= 1.5),
     "interval_width": lambda p: 3,
     **TEXT_REFERENCES,
+    **TOKEN_MATCHING_REFERENCES,
     **VERDICT_REFERENCES,
 }
 
