@@ -4,13 +4,10 @@ A cost holds the edits in its upper half and the substitutions among them in its
 cheapest alignment has the fewest edits and, of those that tie, the most matching words.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
 
 from testonce.core.arrays import Array, Ints
-from testonce.metrics.kernels import _compiled, _input
+from testonce.metrics.compiling import compiled, read_only, types
 
 GAP = 1 << 32
 SUBSTITUTION = GAP + 1
@@ -22,13 +19,12 @@ _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
 _SHORT = 7
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
-_numba: Any = numba
-_WORDS = _input(_numba.int64, 1, "C")
-_COSTS = _numba.int64[::1]
-_POSITIONS = _input(_numba.intp, 1, "C")
+_WORDS = read_only(types.int64, 1, "C")
+_COSTS = types.int64[::1]
+_POSITIONS = read_only(types.intp, 1, "C")
 
 
-@_compiled(_input(_numba.uint8, 1, "C"), _POSITIONS, _COSTS, _numba.intp[::1])
+@compiled(read_only(types.uint8, 1, "C"), _POSITIONS, _COSTS, types.intp[::1])
 def number_words(data: Array, offsets: Ints, words: Array, starts: Ints) -> None:
     """Give equal words of UTF-8 texts equal numbers, and note where each text starts among them.
 
@@ -66,7 +62,7 @@ def number_words(data: Array, offsets: Ints, words: Array, starts: Ints) -> None
         starts[text + 1] = count
 
 
-@_compiled(_COSTS, _WORDS, _WORDS, _numba.intp, _numba.intp)
+@compiled(_COSTS, _WORDS, _WORDS, types.intp, types.intp)
 def advance(costs: Array, reference: Array, hypothesis: Array, behind: int, ahead: int) -> None:
     """Read `reference` on, where `costs[j]` is that of aligning with the first j hypothesis words.
 
@@ -84,7 +80,7 @@ def advance(costs: Array, reference: Array, hypothesis: Array, behind: int, ahea
             diagonal = above
 
 
-@_compiled(_WORDS, _POSITIONS, _COSTS)
+@compiled(_WORDS, _POSITIONS, _COSTS)
 def least_costs(words: Array, starts: Ints, least: Array) -> None:
     """Text i starts at `words[starts[i]]`. The references come first, then as many hypotheses."""
     pairs = len(least)
@@ -111,7 +107,7 @@ def least_costs(words: Array, starts: Ints, least: Array) -> None:
         least[pair] = costs[-1]
 
 
-@_compiled(_WORDS, _WORDS, _numba.intp[::1])
+@compiled(_WORDS, _WORDS, types.intp[::1])
 def trace(reference: Array, hypothesis: Array, partners: Ints) -> None:
     """Give each reference word the position of its hypothesis word, or -1. It keeps every cost."""
     i, j = len(reference), len(hypothesis)

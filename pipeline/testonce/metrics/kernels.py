@@ -1,59 +1,19 @@
-"""The two compiled loops. Importing this module is slow, so it is imported where it is used.
+"""The compiled loops of resampling. Importing them is slow, so do it where they are used.
 
 In both, the innermost loop runs across resamples: it vectorises without reordering any sum, so
 results do not depend on the processor's vector width, and no threads are involved.
 """
 
-import os
-from collections.abc import Callable
-from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.metrics.compiling import compiled, read_only, types
 
-F = TypeVar("F", bound=Callable[..., None])
-
-_numba: Any = numba  # numba builds its config and types at run time
-
-
-def _cache_folder() -> str | None:
-    """A writable folder of the user's. Left to itself, numba writes into the installed package."""
-    try:
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = Path(_numba.config.CACHE_DIR or base / "testonce")
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except (OSError, RuntimeError):
-        return None
-    return str(folder)
+_DRAWS = (read_only(types.float64, 1), read_only(types.intp, 1), read_only(types.uint8, 2, "C"))
+_OUTPUT = types.float64[:, ::1]
 
 
-def _compiled(*arguments: Any) -> Callable[[F], F]:
-    def compile_now(function: F) -> F:
-        folder, previous = _cache_folder(), _numba.config.CACHE_DIR
-        _numba.config.CACHE_DIR = folder or previous
-        try:
-            jit = _numba.njit(arguments, cache=folder is not None, error_model="numpy", nogil=True)
-            return cast(F, jit(function))
-        finally:
-            _numba.config.CACHE_DIR = previous
-
-    return compile_now
-
-
-def _input(kind: Any, dimensions: int, layout: str = "A") -> Any:
-    return _numba.types.Array(kind, dimensions, layout, readonly=True)
-
-
-_DRAWS = (_input(_numba.float64, 1), _input(_numba.intp, 1), _input(_numba.uint8, 2, "C"))
-_OUTPUT = _numba.float64[:, ::1]
-
-
-@_compiled(*_DRAWS, _input(_numba.intp, 2), _input(_numba.float64, 2), _OUTPUT)
+@compiled(*_DRAWS, read_only(types.intp, 2), read_only(types.float64, 2), _OUTPUT)
 def add_to_cells(
     weights: Floats, units: Ints, counts: Array, cells: Ints, amounts: Floats, totals: Floats
 ) -> None:
@@ -68,8 +28,8 @@ def add_to_cells(
                     total[resample] += amount * drawn[resample]
 
 
-@_compiled(
-    *_DRAWS, _input(_numba.intp, 1), _input(_numba.bool_, 1), _input(_numba.bool_, 1), _OUTPUT
+@compiled(
+    *_DRAWS, read_only(types.intp, 1), read_only(types.bool_, 1), read_only(types.bool_, 1), _OUTPUT
 )
 def scan_ranking(
     weights: Floats,

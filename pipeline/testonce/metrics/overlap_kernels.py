@@ -4,20 +4,16 @@ All take `Tokens.ids`, `Tokens.starts` and `Segments.owners`. The caller hands i
 work in, since allocating it here would double the time to compile.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
 
 from testonce.core.arrays import Array, Ints
-from testonce.metrics.kernels import _compiled, _input
+from testonce.metrics.compiling import compiled, read_only, types
 
-_numba: Any = numba
-_TEXTS = (_input(_numba.intp, 1, "C"),) * 3
-_ROW, _ROWS = _numba.intp[::1], _numba.intp[:, ::1]
+_TEXTS = (read_only(types.intp, 1, "C"),) * 3
+_ROW, _ROWS = types.intp[::1], types.intp[:, ::1]
 
 
-@_compiled(*_TEXTS, _ROW, _ROWS, _ROWS, _ROWS, _ROWS)
+@compiled(*_TEXTS, _ROW, _ROWS, _ROWS, _ROWS, _ROWS)
 def match_ngrams(
     ids: Ints,
     starts: Ints,
@@ -77,7 +73,7 @@ def match_ngrams(
                             with_any[segment, order] += 1
 
 
-@_compiled(*_TEXTS, _numba.uint64[::1], _numba.uint64[::1], _ROW)
+@compiled(*_TEXTS, types.uint64[::1], types.uint64[::1], _ROW)
 def match_subsequences(
     ids: Ints, starts: Ints, owners: Ints, places: Array, carries: Array, matched: Ints
 ) -> None:
@@ -104,7 +100,7 @@ def match_subsequences(
                 matched[reference] += np.intp(~unmatched >> np.uint64(position - block) & one)
 
 
-@_compiled(*_TEXTS, _TEXTS[0], _ROW, _ROWS, _numba.uint8[::1], _ROW)
+@compiled(*_TEXTS, _TEXTS[0], _ROW, _ROWS, types.uint8[::1], _ROW)
 def match_lines(
     ids: Ints,
     starts: Ints,
@@ -166,7 +162,7 @@ def match_lines(
             left[ids[position]] = 0
 
 
-@_compiled(*_TEXTS, _numba.intp, _ROWS, _ROW)
+@compiled(*_TEXTS, types.intp, _ROWS, _ROW)
 def match_pairs(
     ids: Ints, starts: Ints, owners: Ints, reach: int, work: Ints, matched: Ints
 ) -> None:

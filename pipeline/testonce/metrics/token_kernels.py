@@ -1,20 +1,16 @@
 """Compiled loops that cut texts into tokens. Importing this is slow, so it waits until needed."""
 
-from typing import Any
-
-import numba
 import numpy as np
 
 from testonce.core.arrays import Array, Ints
 from testonce.metrics.characters import ALONE, DASH, DIGIT, LETTER, MARK, POINT, SPACE
-from testonce.metrics.kernels import _compiled, _input
+from testonce.metrics.compiling import compiled, read_only, types
 
-_numba: Any = numba
-_BYTES, _CODES = _input(_numba.uint8, 1, "C"), _input(_numba.uint32, 1, "C")
-_POSITIONS, _FILLED = _input(_numba.intp, 1, "C"), _numba.intp[::1]
+_BYTES, _CODES = read_only(types.uint8, 1, "C"), read_only(types.uint32, 1, "C")
+_POSITIONS, _FILLED = read_only(types.intp, 1, "C"), types.intp[::1]
 
 
-@_compiled(_CODES, _BYTES, _POSITIONS, _numba.intp[:, ::1], _FILLED)
+@compiled(_CODES, _BYTES, _POSITIONS, types.intp[:, ::1], _FILLED)
 def find_tokens(codes: Array, kinds: Array, ends: Ints, tokens: Ints, starts: Ints) -> None:
     """Fill in each token's beginning, stop and hash, and the token at which each text starts.
 
@@ -48,7 +44,7 @@ def find_tokens(codes: Array, kinds: Array, ends: Ints, tokens: Ints, starts: In
         starts[text + 1] = count
 
 
-@_compiled(_CODES, _input(_numba.intp, 2, "C"), _numba.int32[::1], _FILLED, _FILLED)
+@compiled(_CODES, read_only(types.intp, 2, "C"), types.int32[::1], _FILLED, _FILLED)
 def number_tokens(codes: Array, tokens: Ints, slots: Array, ids: Ints, firsts: Ints) -> None:
     """Give equal tokens one id, from 0 up, and note each id's first token.
 
