@@ -255,7 +255,8 @@ def at_test(classes=("stays", "leaves"), groups=("North", "South", "East", "(mis
         stage="test",
         primary="roc_auc",
         primary_reason="the classes are about balanced and no costs were given",
-        context={"positive class": classes[1], "prevalence": "0.239"},
+        problem={"classes": classes},
+        context={"Positive class": classes[1], "Prevalence": "0.239"},
         metrics={
             name: MetricFacts(title=t, higher_is_better=up) for name, (t, up, _) in METRICS.items()
         },

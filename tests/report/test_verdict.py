@@ -1,8 +1,11 @@
+from itertools import combinations
+
 import pytest
 
-from testonce.core.estimate import Comparison
+from testonce.core.estimate import Comparison, Estimate
 from testonce.core.finding import Finding
 from testonce.report import verdict
+from testonce.report.outline import score_parts
 from testonce.report.tables import metrics_table
 from tests.report import records
 from tests.report.records import changed
@@ -124,3 +127,33 @@ def test_each_failed_check_is_a_reason_of_its_own_and_comes_first():
     assert verdict.stop_reasons(record) == ["check1: Seen.", "check3: Seen."]
     assert [name for name, _ in verdict.checks(record)] == ["check1", "check3", "check2", "check0"]
     assert verdict.stop_reasons(changed(record, stopped="Spent.")) == ["Spent."]
+
+
+def among(values, comparisons):
+    """A record of systems that were scored by ROC-AUC."""
+    record = records.scored()
+    systems = {name: {"roc_auc": Estimate(value=value, n=9)} for name, value in values.items()}
+    test = changed(record.evidence["test"], systems=systems, comparisons=comparisons)
+    return changed(record, evidence={"test": test})
+
+
+def test_of_many_systems_the_leader_and_the_first_are_named():
+    values = {"ours": 0.7, "a": 0.9, "b": 0.8, "c": 0.6}
+    pairs = combinations(sorted(values, key=values.get, reverse=True), 2)
+    won = {"metric": "roc_auc", "difference": 0.1, "p": 0.001, "verdict": "better"}
+    record = among(values, [Comparison(a=a, b=b, **won) for a, b in pairs])
+    leader, first = (gain.headline for gain in verdict.gains(record))
+    assert leader.startswith("a has the best ROC-AUC")
+    assert first == "ours ranks 3 of 4"
+    assert verdict.score(record).details[0] == "That of ours, the first of 4 systems."
+
+
+def test_a_difference_that_cannot_be_tested_is_still_given():
+    pair = Comparison(a="a", b="b", metric="roc_auc", difference=0.1, reason="one row is too few")
+    (gain,) = verdict.gains(among({"a": 0.9, "b": 0.8}, [pair]))
+    assert gain.headline == "a is not tested against b"
+    assert gain.details == ["Difference +0.100.", "One row is too few."]
+
+
+def test_one_scored_system_is_not_set_beside_itself():
+    assert [part.key for part in score_parts(among({"a": 0.9}, []))] == ["metrics"]

@@ -37,6 +37,16 @@ def statements(card: CardSettings) -> dict[str, str | None]:
 
 
 def render_card(record: Record, card: CardSettings) -> str:
+    chapters = _of_a_model(record, card) if wording.has_model(record) else _of_data(record, card)
+    kind = "Model card" if wording.has_model(record) else "Data card"
+    blocks = [front_matter(record, card), f"# {kind}: {md.escape(record.name)}", *_summary(record)]
+    for title, chapter in chapters.items():
+        if content := list(chapter):
+            blocks += [f"## {title}", *content]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _of_a_model(record: Record, card: CardSettings) -> dict[str, Blocks]:
     chapters = {
         "Intended use": _intended_use(card),
         "Model details": _details(record),
@@ -50,19 +60,23 @@ def render_card(record: Record, card: CardSettings) -> str:
             "Metrics": _metrics(record, record.partition),
             "Decisions and their consequences": _decisions(record),
             "Subgroups": _subgroups(record, evidence),
-            "Calibration": _analysis(record, "calibration"),
+            "Calibration": _where_it_applies(record, "calibration"),
             "Robustness": _analysis(record, "robustness"),
             "Known failure modes": _failure_modes(record, card),
             "Monitoring and when to retrain": _monitoring(record, evidence),
         }
-    blocks = [
-        front_matter(record, card),
-        f"# Model card: {md.escape(record.name)}",
-        *_summary(record),
-    ]
-    for title, chapter in chapters.items():
-        blocks += [f"## {title}", *chapter]
-    return "\n\n".join(block for block in blocks if block) + "\n"
+    return chapters
+
+
+def _of_data(record: Record, card: CardSettings) -> dict[str, Blocks]:
+    chapters = {"Intended use": _intended_use(card), "Data": _data(record)}
+    if record.partition is not None:
+        chapters |= {
+            "Metrics": _metrics(record, record.partition),
+            "Subgroups": _subgroups(record, record.evidence[record.partition]),
+            "Findings": _failure_modes(record, card),
+        }
+    return chapters
 
 
 def _summary(record: Record) -> Blocks:
@@ -73,10 +87,9 @@ def _summary(record: Record) -> Blocks:
     else:
         headline = md.escape(f"{score.metric} {estimate_text(score.estimate)}")
         yield f"**{headline}** {md.escape(' '.join([f'on {score.rows}.', *score.details]))}"
-    claims = [*verdict.gains(record), verdict.protocol(record)]
     yield "\n".join(
         f"- **{md.escape(claim.headline)}.** {md.escape(' '.join(claim.details))}".rstrip()
-        for claim in claims
+        for claim in verdict.claims(record)
     )
     if command := verdict.next_command(record):
         yield f"This system is frozen but not tested. To test it, once: `{command}`"
@@ -163,7 +176,13 @@ def _metrics(record: Record, partition: str) -> Blocks:
 def _decisions(record: Record) -> Blocks:
     if record.system is not None and record.system.decision:
         yield md.escape(wording.sentence(f"Decision rule: {record.system.decision}"))
-    yield from _analysis(record, "decisions")
+    yield from _where_it_applies(record, "decisions")
+
+
+def _where_it_applies(record: Record, key: str) -> Blocks:
+    """A classifier's card says that this analysis is missing. For other tasks, it may not exist."""
+    if wording.has_classes(record) or key in outline.analysed_sections(record):
+        yield from _analysis(record, key)
 
 
 def _analysis(record: Record, key: str, *, brief: bool = False) -> Blocks:

@@ -1,24 +1,13 @@
 """Systems in the order of their scores, in the clusters that their paired tests can tell apart."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from testonce.analyses.phrases import joined
 from testonce.core.record import Evidence, MetricFacts, Record
 from testonce.core.section import Cell, IntervalChart, Section, Table
+from testonce.stats.ranks import Wins, clusters, rank_range
 
 FEWEST_SYSTEMS = 3
-
-Wins = Collection[tuple[str, str]]
-"""The winner and the loser of each significant comparison."""
-
-
-def clusters(ranked: Sequence[str], wins: Wins) -> list[int]:
-    """As at WMT, a new cluster starts where every system above beats every system below."""
-    numbers = [1]
-    for cut in range(1, len(ranked)):
-        apart = all((above, below) in wins for above in ranked[:cut] for below in ranked[cut:])
-        numbers.append(numbers[-1] + apart)
-    return numbers
 
 
 def leaderboard_of(record: Record) -> Section | None:
@@ -45,7 +34,7 @@ def leaderboard(evidence: Evidence, primary: str, metric: MetricFacts) -> Sectio
     wins |= {(each.b, each.a) for each in tests if each.verdict == "worse"}
     numbers = clusters(ranked, wins)
     rows: list[list[Cell]] = [
-        [number, _ranks(name, ranked, wins), name, scores[name]]
+        [number, rank_range(name, ranked, wins), name, scores[name]]
         for number, name in zip(numbers, ranked, strict=True)
     ]
     rows += [[None, None, name, scores[name]] for name in scores if name not in values]
@@ -69,12 +58,6 @@ def leaderboard(evidence: Evidence, primary: str, metric: MetricFacts) -> Sectio
     tested = any(each.p is not None for each in tests)
     text = _conclusion(ranked, wins, metric.title, tested)
     return Section(title="Leaderboard", text=[text], charts=[chart], tables=[table])
-
-
-def _ranks(name: str, ranked: Sequence[str], wins: Wins) -> str:
-    best = 1 + sum((other, name) in wins for other in ranked)
-    worst = len(ranked) - sum((name, other) in wins for other in ranked)
-    return str(best) if best == worst else f"{best}–{worst}"
 
 
 def _conclusion(ranked: Sequence[str], wins: Wins, title: str, tested: bool) -> str:

@@ -104,8 +104,13 @@ def retraining_rules(record: Record, evidence: Evidence) -> list[str]:
             f"At {title} {number(beaten[best].value)} the model has lost its whole gain over the "
             f"baseline “{best}”: retrain at once, or withdraw it."
         )
+    watched = (
+        "the share of each prediction, missing values and unseen categories"
+        if wording.has_classes(record)
+        else "how the inputs and the outputs are distributed"
+    )
     rules.append(
-        "Without labels, watch the share of each prediction, missing values and unseen categories. "
-        "If they move, or the population or the meaning of the label changes, label a new sample."
+        f"Without labels, watch {watched}. If they move, or the population or the meaning of the "
+        "label changes, label a new sample."
     )
     return rules

@@ -48,6 +48,8 @@ def score_parts(record: Record) -> list[Part]:
     evidence = record.evidence[partition]
     measured = [tables.metrics_table(record, partition), tables.classes_table(record, evidence)]
     compared = [tables.comparisons_table(record, evidence), tables.systems_table(record, evidence)]
+    if record.command == "score" and len(evidence.systems) == 1:
+        compared = []  # they would repeat the metrics
     sections = {
         "metrics": Section(
             title="Metrics",
@@ -55,7 +57,7 @@ def score_parts(record: Record) -> list[Part]:
             tables=[table for table in measured if table is not None],
         ),
         "systems": Section(
-            title="Systems" if record.system is None else "Baselines",
+            title="Baselines" if record.system and record.command == "run" else "Systems",
             tables=[table for table in compared if table is not None],
         ),
     }
@@ -66,8 +68,10 @@ def score_parts(record: Record) -> list[Part]:
 
 def metrics_context(record: Record, partition: str) -> list[str]:
     """What is needed to read the metrics, in paragraphs."""
-    measured = [f"Measured on {wording.rows_text(record, partition)}."]
-    measured += [wording.sentence(f"{wording.heading(k)}: {v}") for k, v in record.context.items()]
+    systems = wording.scored_systems(record)
+    subject = f"{systems[0]}, measured" if len(systems) > 1 else "Measured"
+    measured = [f"{subject} on {wording.rows_text(record, partition)}."]
+    measured += [wording.sentence(f"{title}: {text}") for title, text in record.context.items()]
     if "validation" in record.evidence:
         measured.append(wording.selection_caveat(record))
     if record.primary is None:
@@ -77,10 +81,8 @@ def metrics_context(record: Record, partition: str) -> list[str]:
         primary.append(wording.sentence(wording.capitalised(record.primary_reason)))
     estimate = record.evidence[partition].metrics.get(record.primary)
     if estimate is not None and estimate.ci is not None and estimate.method:
-        units = f"{record.evidence[partition].unit}s"
-        primary.append(
-            f"The interval ({estimate.method}) reflects the sampling of {units}, not seeds."
-        )
+        sampled = f"{record.evidence[partition].unit}s" + ", not seeds" * wording.has_model(record)
+        primary.append(f"The interval ({estimate.method}) reflects the sampling of {sampled}.")
     return [" ".join(measured), " ".join(primary)]
 
 

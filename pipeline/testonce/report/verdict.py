@@ -8,7 +8,7 @@ from typing import Literal
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.finding import Finding
 from testonce.core.record import Record
-from testonce.core.section import Highlight
+from testonce.core.section import Highlight, Section
 from testonce.report import wording
 from testonce.report.leaderboard import leaderboard_of
 from testonce.report.numbers import counted, number
@@ -46,7 +46,9 @@ def score(record: Record) -> Score | None:
     if partition is None or primary is None or primary not in record.evidence[partition].metrics:
         return None
     estimate = record.evidence[partition].metrics[primary]
+    systems = wording.scored_systems(record)
     details = [
+        f"That of {systems[0]}, the first of {len(systems)} systems." if systems[1:] else None,
         estimate.reason and wording.sentence(f"Note: {estimate.reason}"),
         wording.seeds_text(record, estimate),
         wording.first_seed_text(record, estimate),
@@ -56,6 +58,17 @@ def score(record: Record) -> Score | None:
     return Score(wording.metric_title(record, primary), estimate, rows, [d for d in details if d])
 
 
+def claims(record: Record) -> list[Claim]:
+    """What stands beside the score."""
+    if not wording.has_model(record):
+        facts = record.context.items()
+        return [
+            Claim("neutral", title, [wording.sentence(wording.capitalised(text))])
+            for title, text in facts
+        ]
+    return [*gains(record), protocol(record)]
+
+
 def gains(record: Record) -> list[Claim]:
     """The comparisons on the primary metric. Those that the model did not win come first."""
     if record.partition is None:
@@ -63,14 +76,25 @@ def gains(record: Record) -> list[Claim]:
     found = [c for c in record.evidence[record.partition].comparisons if c.metric == record.primary]
     if record.system is not None:
         found.sort(key=lambda c: (c.verdict == "better", abs(c.difference or 0)))
-    claims = [_gain(record, comparison) for comparison in found[:MOST_GAINS]]
-    if len(found) > MOST_GAINS and record.system is None and (ranks := leaderboard_of(record)):
-        return [Claim("neutral", ranks.text[0].removesuffix("."), []), *claims[:-1]]
-    return claims
+    if len(found) > MOST_GAINS and (ranks := leaderboard_of(record)):
+        return _standings(ranks, next(iter(record.evidence[record.partition].systems)))
+    return [_gain(record, comparison) for comparison in found[:MOST_GAINS]]
+
+
+def _standings(ranks: Section, first: str) -> list[Claim]:
+    """Where the pairs are too many to list: the leader, and the place of the first system."""
+    _, *others = rows = ranks.tables[0].rows
+    texts = [ranks.text[0].removesuffix(".")]
+    texts += [
+        f"{first} ranks {row[1]} of {len(rows)}" for row in others if row[2] == first and row[1]
+    ]
+    return [Claim("neutral", text, []) for text in texts]
 
 
 def _gain(record: Record, comparison: Comparison) -> Claim:
     tone, relation = _RELATIONS[comparison.verdict]
+    if unjudged := comparison.difference is not None and comparison.verdict == "undefined":
+        relation = "not tested against" if comparison.p is None else "different from"
     if record.system is not None and comparison.a in ("model", "challenger"):
         headline = f"{wording.heading(relation)} {comparison.b}"
     else:
@@ -81,6 +105,8 @@ def _gain(record: Record, comparison: Comparison) -> Claim:
     other = _baseline_score(record, comparison)
     lead = "Difference" if other is None else f"Baseline {number(other)}, difference"
     details = [f"{lead} {difference_text(comparison)}."]
+    if unjudged and comparison.reason:
+        details.append(wording.sentence(wording.capitalised(comparison.reason)))
     if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
         details.append(f"These rows could reliably show {number(comparison.detectable)} or more.")
     return Claim(tone, headline, details)

@@ -56,9 +56,25 @@ def is_unsplit(record: Record) -> bool:
     return record.command == "score" and record.data.split is None
 
 
+def has_model(record: Record) -> bool:
+    """Human ratings are no model's predictions, so splits, looks and retraining do not apply."""
+    return bool(record.problem.get("has_model", True))
+
+
+def has_classes(record: Record) -> bool:
+    return "classes" in record.problem
+
+
+def scored_systems(record: Record) -> list[str]:
+    """The systems that were predicted elsewhere. The metrics are those of the first."""
+    if record.command != "score" or record.partition is None or not has_model(record):
+        return []
+    return list(record.evidence[record.partition].systems)
+
+
 def partition_title(record: Record, partition: str) -> str:
     if is_unsplit(record):
-        return "Scored rows"
+        return "Scored rows" if has_model(record) else "All rows"
     titles = {"validation": "Validation (used for selection)", "nested": "Nested cross-validation"}
     return titles.get(partition, heading(partition))
 
@@ -68,6 +84,8 @@ def rows_text(record: Record, partition: str) -> str:
     n = record.evidence[partition].n
     if partition == "nested":
         return f"{counted(n, 'row')}, by nested cross-validation"
+    if not has_model(record):
+        return counted(n, "row")
     return counted(n, "scored row" if is_unsplit(record) else f"{partition} row")
 
 
@@ -122,6 +140,8 @@ def finding_text(finding: Finding) -> str:
 
 def data_facts(record: Record) -> dict[str, str]:
     data = record.data
+    if not has_model(record):
+        return {"Source": data.source, "Rows": number(data.rows["read"])}
     return {
         "Source": data.source,
         "Target": data.target,
