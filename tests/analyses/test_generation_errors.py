@@ -141,3 +141,9 @@ def test_the_review_sheet_has_these_codes_and_is_read_back(tmp_path):
 def test_a_scheme_of_the_users_own_is_kept():
     sheet = named(analysed(categories=["tone"]).tables, "review_sheet")
     assert sheet.note.endswith("Categories: tone.")
+
+
+def test_empty_outputs_of_any_system_are_a_warning():
+    context = generating(["a b", "c d"], {"ours": ["a b", "c d"], "theirs": ["a b", ""]})
+    (found,) = generation_errors(context).highlights
+    assert (found.level, found.text) == ("warning", "There are empty outputs from theirs (50.0%).")

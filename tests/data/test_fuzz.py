@@ -15,10 +15,12 @@ import pytest
 from testonce.config.compose import compose
 from testonce.config.data import DataSettings
 from testonce.config.layers import from_arguments, from_file
+from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.data.dataset import build_dataset
 from testonce.data.readers.formats import read_content
 from testonce.tasks.classification.task import Classification
+from tests.tasks.scoring import read_with, values_of
 
 TRIES = int(os.environ.get("TESTONCE_FUZZ", 60))
 ODD = [
@@ -46,6 +48,42 @@ card: {population: "${data.path}"}
 costs.matrix: {a: {b: 1}}
 """
 ARGUMENTS = b"data.drop=[a,'b c']\nseeds=[1,2]\nmodel.params={a:1,b:[2]}\nsplit=time\nmetrics.k=5"
+LINES = "Go on, 1,250 &amp; more.\r\nNone\n今天下雨 <unk>\n".encode()
+TRN = b";; remark\n{ OK / { ALL RIGHT / @ } } GO (ann-1)\nSTOP NOW (ann-2)\n(bob-1)\n"
+RATINGS = b"""item,system,rater,day,fluency,relevance
+1,a,ann,2024-01-13,3,4
+1,a,bo,2024-01-13,2.5,NA
+1,a,bo,2024-01-14,3,5
+2,b,ann,2024-01-13,1,
+2,b,bo,2024-01-13,2,1
+"""
+SHEET = b"code,stage,output,fluency,rater\nbb,practice,x,,ann\ncc,rate,y,2,\ndd,rate,z,1,\n"
+KEY = b"""code,stage,system,row,unit,format,about,bleu
+bb,practice,a,0,0,1,"{""criteria"":[""fluency""],""levels"":[""1"",""2""],\
+""scores"":[""bleu""],""corpus_scores"":{}}",9.5
+cc,rate,a,1,1,1,,30
+dd,rate,b,1,1,1,,20
+"""
+FILES = {"references": "a.txt", "systems": "b.txt"}
+BY_RATER = {"path": "a.csv", "target": ["fluency", "relevance"]}
+BY_RATING = BY_RATER | {"item": "item", "rater": "rater", "time": "day"}
+FILLED = {"task": "ratings", "data": {"path": "a.csv"}, "ratings": {"key": "key.csv"}}
+SCORED = {
+    "lines": ({"task": "generation", "data": FILES}, {"a.txt": LINES, "b.txt": LINES}),
+    "transcripts": ({"task": "transcription", "data": FILES}, {"b.txt": LINES, "a.txt": LINES}),
+    "trn": (
+        {"task": "transcription", "data": FILES},
+        {"a.txt": TRN, "b.txt": b"ok go (ANN-1)\nuh (bob-1)\n(ann-2)\n"},
+    ),
+    "wide ratings": ({"task": "ratings", "data": BY_RATER}, {"a.csv": RATINGS}),
+    "long ratings": (
+        {"task": "ratings", "data": BY_RATING, "ratings": {"system": "system"}},
+        {"a.csv": RATINGS},
+    ),
+    "rating sheet": (FILLED, {"a.csv": SHEET, "key.csv": KEY}),
+    "rating key": (FILLED, {"key.csv": KEY, "a.csv": SHEET}),
+}
+"""Settings and files, of which the first is mutated."""
 
 
 def mutants(sample):
@@ -98,6 +136,20 @@ def test_tables(name, sample):
         build_dataset(table, None, settings, Classification.read_target)
 
     survive(parse, sample())
+
+
+@pytest.mark.parametrize(("settings", "files"), SCORED.values(), ids=SCORED)
+def test_texts_and_ratings(tmp_path, monkeypatch, settings, files):
+    monkeypatch.chdir(tmp_path)
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    config, mutated = Config(**settings), next(iter(files))
+
+    def parse(content):
+        (tmp_path / mutated).write_bytes(content)
+        values_of(*read_with(config))
+
+    survive(parse, files[mutated])
 
 
 def test_config_files(tmp_path):

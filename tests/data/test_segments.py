@@ -76,3 +76,16 @@ def test_a_list_of_sentences_is_a_text_with_a_line_each():
 def test_files_that_do_not_fit_together_are_named(keys, message):
     with pytest.raises(InputError, match=message):
         read(**{"references": "a.txt"} | keys)
+
+
+def test_files_beside_a_table_are_named_before_it():
+    source, _ = read(references="a.txt", systems="out.txt", path="about.csv")
+    assert source.table.source == "a.txt with about.csv"
+    assert read(systems="out.txt", path="about.csv", target="domain")[0].table.source == "about.csv"
+
+
+def test_a_column_that_no_file_gives_asks_for_a_table():
+    table = read(references="a.txt", systems="out.txt")[0].table
+    assert table.find("Reference", "data.group") == "reference"
+    with pytest.raises(InputError, match=r"data\.group=document needs a table in data\.path"):
+        table.find("document", "data.group")

@@ -10,8 +10,11 @@ from testonce.stages.request import Request
 
 def read_for_score(table, *layers):
     """The task and an analysis's context. `table` is a DataFrame, or None for `data.path`."""
-    request = Request("score", compose([{"metrics": {"resamples": 100}}, *layers]), table)
-    found, config = read(request), request.config
+    return read_with(compose([{"metrics": {"resamples": 100}}, *layers]), table)
+
+
+def read_with(config, table=None):
+    found = read(Request("score", config, table))
     rows, made = found.dataset.rows, found.made
     task = found.task_type(config, found.task_type.describe(rows, config, made))
     payloads = predict(readers(task, made, rows.positions, {}), rows)

@@ -9,7 +9,6 @@ import sacrebleu
 import testonce
 from testonce.analyses.context import Context
 from testonce.analyses.overlap_scores import bleu_parts, by_segment
-from testonce.config.compose import compose
 from testonce.config.generation import BleuSettings
 from testonce.config.layers import from_python
 from testonce.core.errors import InputError
@@ -17,10 +16,7 @@ from testonce.core.outputs import Outputs, Sample
 from testonce.data.examples.notices import generate
 from testonce.metrics.generated import Generated
 from testonce.metrics.generation import generation_metrics
-from testonce.stages.adopting import readers
-from testonce.stages.predicting import predict
-from testonce.stages.reading import read
-from testonce.stages.request import Request
+from tests.tasks.scoring import read_for_score
 
 QUICK = {"task": "generation", "metrics.resamples": 100}
 COLUMNS = {"data.target": "y", "data.prediction": "p"}
@@ -28,14 +24,8 @@ COLUMNS = {"data.target": "y", "data.prediction": "p"}
 
 def scored(frame=None, settings=COLUMNS):
     """The task and its first system's payload, without a run."""
-    request = Request("score", compose([from_python(QUICK | settings)]), frame)
-    found = read(request)
-    rows = found.dataset.rows
-    task = found.task_type(
-        request.config, found.task_type.describe(rows, request.config, found.made)
-    )
-    payloads = predict(readers(task, found.made, rows.positions, {}), rows)
-    return task, next(iter(payloads.values()))[0]
+    task, context = read_for_score(frame, from_python(QUICK | settings))
+    return task, context.outputs.seeds[0]
 
 
 def test_the_example(project):
@@ -50,6 +40,11 @@ def test_the_example(project):
     assert set(summary["subgroups"]["domain"]) == {"shops", "travel", "weather"}
     report = (result.folder / "report.html").read_text(encoding="utf-8")
     assert "nrefs:2|case:mixed|eff:no|tok:13a|smooth:exp" in report
+    assert "chrF: nrefs:2|" in report
+    assert "That of careful, the first of 3 systems." in report
+    assert "to fill in" not in report.partition("Key to the rating sheet")[2]
+    card = (result.folder / "model_card.md").read_text(encoding="utf-8")
+    assert not [text for text in ("## Calibration", "## Decisions", "categories") if text in card]
     record = json.loads((result.folder / "record.json").read_text(encoding="utf-8"))
     assert "failed" not in {s["status"] for s in record["evidence"]["test"]["sections"].values()}
 

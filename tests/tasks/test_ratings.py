@@ -177,6 +177,36 @@ def test_systems_with_raters_of_their_own_earn_a_warning():
     assert "mix of raters" in means(scored(table, EXAMPLE, system="system")[1]).highlights[0].text
 
 
+def test_systems_are_ranked_in_clusters():
+    rng = np.random.default_rng(0)
+    levels = {"poor": 1, "good": 4, "as good": 4}
+    table = pd.concat(long(*["0 " * 40] * 3).assign(system=name) for name in levels)
+    table["rating"] = table.system.map(levels).to_numpy() + rng.integers(0, 2, len(table))
+    _, context = scored(table, LONG | {"scale": "interval"}, system="system")
+    rows = means(context).tables[0].rows
+    assert [row[:2] for row in rows] == [[1, "1–2"], [1, "1–2"], [2, "3"]]
+    assert rows[-1][2] == "poor"
+
+
+@pytest.mark.parametrize(("group", "kind"), [(None, "item"), ("half", "group")])
+def test_what_is_resampled_has_its_own_name(group, kind):
+    table = long("1 2 3 1", "1 2 2 1").eval("half = item // 2")
+    _, context = scored(table, LONG | {"group": group, "subgroups": "half"})
+    assert (context.outputs.sample.unit_kind, context.rows.roles.dropped) == (kind, ())
+
+
+def test_one_rater_is_told_why_there_is_no_agreement():
+    task, context = scored(long("1 2 1"), LONG)
+    (warning,) = task.warnings(context.outputs.seeds[0], context.outputs.sample)
+    assert "There is one rater" in warning
+
+
+@pytest.mark.parametrize("name", ["Output", "system", "unit"])
+def test_a_criterion_cannot_take_the_name_of_a_column_of_the_sheet_or_key(name):
+    with pytest.raises(ValueError, match="criteria need distinct names"):
+        RatingsSettings(sheet={"rubric": {name: "Is it?"}})
+
+
 def test_categories_get_shares_and_no_mean():
     _, context = scored(wide("pass pass fail pass", "pass fail fail pass"), {"target": "rater"})
     assert mean_ratings(context.outputs) == {}
@@ -261,6 +291,10 @@ def test_filled_sheets_are_read_back(project, texts, written):
     assert summary["metrics"]["test"]["cohen_kappa_quadratic"]["value"] > 0.8
     assert [(c["a"], c["b"]) for c in summary["comparisons"]][1] == ("best", "worst")
     assert summary["comparisons"][1]["p_adjusted"] < 0.05
+    for name in ("report.html", "model_card.md"):
+        text = (project.folder / "a" / name).read_text(encoding="utf-8").lower()
+        assert "the sampling of items." in text
+        assert not [word for word in ("split", "leakage", "retrain", "seeds") if word in text]
 
     _, context = scored(None, {"path": "filled"}, key="key.csv")
     rows = texts.loc[key.row.unique()]

@@ -11,11 +11,8 @@ from testonce.core.errors import InputError
 from testonce.data.examples.voice_commands import generate
 from testonce.data.trn import speakers_in
 from testonce.metrics.transcription import CHARACTERS, Transcribed
-from testonce.stages.adopting import readers
-from testonce.stages.predicting import predict
-from testonce.stages.reading import read
-from testonce.stages.request import Request
 from testonce.tasks.transcription.advice import advice
+from tests.tasks.scoring import read_with
 
 REFERENCE = "{ OK / OKAY } GO (ann-1)\nSTOP NOW (ann-2)\n(bob-1)\nTURN { @ / IT } OFF (bob-2)\n"
 HEARD = ";; a comment\nturn off (BOB-2)\n\nuh (bob-1)\nokay go(ann-1)\n(ann-2)  \n"
@@ -29,11 +26,8 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 def scored(data, frame=None, **transcription):
     """The task, the rows and the first system's payload, without a run."""
     config = Config(task="transcription", data=data, transcription=transcription)
-    found = read(Request(config=config, frame=frame, command="score"))
-    rows = found.dataset.rows
-    task = found.task_type(config, found.task_type.describe(rows, config, found.made))
-    payloads = predict(readers(task, found.made, rows.positions, {}), rows)
-    return task, rows, next(iter(payloads.values()))[0]
+    task, context = read_with(config, frame)
+    return task, context.rows, context.outputs.seeds[0]
 
 
 def of_files(reference, heard, data=None, **transcription):
@@ -90,6 +84,12 @@ def test_remarks_in_brackets_do_not_make_a_trn_file():
 def test_bad_files_are_refused(reference, heard, message):
     with pytest.raises(InputError, match=message):
         of_files(reference, heard)
+
+
+@pytest.mark.parametrize("text", [REFERENCE, "go on\n"])
+def test_references_alone_ask_for_files_of_systems(text):
+    with pytest.raises(InputError, match=r"a file for each system in data\.systems"):
+        of_files(text, text, {"systems": []})
 
 
 def test_a_table_beside_trn_files_gives_its_own_columns():

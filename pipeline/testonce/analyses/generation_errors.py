@@ -51,7 +51,7 @@ def generation_errors(context: Context[Generated]) -> Section:
     return Section(
         title="Generation errors",
         text=[*(reviewed.text if reviewed else []), note(text, unmeasured, sampled) or ""],
-        highlights=highlights,
+        highlights=[*highlights, *_empty_elsewhere(outputs.name, rates)],
         tables=[table for table in (*tables, *(reviewed.tables if reviewed else [])) if table.rows],
     )
 
@@ -120,6 +120,16 @@ def _conclusion(
         if code == EMPTY or values[code] >= _NOTABLE
     ]
     return f"{text} for: {shares}. {caution}", highlights
+
+
+def _empty_elsewhere(first: str, rates: dict[str, dict[str, Estimate]]) -> list[Highlight]:
+    """A system that failed to answer would otherwise pass for one that writes badly."""
+    shares = [
+        f"{system} ({percent(share)})"
+        for system, found in rates.items()
+        if system != first and (share := found[EMPTY].value)
+    ]
+    return [Highlight(text=f"There are empty outputs from {joined(shares)}.")] if shares else []
 
 
 def _rates(rates: dict[str, dict[str, Estimate]]) -> Table:

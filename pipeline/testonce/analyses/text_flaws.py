@@ -35,52 +35,16 @@ _SPACED_WORD = regex.compile(r"(?<=[\p{L}\p{N},;] )\p{L}")
 _NUMBER = regex.compile(r"\d{1,3}(?:\s\d{3})+(?!\d)|\d+(?:[.,:/'’٫٬-]\d+)*")
 _DIGITS = regex.compile(r"\d+")
 _DATE = regex.compile(r"(?:19|20)\d\d|\d{1,4}([./-])\d\d?\1\d{2,4}")
-_DAYS_AND_MONTHS = frozenset(
-    [
-        "january",
-        "february",
-        "march",
-        "april",
-        "may",
-        "june",
-        "july",
-        "august",
-        "september",
-        "october",
-        "november",
-        "december",
-        "monday",
-        "tuesday",
-        "wednesday",
-        "thursday",
-        "friday",
-        "saturday",
-        "sunday",
-    ]
+_DAYS_AND_MONTHS = {
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+    *("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
+}
+_SMALL_NUMBERS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    *("nineteen", "twenty"),
 )
-_SMALL_NUMBERS = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-    "twenty",
-]
 _RUN = 4
 _LONGEST_LOOP = 5
 _FEWEST_WORDS = 8

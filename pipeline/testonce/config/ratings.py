@@ -10,8 +10,11 @@ RUBRIC = {
     "coherence": "How well do its parts fit together, without gaps or contradictions?",
     "overall_quality": "Taking everything together, how good is it?",
 }
-SHEET_COLUMNS = ("code", "stage", "source", "reference", "output", "rater", "comment")
-"""Those of a rating sheet, beside its criteria."""
+_TAKEN = (
+    *("code", "stage", "source", "reference", "output", "rater", "comment"),
+    *("system", "row", "unit"),
+)
+"""The columns of a rating sheet beside its criteria, and those that its key adds."""
 
 
 class SheetSettings(Switchable):
@@ -25,9 +28,9 @@ class SheetSettings(Switchable):
     @field_validator("rubric")
     @classmethod
     def _own_columns(cls, rubric: dict[str, str] | None) -> dict[str, str] | None:
-        names = [*SHEET_COLUMNS, "", *(name.strip().casefold() for name in rubric or ())]
+        names = [*_TAKEN, "", *(name.strip().casefold() for name in rubric or ())]
         if len(set(names)) < len(names):
-            raise ValueError(f"criteria need distinct names, other than {', '.join(SHEET_COLUMNS)}")
+            raise ValueError(f"criteria need distinct names, other than {', '.join(_TAKEN)}")
         return rubric
 
 

@@ -17,6 +17,17 @@ REFERENCE = "reference"
 SOURCE = "source"
 
 
+class _LinesAlone(Table):
+    """Files with no table beside them, so with no column but their own."""
+
+    def find(self, name: str, key: str) -> str:
+        if folded(name) not in map(folded, self.frame.columns):
+            raise InputError(
+                f"{key}={name} needs a table in data.path, with that column and a row a segment."
+            )
+        return super().find(name, key)
+
+
 def read_segments(
     settings: DataSettings, frame: pd.DataFrame | None, source_file: str | None = None
 ) -> Source:
@@ -81,7 +92,7 @@ def _beside_table(
             if getattr(settings, key) is not None:
                 raise InputError(f"data.{key} needs a table in data.path, with a row a segment.")
         origin = Origin(first.name, np.arange(1, count + 1), "line")
-        return Source(Table(cells, first.name, notes, [origin]), settings)
+        return Source(_LinesAlone(cells, first.name, notes, [origin]), settings)
 
     source = Source.of_table(settings, frame)
     table = source.table
@@ -95,7 +106,11 @@ def _beside_table(
             f"{table.source} has {listing(shared)}, which names a file's column too. Rename it."
         )
     joined = pd.concat([table.frame, cells], axis=1)
-    return replace(source, table=replace(table, frame=joined, notes=[*table.notes, *notes]))
+    # A run is named after the start of its source, and the references are the test set.
+    name = f"{first.name} with {table.source}" if REFERENCE in files else table.source
+    return replace(
+        source, table=replace(table, frame=joined, source=name, notes=[*table.notes, *notes])
+    )
 
 
 def _remedy(shorter: LineFile, longer: LineFile) -> str:

@@ -126,7 +126,7 @@ def _require_order(table: Table, ids: list[str], first: str) -> None:
         cells = [text.strip().lower() for text in texts_in(table.frame[name])]
         if cells != ids and set(cells) == set(ids):
             raise InputError(
-                f"{table.source} lists the utterances of {name!r} in another order than {first}. "
+                f"data.path lists the utterances of {name!r} in another order than {first}. "
                 "Sort it to match."
             )
 

@@ -13,7 +13,9 @@ from testonce.core.outputs import Outputs
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
 from testonce.metrics.rated import Rated
 from testonce.stats.crossed import crossed_difference, crossed_mean
+from testonce.stats.intervals import ALPHA
 from testonce.stats.paired import holm
+from testonce.stats.ranks import clusters, rank_range
 
 _TITLE = "Ratings"
 _ALL = "all"
@@ -53,21 +55,22 @@ def compared_means(outputs: Outputs[Rated]) -> list[Comparison]:
 
     Ratings may be merits or penalties, so a clear difference is neither better nor worse.
     """
-    payload, comparisons = outputs.seeds[0], []
+    payload = outputs.seeds[0]
+    return [pair for each in by_criterion(outputs) for pair in _compared(payload, *each)]
+
+
+def _compared(payload: Rated, criterion: str, ratings: pd.DataFrame) -> list[Comparison]:
     if not _has_means(payload) or len(payload.names.systems) > _MOST_COMPARED:
         return []
-    for criterion, ratings in by_criterion(outputs):
-        ranked = sorted(_by_system(payload, ratings), key=lambda pair: -pair[1]["value"].mean())
-        family = []
-        for (a, ours), (b, theirs) in combinations(ranked, 2):
-            values, units, raters = (
-                np.concatenate([ours[name], theirs[name]]) for name in ("value", "unit", "rater")
-            )
-            untested = Comparison(a=a, b=b, metric=_metric(payload, criterion), difference=None)
-            is_first = np.arange(len(values)) < len(ours)
-            family.append(crossed_difference(values, units, raters, is_first, untested))
-        comparisons += holm(family)
-    return comparisons
+    family = []
+    for (a, ours), (b, theirs) in combinations(_ranked(payload, ratings), 2):
+        values, units, raters = (
+            np.concatenate([ours[name], theirs[name]]) for name in ("value", "unit", "rater")
+        )
+        untested = Comparison(a=a, b=b, metric=_metric(payload, criterion), difference=None)
+        is_first = np.arange(len(values)) < len(ours)
+        family.append(crossed_difference(values, units, raters, is_first, untested))
+    return holm(family)
 
 
 def means(context: Context[Rated]) -> Section:
@@ -123,6 +126,10 @@ def _by_system(payload: Rated, ratings: pd.DataFrame) -> Iterator[tuple[str, pd.
         yield payload.names.systems[code] or _ALL, ratings[ratings["system"] == code]
 
 
+def _ranked(payload: Rated, ratings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return sorted(_by_system(payload, ratings), key=lambda pair: -pair[1]["value"].mean())
+
+
 def _mean(ratings: pd.DataFrame, values: pd.Series) -> Estimate:
     units, raters = ratings["unit"].to_numpy(), ratings["rater"].to_numpy()
     return crossed_mean(values.to_numpy(dtype=np.float64), units, raters)
@@ -134,7 +141,7 @@ def _means(
     by_rater = ratings.groupby("rater")["value"]
     spread = by_rater.transform("std").where(by_rater.transform("nunique") > 1)
     standardised = (ratings["value"] - by_rater.transform("mean")) / spread
-    systems = sorted(_by_system(payload, ratings), key=lambda pair: -pair[1]["value"].mean())
+    systems = _ranked(payload, ratings)
     estimates = [_mean(own, own["value"]) for _, own in systems]
     rows: list[list[Cell]] = []
     for (system, own), mean in zip(systems, estimates, strict=True):
@@ -151,7 +158,25 @@ def _means(
         labels=[system for system, _ in systems],
         estimates=estimates,
     )
-    return Table(name=name, title=title, columns=columns[: len(rows[0])], rows=rows), chart
+    table = Table(name=name, title=title, columns=columns[: len(rows[0])], rows=rows)
+    return _with_ranks(table, chart.labels, _compared(payload, criterion, ratings)), chart
+
+
+def _with_ranks(table: Table, ranked: list[str], comparisons: list[Comparison]) -> Table:
+    tested = {(c.a, c.b): c.p_adjusted for c in comparisons if c.p_adjusted is not None}
+    if not tested:
+        return table
+    wins = {pair for pair, p in tested.items() if p < ALPHA}
+    rows = [
+        [cluster, rank_range(system, ranked, wins), *row]
+        for cluster, system, row in zip(clusters(ranked, wins), ranked, table.rows, strict=True)
+    ]
+    note = (
+        "The highest mean comes first. Each system of a cluster is rated significantly higher than "
+        "each of the clusters below, by paired tests with Holm's correction."
+    )
+    columns = ["Cluster", "Rank", *table.columns]
+    return table.model_copy(update={"columns": columns, "rows": rows, "note": note})
 
 
 def _shares(payload: Rated, name: str, criterion: str, ratings: pd.DataFrame) -> Table:

@@ -71,9 +71,9 @@ def rating_sheet(settings: RatingsSettings, context: Context[Generated]) -> Sect
             "testonce score task=ratings data.path=FOLDER_OF_FILLED_SHEETS ratings.key=KEY",
         ],
         tables=[
-            _table("rating_sheet", "Rating sheet", sheet, quotes_rows=True),
+            _table("rating_sheet", "Rating sheet", sheet, "Raters fill it in.", quotes_rows=True),
             _rubric(rubric, levels, own_levels=bool(settings.levels)),
-            _table("rating_key", "Key to the rating sheet", key),
+            _table("rating_key", "Key to the rating sheet", key, "Keep it as it is written."),
         ],
     )
 
@@ -134,13 +134,19 @@ def _rubric(rubric: dict[str, str], levels: list[str], *, own_levels: bool) -> T
         "question": [*rubric.values()],
         "ratings, lowest first": ["; ".join(scale)] * len(rubric),
     }
-    return _table("rubric", "Rubric", columns)
+    return _table("rubric", "Rubric", columns, "Raters read it first.")
 
 
 def _table(
-    name: str, title: str, columns: dict[str, list[Cell]], *, quotes_rows: bool = False
+    name: str, title: str, columns: dict[str, list[Cell]], note: str, *, quotes_rows: bool = False
 ) -> Table:
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(
-        name=name, title=title, columns=[*columns], rows=rows, sheet=True, quotes_rows=quotes_rows
+        name=name,
+        title=title,
+        columns=[*columns],
+        rows=rows,
+        note=note,
+        sheet=True,
+        quotes_rows=quotes_rows,
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ _UNUSED = {
     "weight": "Every item counts once.",
 }
 _TENTATIVE = 0.667
+_ONE_RATER = "There is one rater, so no agreement is measured, and the means hold for them alone."
 
 
 @dataclass
@@ -75,7 +76,8 @@ class Ratings(Task[Rated]):
         cells = table.frame.assign(**added)
         read = _RatedTable(cells, table.source, table.notes, table.origins, reading=reading)
         used = [*layout.keys, *layout.ratings[1:]]
-        named = {*used, *layout.scores, layout.ratings[0]}
+        audited = (table.find(name, "data.subgroups") for name in config.data.subgroups)
+        named = {*used, *layout.scores, layout.ratings[0], *audited}
         return replace(source, table=read).naming(
             target=layout.ratings[0],
             prediction=[_RATINGS],
@@ -101,6 +103,8 @@ class Ratings(Task[Rated]):
             "scale": rated.scale,
             "criteria": list(rated.names.criteria),
             "metrics_by": "criterion",
+            "has_model": False,
+            "by_item": rows.roles.group == _SEGMENT,
             "raters": len(np.unique(rated.raters[~np.isnan(rated.values)])),
             "ratings": int((~np.isnan(rated.values)).sum()),
             "warnings": reading.warnings,
@@ -126,8 +130,14 @@ class Ratings(Task[Rated]):
     def subgroup_metrics(self) -> list[str]:
         return ["krippendorff_alpha", "raw_agreement", "fleiss_kappa"]
 
+    @property
+    def unit_kind(self) -> Literal["group", "item"]:
+        return "item" if self.problem["by_item"] else "group"
+
     def warnings(self, payload: Rated, sample: Sample) -> list[str]:
         alpha, raw = (self.metrics[n].value(payload) for n in self.subgroup_metrics[:2])
+        if self.problem["raters"] == 1:
+            return [*self.problem["warnings"], _ONE_RATER]
         if alpha is None or raw is None or alpha >= _TENTATIVE:
             return list(self.problem["warnings"])
         return [
@@ -154,7 +164,9 @@ class Ratings(Task[Rated]):
 def _of_sheets(config: Config, frame: pd.DataFrame | None) -> tuple[Source, Layout, Reading]:
     sheets = read_sheets(config, frame)
     about = sheets.about
-    layout = Layout(about.criteria, "row", "rater", "system", None, "unit", None, about.scores)
+    cells = sheets.source.table.frame
+    group = "unit" if cells["unit"].nunique() < cells["row"].nunique() else None
+    layout = Layout(about.criteria, "row", "rater", "system", None, group, None, about.scores)
     levels = config.ratings.levels or about.levels
     reading = read_ratings(sheets.source.table, layout, config.data, levels)
     names = replace(reading.rated.names, corpus_scores=about.corpus_scores)

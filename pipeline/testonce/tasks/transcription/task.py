@@ -23,6 +23,7 @@ from testonce.data.rows import Rows
 from testonce.data.segments import (
     read_segments,
     references_in,
+    require_references_and_systems,
     source_of_lines,
     texts_in,
     with_one_target,
@@ -45,20 +46,11 @@ class Transcription(Task[Transcribed]):
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
-        data, stated = config.data, config.transcription.format
         if not scoring:
             raise InputError(
                 "task=transcription has nothing to fit. Measure transcripts with testonce score."
             )
-        if not (data.references or data.systems):
-            if stated == "trn":
-                raise InputError("transcription.format=trn reads data.references and data.systems.")
-            return read_segments(data, frame)
-        references = read_line_files(data.references, "data.references", data.encoding)
-        systems = read_line_files(data.systems, "data.systems", data.encoding)
-        if stated == "trn" or (stated == "auto" and any(map(looks_like_trn, references + systems))):
-            return source_of_trn(data, frame, references, systems)
-        return with_one_target(source_of_lines(data, frame, references, systems))
+        return require_references_and_systems(_read(config, frame), scoring=scoring)
 
     @staticmethod
     def read_target(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
@@ -105,3 +97,16 @@ class Transcription(Task[Transcribed]):
         return Transcribed.of(
             references_in(references), texts, self.normalization, alternatives=self.problem["trn"]
         )
+
+
+def _read(config: Config, frame: pd.DataFrame | None) -> Source:
+    data, stated = config.data, config.transcription.format
+    if not (data.references or data.systems):
+        if stated == "trn":
+            raise InputError("transcription.format=trn reads data.references and data.systems.")
+        return read_segments(data, frame)
+    references = read_line_files(data.references, "data.references", data.encoding)
+    systems = read_line_files(data.systems, "data.systems", data.encoding)
+    if stated == "trn" or (stated == "auto" and any(map(looks_like_trn, references + systems))):
+        return source_of_trn(data, frame, references, systems)
+    return with_one_target(source_of_lines(data, frame, references, systems))
