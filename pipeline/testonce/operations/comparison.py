@@ -91,20 +91,17 @@ def paired_outputs(
     """The runs' stored predictions on the same rows, by run id and in the order given."""
     first = records[0]
     tables = [_own_predictions(run, partition) for run in runs]
+    tables = task.paired(tables) or [
+        [_aligned(table, record, tables[0][0], first, partition) for table in seeds]
+        for record, seeds in zip(records, tables, strict=True)
+    ]
     base = tables[0][0]
     systems = {
-        record.run_id: {
-            int(table["seed"].iloc[0]): task.restore(
-                _aligned(table, record, base, first, partition)
-            )
-            for table in seeds
-        }
+        record.run_id: {int(table["seed"].iloc[0]): task.restore(table) for table in seeds}
         for record, seeds in zip(records, tables, strict=True)
     }
     for record, seeds in zip(records, tables, strict=True):
-        weights = _optional(
-            _aligned(seeds[0], record, base, first, partition), "weight", np.float64
-        )
+        weights = _optional(seeds[0], "weight", np.float64)
         if not np.array_equal(weights, _optional(base, "weight", np.float64)):
             raise InputError(
                 f"Runs {first.run_id} and {record.run_id} weigh their rows differently. Give both "

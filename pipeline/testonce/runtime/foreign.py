@@ -1,4 +1,4 @@
-"""A classifier that was fitted elsewhere."""
+"""Models that were fitted elsewhere."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +13,21 @@ from testonce.runtime.logged import LoggedModel
 from testonce.runtime.system import with_both_classes
 
 
+def suited(predictor: Any, inputs: Any) -> tuple[Any, Any]:
+    """What to ask, and the columns that it was fitted on, in their order and types."""
+    if isinstance(predictor, LoggedModel):
+        inputs, predictor = predictor.typed(inputs), predictor.predictor
+    known = list(getattr(predictor, "feature_names_in_", ()))
+    # LightGBM reports names of its own, such as Column_0, or with _ for a space.
+    if known and isinstance(inputs, pd.DataFrame) and set(known) <= set(inputs.columns):
+        inputs = inputs[known]
+    return predictor, inputs
+
+
 @dataclass(frozen=True)
 class Foreign:
+    """A classifier, unless a subclass responds otherwise."""
+
     predictor: Any
     """A function of a DataFrame, a fitted estimator or a LoggedModel."""
     features: list[str]
@@ -33,11 +46,7 @@ class Foreign:
 
     def ask(self, rows: pd.DataFrame) -> tuple[Any, ScoreKind]:
         """Labels, or scores in the order of `classes`."""
-        inputs, predictor = self._as_in_the_file(rows), self.predictor
-        if isinstance(predictor, LoggedModel):
-            inputs, predictor = predictor.typed(inputs), predictor.predictor
-        if hasattr(predictor, "feature_names_in_"):
-            inputs = inputs[[name for name in predictor.feature_names_in_ if name in inputs]]
+        predictor, inputs = suited(self.predictor, self._as_in_the_file(rows))
         for method in ("predict_proba", "decision_function"):
             if hasattr(predictor, method):
                 scores = np.asarray(getattr(predictor, method)(inputs), dtype=np.float64)

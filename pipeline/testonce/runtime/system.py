@@ -1,5 +1,6 @@
 """A frozen system: raw columns in, decisions out."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -64,11 +65,30 @@ class System:
 
 
 @dataclass(frozen=True)
-class Classifier:
-    """A fitted Pipeline, with a column of scores for every class, seen in training or not."""
+class Piped(ABC):
+    """A fitted Pipeline. Each task says what to make of its last step's answer."""
 
     pipeline: Any
     features: list[str]
+
+    def encoded(self, rows: pd.DataFrame) -> Any:
+        inputs = rows[self.features]
+        # Step by step, since Pipeline refuses steps that do not carry scikit-learn's tags.
+        for _, step in self.pipeline.steps[:-1]:
+            inputs = step.transform(inputs)
+        return inputs
+
+    def respond(self, rows: pd.DataFrame) -> Floats:
+        return self.respond_to_encoded(self.encoded(rows))
+
+    @abstractmethod
+    def respond_to_encoded(self, inputs: Any) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Classifier(Piped):
+    """It has a column of scores for every class, seen in training or not."""
+
     seen: NDArray[np.intp]
     """The classes that its own columns stand for."""
     class_count: int
@@ -78,13 +98,6 @@ class Classifier:
         if hasattr(self.pipeline[-1], "predict_proba"):
             return "probabilities"
         return "margins" if hasattr(self.pipeline[-1], "decision_function") else "labels"
-
-    def respond(self, rows: pd.DataFrame) -> Floats:
-        inputs = rows[self.features]
-        # Step by step, since Pipeline refuses steps that do not carry scikit-learn's tags.
-        for _, step in self.pipeline.steps[:-1]:
-            inputs = step.transform(inputs)
-        return self.respond_to_encoded(inputs)
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
         estimator, absent = self.pipeline[-1], 0.0

@@ -140,6 +140,10 @@ class Task(ABC, Generic[P]):
         """The metrics on which these systems cannot be compared, each with the reason."""
         return {}
 
+    def paired(self, runs: Sequence[Sequence[pd.DataFrame]]) -> list[list[pd.DataFrame]] | None:
+        """Several runs' stored rows for each seed, lined up where they need not be the same."""
+        return None
+
     def amended(self, evidence: Evidence, outputs: Outputs[P]) -> Evidence:
         """What was measured, with any systems that lie within the rows, as rated ones do."""
         return evidence

@@ -33,7 +33,6 @@ from testonce.analyses.probing.words import distinct_words
 from testonce.core.arrays import Floats, Ints
 from testonce.core.section import Cell, Section, Table
 
-_TITLE = "Single decisions"
 _OCCLUSION = "Occlusion"
 _MOST_ROWS = 40
 _MOST_COLUMNS = 20
@@ -56,9 +55,10 @@ def explain_rows(
 ) -> tuple[list[Section], list[Check]]:
     """`features` come most important first, since only so many can be explained."""
     deletions = _chosen(subject, features, vocabulary)
+    title = f"Single {noun(subject.context.outputs.seeds[0])}s"
     if isinstance(deletions, str):
-        text = f"Single decisions are not explained: {deletions}."
-        return [Section(title=_TITLE, status="not_applicable", text=[text])], []
+        text = f"{title} are not explained: {deletions}."
+        return [Section(title=title, status="not_applicable", text=[text])], []
     methods: dict[str, Method] = {_OCCLUSION: occlusion, "Local surrogate": surrogate}
     if subject.context.settings.explanations.shap:
         methods["SHAP"] = kernel_shap
@@ -96,7 +96,7 @@ def explain_rows(
         checks.append(
             Check(cf.METHOD, faithful[cf.METHOD], contrary.across_seeds, contrary.after_change)
         )
-    return [Section(title=_TITLE, tables=tables), contrary.section], checks
+    return [Section(title=title, tables=tables), contrary.section], checks
 
 
 def _checked_views(
@@ -187,8 +187,8 @@ def _averages(deletions: Deletions, values: Mapping[str, Sequence[Floats]]) -> l
             rows=[[columns[place], *sizes[:, place].tolist()] for place in largest],
             note=(
                 f"The mean absolute effect on the {support_name(deletions.answers)} over "
-                f"{len(deletions)} rows, drawn evenly from the decisions, when training values "
-                "stand in for the feature."
+                f"{len(deletions)} rows, drawn evenly from the kinds of {noun(deletions.answers)}, "
+                "when training values stand in for the feature."
             ),
         )
     ]
@@ -270,10 +270,11 @@ def _sheet(
         if end.flipped:
             edits = shown_edits(cells, end.edits)
             rows.append([*case, cf.METHOD, f"Would differ after: {edits}", "", ""])
+    answer = noun(deletions.answers)
     return Table(
         name="plausibility",
         title="Plausibility sheet",
-        columns=["row", "input", "decision", "method", "explanation", "plausibility", "comment"],
+        columns=["row", "input", answer, "method", "explanation", "plausibility", "comment"],
         rows=rows,
         note=(
             "For a domain expert. Rate each explanation from 1 (no expert would reason so) to 5 "

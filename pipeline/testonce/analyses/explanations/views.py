@@ -30,10 +30,7 @@ def views(deletions: Deletions) -> dict[str, list[Floats]]:
         cells = deletions.frame.iloc[[row]]
         if (model := _transformer(deletions, cells.index[0])) is None:
             return {}
-        inputs: Any = cells[model.features]
-        for _, step in model.pipeline.steps[:-1]:
-            inputs = step.transform(inputs)
-        network, (text,) = model.pipeline[-1].network_, inputs
+        network, (text,) = model.pipeline[-1].network_, model.encoded(cells)
         tokens = network.tokens([text])
         decision = np.flatnonzero(model.seen == deletions.answers.prediction[row])
         members = _members(

@@ -10,6 +10,7 @@ from testonce.analyses.phrases import joined
 from testonce.analyses.probing.answers import (
     Answers,
     decision_kinds,
+    noun,
     same_decision,
     support,
     support_name,
@@ -78,7 +79,8 @@ def word_reliance(subject: Subject[Answers], vocabulary: Vocabulary) -> Section:
     most = max(subject.affordable(_SECONDS, variants=2 * FEWEST_ROWS, most=_MOST_WORDS), 3)
     telling = _telling(subject, vocabulary)[:most]
     if not telling:
-        text = f"No word occurs in {_COMMON} rows and leans to a decision, so none is ranked."
+        one = noun(subject.context.outputs.seeds[0])
+        text = f"No word occurs in {_COMMON} rows and leans to a {one}, so none is ranked."
         return Section(title=_TITLE, status="not_applicable", text=[text])
     each = max(subject.affordable(_SECONDS, variants=2 * most, most=_ROWS_A_WORD), FEWEST_ROWS)
     chosen = [vocabulary.positions[rows[:each]] for _, _, rows in telling]
@@ -132,7 +134,8 @@ def _section(subject: Subject[Answers], measured: list[_Reliance], count: int) -
         return f"“{reliance.word.word}”" + (f" in {reliance.word.column}" if several else "")
 
     clear = [one for one in measured if one.fall.ci is not None and one.fall.ci[0] > 0]
-    text = "No common word measurably carries the model's decisions alone."
+    answer = noun(subject.context.outputs.seeds[0])
+    text = f"No common word measurably carries the model's {answer}s alone."
     if clear:
         named = [f"{quoted(one)} (for '{one.decision}')" for one in clear[:3]]
         text = f"The words that carry most weight are {joined(named)}."
@@ -141,7 +144,7 @@ def _section(subject: Subject[Answers], measured: list[_Reliance], count: int) -
     dominant = [o for o in clear if o.weight > _OUTSTANDING * ordinary and o.hinging >= _DECISIVE]
     highlights = [
         Highlight(
-            text=f"About {one.hinging:.0%} of the decisions for {one.decision} hinge on the word "
+            text=f"About {one.hinging:.0%} of the {answer}s for {one.decision} hinge on the word "
             f"{quoted(one)}. Check that it is a reason, and not an artefact of the data."
         )
         for one in dominant
@@ -149,11 +152,11 @@ def _section(subject: Subject[Answers], measured: list[_Reliance], count: int) -
     table = Table(
         name="word_importance",
         title=_TITLE,
-        columns=["Word", "Speaks for", "Rows", "Fall without it", "Decisions changed"],
+        columns=["Word", "Speaks for", "Rows", "Fall without it", f"{answer.title()}s changed"],
         rows=[[quoted(o), o.decision, o.rows, o.fall.value, o.flips] for o in measured[:_LISTED]],
         note=(
-            f"By occlusion, among the {len(measured)} common words that go most with a decision. "
-            f"Rows counts those of {count:,} that have both the word and the decision. The fall is "
+            f"By occlusion, among the {len(measured)} common words that go most with a {answer}. "
+            f"Rows counts those of {count:,} that have both the word and the {answer}. The fall is "
             f"in the {support_name(subject.context.outputs.seeds[0])}. Sorted by rows times fall."
         ),
     )

@@ -114,7 +114,7 @@ def paraphrase_trial(subject: Subject[Answers], most: int) -> tuple[list[Trial],
     if labelled and (unknown := np.flatnonzero(~before.labelled)).size:
         raise InputError(
             f"{_PAIRS}: {table.where(unknown[0])} has no label that the model knows. Correct it, "
-            f"or remove the column {subject.roles.target!r} to count changed decisions only."
+            f"or remove the column {subject.roles.target!r} to count changed answers only."
         )
 
     sealed = before.sealed | after.sealed
