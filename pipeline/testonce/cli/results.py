@@ -127,6 +127,9 @@ def _show_metrics(record: Record, partition: str) -> None:
     if several := len(systems) > 1:
         title = f"{title}, {systems[0]}"
     table(title, ["metric", "value", "95% interval", "sd over seeds"], rows)
+    lead = evidence.metrics.get(record.primary or "")
+    if lead and lead.value is None and str(lead.reason) not in " ".join(evidence.warnings):
+        say(f"{record.primary} is undefined: {lead.reason}.", "note")
     if several and (primary := record.primary):
         scores = [[name, estimate_text(evidence.systems[name][primary])] for name in systems]
         table("Each system", ["system", f"{primary} (95% interval)"], scores)
