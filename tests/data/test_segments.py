@@ -6,7 +6,12 @@ import pytest
 
 from testonce.config.data import DataSettings
 from testonce.core.errors import InputError
-from testonce.data.segments import read_segments, references_in, texts_in
+from testonce.data.segments import (
+    read_segments,
+    references_in,
+    require_references_and_systems,
+    texts_in,
+)
 
 FILES = {
     "a.txt": "one\n\nNone\n",
@@ -89,3 +94,9 @@ def test_a_column_that_no_file_gives_asks_for_a_table():
     assert table.find("Reference", "data.group") == "reference"
     with pytest.raises(InputError, match=r"data\.group=document needs a table in data\.path"):
         table.find("document", "data.group")
+
+
+def test_files_of_systems_are_for_score():
+    source, _ = read(references="a.txt", systems="out.txt")
+    with pytest.raises(InputError, match=r"data\.systems .* Use testonce score"):
+        require_references_and_systems(source, scoring=False)

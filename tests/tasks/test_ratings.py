@@ -177,6 +177,11 @@ def test_systems_with_raters_of_their_own_earn_a_warning():
     assert "mix of raters" in means(scored(table, EXAMPLE, system="system")[1]).highlights[0].text
 
 
+def test_every_criterion_has_its_finding():
+    _, context = scored(generate(), EXAMPLE | {"target": ["relevance", "fluency"]}, system="system")
+    assert [each.text.split()[4] for each in means(context).highlights] == ["relevance", "fluency"]
+
+
 def test_systems_are_ranked_in_clusters():
     rng = np.random.default_rng(0)
     levels = {"poor": 1, "good": 4, "as good": 4}

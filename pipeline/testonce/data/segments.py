@@ -126,6 +126,8 @@ def require_references_and_systems(source: Source, *, scoring: bool) -> Source:
         raise InputError(
             "Name the references: their files in data.references, or their columns in data.target."
         )
+    if settings.systems and not scoring:
+        raise InputError("data.systems names outputs made elsewhere. Use testonce score.")
     if scoring and not (settings.prediction or settings.score):
         raise InputError(
             "Name the outputs to measure: a file for each system in data.systems, or a column for "

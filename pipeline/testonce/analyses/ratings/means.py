@@ -75,7 +75,7 @@ def _compared(payload: Rated, criterion: str, ratings: pd.DataFrame) -> list[Com
 
 def means(context: Context[Rated]) -> Section:
     payload = context.outputs.seeds[0]
-    text, warnings, tables, shares, charts = [], [], [], [], list[Chart]()
+    text, notes, warnings, tables, shares, charts = [], [], [], [], [], list[Chart]()
     for number, (criterion, ratings) in enumerate(by_criterion(context.outputs), start=1):
         if ratings["value"].nunique() <= _MOST_CATEGORIES or not _has_means(payload):
             shares.append(_shares(payload, f"shares_{number}", criterion, ratings))
@@ -92,12 +92,12 @@ def means(context: Context[Rated]) -> Section:
             f"The mean rating{on(criterion)} is highest for {best[0]}, at {best[1]}, and lowest "
             f"for {worst[0]}, at {worst[1]}."
         )
+        notes.append(Highlight(text=text[-1], level="note"))
         if _is_uneven(ratings):
             warnings = [
                 "The systems were not rated by the same mix of raters, so a lenient rater favours "
                 "some. Read the means that are standardised by rater too."
             ]
-    notes = [Highlight(text=text[-1], level="note")] if charts else []
     if payload.names.levels and _has_means(payload):
         text.append(f"The levels count as 1 to {len(payload.names.levels)}, in their order.")
     return Section(
