@@ -22,7 +22,7 @@ def kept_rules(output: str, rules: Rules) -> dict[str, bool]:
 
 def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
     """The shared rules, with those of a row's cell laid over them."""
-    if pd.isna(cell) is True or not str(cell).strip():
+    if _is_gap(cell) or not str(cell).strip():
         return shared
     try:
         own = json.loads(cell) if isinstance(cell, str) else cell
@@ -34,7 +34,7 @@ def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
         hint = did_you_mean(unknown[0], _TESTS)
         raise InputError(f"{place}: there is no rule {unknown[0]!r}. {hint}")
     # A table gives every row's object all the keys that any row has, as gaps.
-    given = {name: value for name, value in own.items() if pd.isna(value) is not True}
+    given = {name: value for name, value in own.items() if not _is_gap(value)}
     try:
         return Rules.model_validate(shared.model_dump(include=set(_TESTS)) | given)
     except ValidationError as error:
@@ -42,6 +42,10 @@ def own_rules(cell: Any, shared: Rules, place: str) -> Rules:
         rule = "".join(f"{name}: " for name in problem["loc"][:1])
         message = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{place}: {rule}{message}. Correct the cell.") from error
+
+
+def _is_gap(cell: Any) -> bool:
+    return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
 def _count_words(text: str) -> int:
