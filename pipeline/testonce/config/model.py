@@ -23,9 +23,11 @@ class Range(Settings):
 
 class ModelSettings(Settings):
     kind: str = "auto"
-    """`model=KIND` sets it: `auto`, `linear`, `svm`, `boosting` or `forest`; for text,
-    `embedding` or `transformer`; for a language model,
-    `huggingface` or `endpoint`."""
+    """`model=KIND` sets it. `auto` picks one of the task's. Classification, regression and
+    ranking have `linear`, `boosting` and `forest`, and classification also `svm`, `embedding` and
+    `transformer`; clustering has `kmeans` and `gaussian_mixture`; recommendation has
+    `factorisation`, `neighbours` and `popularity`; a language model is `huggingface` or
+    `endpoint`."""
     name: str | None = None
     """For a neural model: its name on the Hugging Face hub or at the endpoint, or its folder."""
     target: str | None = Field(None, alias="_target_")

@@ -5,7 +5,7 @@ from testonce.config.base import Settings
 
 class RecommendationSettings(Settings):
     min_rating: float | None = None
-    """A lower rating is seen but not liked: no model learns from it, and it is not relevant."""
+    """A lower rating is seen but not liked: it is not relevant, and adds only to popularity."""
     leave_last_out: bool = False
     """Test on each user's last item, and validate on the one before. It leaks the future."""
     history: str | None = None

@@ -11,24 +11,17 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from testonce.runtime.calibrators import Floats
 from testonce.runtime.steps import as_dense
+from testonce.runtime.system import Piped
 
 NOISE = -1
 
 
 @dataclass(frozen=True)
-class Clusterer:
-    """A fitted Pipeline. It responds with its `stamp` and each row's cluster."""
+class Clusterer(Piped):
+    """It responds with its `stamp` and each row's cluster."""
 
-    pipeline: Any
-    features: list[str]
     stamp: float
     """From 0 to 1. It tells one fold's fit from another's, whose cluster 0 is another cluster."""
-
-    def respond(self, rows: pd.DataFrame) -> Floats:
-        inputs = rows[self.features]
-        for _, step in self.pipeline.steps[:-1]:
-            inputs = step.transform(inputs)
-        return self.respond_to_encoded(inputs)
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
         clusters = np.asarray(self.pipeline[-1].predict(inputs), dtype=np.float64).ravel()

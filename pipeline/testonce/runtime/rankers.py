@@ -10,14 +10,16 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.base import BaseEstimator
 
 from testonce.runtime.calibrators import Floats
-from testonce.runtime.foreign import Foreign
-from testonce.runtime.logged import LoggedModel
-from testonce.runtime.regression import Regressor
+from testonce.runtime.foreign import Foreign, suited
+from testonce.runtime.regression import as_column
+from testonce.runtime.system import Piped
+
+_LAST = float(np.finfo(np.float32).min)
 
 
 @dataclass(frozen=True)
-class Ranker(Regressor):
-    """A fitted Pipeline, with one score a row."""
+class Ranker(Piped):
+    """It gives one score a row."""
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
         return scores_of(self.pipeline[-1], inputs)[:, None]
@@ -52,24 +54,21 @@ class ScoreHead:
 
 def scores_of(predictor: Any, inputs: Any) -> Floats:
     """One finite number a row. A classifier gives the expected grade, as its labels would tie."""
-    if isinstance(predictor, LoggedModel):
-        inputs, predictor = predictor.typed(inputs), predictor.predictor
-    known = list(getattr(predictor, "feature_names_in_", ()))
-    if known and isinstance(inputs, pd.DataFrame) and set(known) <= set(inputs.columns):
-        inputs = inputs[known]
+    predictor, inputs = suited(predictor, inputs)
     if hasattr(predictor, "predict_proba"):
         answer = predictor.predict_proba(inputs) @ np.asarray(predictor.classes_, dtype=np.float64)
     elif hasattr(predictor, "decision_function") and len(getattr(predictor, "classes_", ())) == 2:
         answer = predictor.decision_function(inputs)
     else:
         answer = getattr(predictor, "predict", predictor)(inputs)
-    scores = np.asarray(answer, dtype=np.float64)
-    count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
-    if scores.shape not in ((count,), (count, 1)):
-        raise ValueError(f"it returned shape {scores.shape} for {count} rows")
-    if not np.isfinite(scores).all():
-        raise ValueError("some of its scores are NaN or infinite")
-    return scores.ravel()
+    if isinstance(answer, pd.DataFrame) and "score" in answer:
+        # A stored recommender has no score for an item that it does not rank.
+        answer = (
+            answer["score"].mask(answer["rank"] == 0, _LAST)
+            if "rank" in answer
+            else answer["score"]
+        )
+    return as_column(answer, inputs).ravel()
 
 
 class PairwiseRidge(BaseEstimator):  # type: ignore[misc]

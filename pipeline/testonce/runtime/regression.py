@@ -7,27 +7,16 @@ import numpy as np
 import pandas as pd
 
 from testonce.runtime.calibrators import Floats
-from testonce.runtime.foreign import Foreign
-from testonce.runtime.logged import LoggedModel
+from testonce.runtime.foreign import Foreign, suited
+from testonce.runtime.system import Piped
 
 
 @dataclass(frozen=True)
-class Regressor:
-    """A fitted Pipeline that predicts one number a row."""
-
-    pipeline: Any
-    features: list[str]
-
-    def respond(self, rows: pd.DataFrame) -> Floats:
-        inputs = rows[self.features]
-        # Step by step, since Pipeline refuses steps that do not carry scikit-learn's tags.
-        for _, step in self.pipeline.steps[:-1]:
-            inputs = step.transform(inputs)
-        return self.respond_to_encoded(inputs)
+class Regressor(Piped):
+    """It predicts one number a row."""
 
     def respond_to_encoded(self, inputs: Any) -> Floats:
-        count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
-        return _as_column(self.pipeline[-1].predict(inputs), count)
+        return as_column(self.pipeline[-1].predict(inputs), inputs)
 
 
 @dataclass(frozen=True)
@@ -37,15 +26,11 @@ class ForeignRegressor(Foreign):
     classes: tuple[str, ...] = ()
 
     def respond(self, rows: pd.DataFrame) -> Floats:
-        inputs, predictor = self._as_in_the_file(rows), self.predictor
-        if isinstance(predictor, LoggedModel):
-            inputs, predictor = predictor.typed(inputs), predictor.predictor
-        if hasattr(predictor, "feature_names_in_"):
-            inputs = inputs[[name for name in predictor.feature_names_in_ if name in inputs]]
+        predictor, inputs = suited(self.predictor, self._as_in_the_file(rows))
         answer = getattr(predictor, "predict", predictor)(inputs)
         if isinstance(answer, pd.DataFrame) and "prediction" in answer:
             answer = answer["prediction"]
-        return _as_column(answer, len(rows))
+        return as_column(answer, inputs)
 
 
 @dataclass(frozen=True)
@@ -74,7 +59,9 @@ class IntervalHead:
         return made.assign(lower=response[:, 0] - self.radius, upper=response[:, 0] + self.radius)
 
 
-def _as_column(answer: Any, count: int) -> Floats:
+def as_column(answer: Any, inputs: Any) -> Floats:
+    """A finite number for each row of `inputs`."""
+    count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
     values = np.asarray(answer, dtype=np.float64)
     if values.shape not in ((count,), (count, 1)):
         raise ValueError(f"it returned shape {values.shape} for {count} rows, not a number each")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from testonce.analyses.context import Context
+from testonce.analyses.probing.answers import noun, what_changes
 from testonce.analyses.probing.asking import Subject
 from testonce.analyses.robustness.analysis import applicable
 from testonce.analyses.robustness.own import custom_trials
@@ -141,8 +142,9 @@ def _robustness(task: Task[Any], limit: float, predicted: Predicted) -> Gate:
         kept[result.trial.label] = 1 - float(result.flipped.mean())
     if not kept:
         return Gate(name="robustness", passed=False, message="No perturbation changes these rows.")
-    worst = min(kept, key=kept.__getitem__)
-    message = f"Under {worst}, {kept[worst]:.1%} of the decisions stay, and {limit:.1%} must."
+    worst, answers = min(kept, key=kept.__getitem__), predicted.outputs.seeds[0]
+    found = f"Under {worst}, {kept[worst]:.1%} of the {noun(answers)}s stay, and {limit:.1%} must."
+    message = " ".join(filter(None, (found, what_changes(answers))))
     return Gate(name="robustness", passed=kept[worst] >= limit, message=message)
 
 

@@ -126,6 +126,14 @@ def _dense_if_needed(inputs: Inputs, step: Any) -> Inputs:
     return inputs.through("dense", FunctionTransformer(as_dense, accept_sparse=True))
 
 
+def _advice(recipe: Recipe, error: Exception) -> str:
+    if recipe.advice is not None:
+        return recipe.advice
+    if isinstance(error, KeyError) or isinstance(error.__cause__, KeyError):
+        return "It gets the features only; data.keep makes an identifier one."
+    return "" if recipe.encoding else "preprocess.enabled=true adds the built-in encoding."
+
+
 @contextmanager
 def _fitting(recipe: Recipe, seed: int) -> Iterator[list[str]]:
     """Seed the global generators, which some estimators use, and keep libraries quiet."""
@@ -141,12 +149,9 @@ def _fitting(recipe: Recipe, seed: int) -> Iterator[list[str]]:
         lines = str(error).strip().splitlines() or [""]
         # A search that failed throughout ends with the traceback of one of its fits.
         cause = lines[-1 if "Traceback" in str(error) else 0].rstrip(".")
-        hint = "" if recipe.encoding else " preprocess.enabled=true adds the built-in encoding."
-        if isinstance(error, KeyError) or isinstance(error.__cause__, KeyError):
-            hint = " It gets the features only; data.keep makes an identifier one."
         raise InputError(
             f"{type(recipe.estimator).__name__} could not be fitted. "
-            f"{type(error).__name__}: {cause}.{hint}"
+            f"{type(error).__name__}: {cause}. {_advice(recipe, error)}".rstrip()
         ) from error
     finally:
         random.setstate(states[0])

@@ -47,6 +47,8 @@ class Recipe:
     """From the rows of a fit, further arguments of the estimator's `fit`, such as groups."""
     lists: Callable[[Rows], Array] | None = None
     """For a ranker, each row's list, from 0. A fit gets each list's rows side by side."""
+    advice: str | None = None
+    """What to say after a fit fails, in place of the advice on features and their encoding."""
 
     def configured(self, params: Params, seed: int) -> tuple[Steps, Any]:
         """Fresh copies of the steps after the encoding, and of the final estimator."""

@@ -11,6 +11,7 @@ from testonce.analyses.phrases import number
 from testonce.core.arrays import Array, Bools, Floats
 from testonce.data.labels import folded
 from testonce.metrics.classified import Classified
+from testonce.metrics.clustered import Clustered
 from testonce.metrics.regression import Regressed, Scale
 
 Answers = Classified | Regressed
@@ -19,14 +20,16 @@ _TOLERANCE = 0.25
 """In standard deviations of the target."""
 
 
-def noun(answers: Answers) -> str:
+def noun(answers: Answers | Clustered) -> str:
     """What to call one answer."""
+    if isinstance(answers, Clustered):
+        return "assignment"
     return "prediction" if isinstance(answers, Regressed) else "decision"
 
 
-def what_changes(answers: Answers) -> str | None:
+def what_changes(answers: Answers | Clustered) -> str | None:
     """When an answer counts as changed, if that needs saying."""
-    if isinstance(answers, Classified):
+    if not isinstance(answers, Regressed):
         return None
     return (
         f"Numbers within {number(_tolerance(answers))} of each other ({_TOLERANCE} standard "

@@ -25,11 +25,16 @@ _YARDSTICK: dict[str, bool | set[str]] = {
     "split": True,
     "validation": {"kind", "folds", "repeats"},
     "costs": True,
-    "regression": {"quantile"},
+    "regression": {"quantile", "predictors"},
     "objective": {"costs"},
     "metrics": True,
     "clustering": True,
-    "data": {"group", "time", "weight", "positive", "partition", "test_path", "rare"},
+    "ranking": True,
+    "recommendation": True,
+    "data": {
+        *("group", "time", "query", "item", "partition", "test_path"),
+        *("weight", "positive", "rare"),
+    },
 }
 
 

@@ -1,9 +1,8 @@
 """Refusing the settings that mean nothing for clusters."""
 
-from operator import attrgetter
-
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
+from testonce.tasks.settling import refuse_idle_keys
 
 _NO_DECISION = "a cluster is no decision that can be right or wrong"
 _UNUSED = {
@@ -23,10 +22,7 @@ _UNUSED = {
 
 
 def refuse_unused(config: Config) -> None:
-    defaults = Config()
-    for key, reason in _UNUSED.items():
-        if attrgetter(key)(config) != attrgetter(key)(defaults):
-            raise InputError(f"task=clustering has no use for {key}: {reason}. Remove it.")
+    refuse_idle_keys(config, _UNUSED)
     if config.validation.kind == "loo":
         raise InputError("A fold of one row has no clusters to measure. Use validation=kfold.")
     if isinstance(config.preprocess.select, int):

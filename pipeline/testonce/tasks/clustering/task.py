@@ -18,7 +18,7 @@ from testonce.analyses.phrases import counted, percent
 from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Ints
-from testonce.core.errors import InputError
+from testonce.core.errors import IncomparableError, InputError
 from testonce.core.outputs import MISSING, Sample
 from testonce.data.kinds import as_written
 from testonce.data.labels import Target, read_labels
@@ -33,6 +33,7 @@ from testonce.metrics.names import canonical
 from testonce.runtime.space import Space, locate
 from testonce.tasks.clustering.learner import ClusterLearner
 from testonce.tasks.clustering.settings import refuse_unused
+from testonce.tasks.settling import amended
 from testonce.tasks.task import Predictor, Task, only_prediction
 from testonce.training.learner import Learner
 
@@ -65,8 +66,7 @@ class Clustering(Task[Clustered]):
         if canonical(config.metric or "") != "calinski_harabasz":
             return config
         # It grows with the rows, so the training rows' score says nothing about the others'.
-        diagnostics = config.diagnostics.model_copy(update={"learning_curve": False})
-        return config.model_copy(update={"diagnostics": diagnostics})
+        return amended(config, "diagnostics", learning_curve=False)
 
     @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
@@ -180,7 +180,7 @@ class Clustering(Task[Clustered]):
     def restore(self, stored: pd.DataFrame) -> Clustered:
         comparable = (stored["space"] == self._yardstick.space).all()
         if not comparable and self.primary[0] in INDICES:
-            raise InputError(
+            raise IncomparableError(
                 "The runs measured distances in other rows, columns or scales, so "
                 f"{self.primary[0]} does not compare. Give them the same features and "
                 "clustering.standardise" + (", or set metric=ari." if self.is_labelled else ".")

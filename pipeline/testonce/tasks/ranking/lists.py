@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -22,6 +23,8 @@ from testonce.metrics.list_means import R
 from testonce.metrics.names import canonical
 from testonce.metrics.ranked import COUNTS, Rules
 from testonce.metrics.ranking import Noun
+from testonce.tasks.ranking.stored import on_pooled_pairs
+from testonce.tasks.settling import amended, refuse_idle_keys
 from testonce.tasks.task import Predictor, Task
 
 _USUAL_CUTOFF = 10
@@ -159,29 +162,12 @@ class ListTask(Task[R]):
 
         return joined
 
+    def paired(self, runs: Sequence[Sequence[pd.DataFrame]]) -> list[list[pd.DataFrame]] | None:
+        return on_pooled_pairs(runs)
+
     def grades(self, rows: pd.DataFrame) -> Floats:
         return np.asarray(rows[self.problem["target"]], dtype=np.float64)
 
     @abstractmethod
     def scored(self, pairs: Pairs, grades: Floats, scores: Floats) -> R:
         """The payload of scores that were computed elsewhere."""
-
-
-def amended(config: Config, section: str, **changes: Any) -> Config:
-    return config.model_copy(update={section: getattr(config, section).model_copy(update=changes)})
-
-
-def refuse_idle_keys(config: Config, reasons: dict[str, str]) -> None:
-    """A key that silently did nothing would leave its user believing that it had."""
-    for key, reason in reasons.items():
-        stated: Any = config
-        usual: Any = Config()
-        for part in key.split("."):
-            stated, usual = getattr(stated, part), getattr(usual, part)
-        if stated != usual:
-            raise InputError(f"task={config.task} has no use for {key}: {reason}. Remove it.")
-
-
-def stored_rounds(stored: pd.DataFrame) -> Array | None:
-    """What tells a query's lists apart in predictions.parquet."""
-    return stored["fold"].to_numpy() if "fold" in stored and stored["fold"].notna().all() else None

@@ -22,7 +22,8 @@ from testonce.metrics.metric import Metric
 from testonce.metrics.ranked import Ranked, ranked_by_score
 from testonce.metrics.ranking import QUERY, ranking_metrics
 from testonce.tasks.ranking.learner import RankLearner
-from testonce.tasks.ranking.lists import ListTask, stored_rounds
+from testonce.tasks.ranking.lists import ListTask
+from testonce.tasks.ranking.stored import stored_rounds
 from testonce.training.learner import Learner
 
 _DISTINCT = "Each row is a query-item pair of its own; group_overlap checks the queries."

@@ -105,8 +105,11 @@ class RecommendLearner:
                 "A recommender is one estimator that takes the columns of users and items as they "
                 "are. Put the Pipeline inside an estimator of your own."
             )
-        is_own = given is not None or model.kind == "custom"
-        return replace(recipe, description=type(recipe.estimator).__name__) if is_own else recipe
+        if given is None and model.kind != "custom":
+            return replace(recipe, advice="Check model.params and model.search.")
+        user, item = self.columns
+        advice = f"It gets a DataFrame of {user!r} and {item!r}, both as text, and the grades."
+        return replace(recipe, description=type(recipe.estimator).__name__, advice=advice)
 
 
 def _recommender(

@@ -1,5 +1,6 @@
 """The recommendation task."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -28,10 +29,12 @@ from testonce.metrics.recommendation import recommendation_metrics
 from testonce.metrics.recommended import Recommended
 from testonce.runtime.columns import convert
 from testonce.runtime.history import History
-from testonce.tasks.ranking.lists import ListTask, amended, refuse_idle_keys, stored_rounds
+from testonce.tasks.ranking.lists import ListTask
+from testonce.tasks.ranking.stored import stored_rounds
 from testonce.tasks.recommendation import last_out
 from testonce.tasks.recommendation.learner import RecommendLearner
 from testonce.tasks.recommendation.outside import read_history, recommended_by_score
+from testonce.tasks.settling import amended, refuse_idle_keys
 from testonce.tasks.task import Predictor
 from testonce.training.learner import Learner
 
@@ -145,6 +148,14 @@ class Recommendation(ListTask[Recommended]):
             *(text for text, holds in leaks.items() if holds),
             *super().warnings(payload, sample),
         ]
+
+    def incomparable(self, payloads: Sequence[Recommended]) -> dict[str, str]:
+        """A fitted model has a catalogue of its own. Lists made elsewhere are given one."""
+        sizes = pd.Series([payload.by_list("catalogue").max() for payload in payloads])
+        if self.problem["fitted_here"] or sizes.nunique() < 2:
+            return {}
+        names = (f"{family}_at_{k}" for family in ("coverage", "gini") for k in self.rules.cutoffs)
+        return dict.fromkeys(names, "the runs' catalogues differ")
 
     def grades(self, rows: pd.DataFrame) -> Floats:
         grades, least = super().grades(rows), self.config.recommendation.min_rating
