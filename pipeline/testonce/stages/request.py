@@ -9,6 +9,7 @@ import pandas as pd
 from testonce.config.schema import Config
 from testonce.core.progress import Progress
 from testonce.tasks.registry import task_named
+from testonce.tasks.settling import refuse_keys_of_other_tasks
 
 
 @dataclass(frozen=True)
@@ -26,4 +27,6 @@ class Request:
     """Likewise. A sweep logs what it varies, even where a job has the default."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "config", task_named(self.config.task).settle(self.config))
+        task_type = task_named(self.config.task)
+        refuse_keys_of_other_tasks(self.config)
+        object.__setattr__(self, "config", task_type.settle(self.config))

@@ -63,7 +63,14 @@ def find_rivals(store: Store, name: str, config: Config) -> dict[str, Rival]:
     gates = config.gates
     if gates.reference is not None or gates.challenger == "non_inferior":
         versions[REFERENCE] = str(gates.reference or 1)
-    return {role: Rival.find(store, name, role, version) for role, version in versions.items()}
+    rivals = {role: Rival.find(store, name, role, version) for role, version in versions.items()}
+    for rival in rivals.values():
+        if rival.record.task != config.task:
+            raise InputError(
+                f"This is task={config.task}, but {rival} is for task={rival.record.task}. "
+                + _WAY_OUT
+            )
+    return rivals
 
 
 def require_tested(record: Record) -> Record:
