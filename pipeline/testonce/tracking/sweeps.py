@@ -29,6 +29,7 @@ class SweepRun:
     @contextmanager
     def ending(self) -> Iterator[None]:
         try:
+            self.run.hold()
             yield
         except BaseException as error:
             with suppress(Exception):  # the store may be what failed

@@ -104,8 +104,10 @@ def _with_constant(frame: pd.DataFrame, column: str, value: str | None) -> pd.Da
 def _with_rows(table: Table) -> Table:
     if table.frame.empty:
         raise InputError(f"{table.source} has no data rows.")
-    for name, cells in table.frame.select_dtypes("str").items():
-        lengths = cells.str.len()
+    for name, dtype in table.frame.dtypes.items():
+        if not isinstance(dtype, pd.StringDtype):
+            continue
+        lengths = table.frame[name].str.len()
         if lengths.max() > limits.CHARACTERS.most:
             raise limits.CHARACTERS.refusal(f"{table.where(int(lengths.argmax()))}: {name!r}")
     return table

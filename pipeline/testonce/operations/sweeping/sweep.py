@@ -88,7 +88,7 @@ def open_sweep(sweep: SweepRun, changes: Layer, progress: Progress) -> Swept:
     require_winner(record)
     folder = Path(record.folder)
     if (out := compose([changes]).out) is not None and Path(out).resolve() != folder:
-        files.empty(folder := Path(out))
+        files.empty(folder := Path(out), sweep.run.store)
     elif owner(folder, "sweep_id") != sweep.run.id:
         folder = new_folder(sweep.run.id)
     test = settings.test if own else record.test

@@ -8,6 +8,7 @@ import pandas as pd
 
 from testonce.core.arrays import Floats, Ints
 from testonce.core.errors import InputError, listing
+from testonce.data.dataset import find_target
 from testonce.data.kinds import as_written
 from testonce.data.labels import folded
 from testonce.data.predictions import Predictions, Submission
@@ -27,7 +28,7 @@ def further_classes(
     positions = np.concatenate([repeat[rows] for repeat in made.seeds.values()])
     warnings = []
     if joined := [label for label in truth if _joins(label, known)]:
-        true = as_written(table, table.find(made.settings.target or "", "data.target"))
+        true = as_written(table, find_target(table, made.settings))
         raise InputError(_several_labels(table.where(int(np.argmax(true == joined[0]))), joined[0]))
     extra: dict[str, str] = {}
     for system in made.systems:
