@@ -1,0 +1,26 @@
+import sys
+
+import mlflow
+import pytest
+
+import testonce
+from tests.manual.overlay import QUICK
+from tests.manual.reader import Reader
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture
+def reader(unhurried, project, models, monkeypatch):
+    run = testonce.run
+    monkeypatch.setattr(
+        testonce, "run", lambda *sources, **settings: run(*sources, settings, *QUICK)
+    )
+    monkeypatch.setenv("TESTONCE_DEBUG", "1")
+    yield Reader(models)
+    mlflow.set_tracking_uri(None)
+    for module in project.folder.glob("*.py"):
+        sys.modules.pop(module.stem, None)
