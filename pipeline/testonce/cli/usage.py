@@ -15,6 +15,12 @@ testonce: split without leaks, tune on validation, freeze, and test once.
 
 Start with:
   testonce data.path=churn.csv data.target=Churn
+  testonce task=regression data.path=houses.csv data.target=price
+  testonce experiment=support_intents
+
+task= is classification (the default), regression, clustering, ranking, recommendation,
+generation, language_model or multiple_choice; for score, also transcription or ratings.
+An experiment is a ready example, and most bring their own synthetic data.
 
 testonce COMMAND --help says more; testonce --keys lists every key.
 Exit codes: 0 done, 1 unexpected fault, 2 bad input, 3 blocked by a leakage check,
@@ -30,6 +36,8 @@ sealed unless stop_after=test.
 
   testonce data.path=churn.csv data.target=Churn
   testonce data.path=visits.csv data.target=readmitted data.group=patient data.time=date
+  testonce task=regression data.path=houses.csv data.target=price
+  testonce task=ranking data.path=hits.csv data.query=query data.item=doc data.target=grade
   testonce churn.yaml model=forest preset=quick
   testonce churn.yaml -m model=linear,boosting,forest hydra/launcher=joblib stop_after=test
   testonce churn.yaml -m model=linear 'model.params.C=tag(log,interval(0.01,100))' sweep.trials=20
@@ -51,6 +59,8 @@ fitted on the validation rows, and the test rows stay sealed until they are test
 
   testonce score data.path=predictions.csv data.target=label data.score=probability
   testonce score data.path=predictions.csv data.target=label data.prediction=[old,new]
+  testonce score task=generation data.references=ref.txt data.systems=[old.txt,new.txt]
+  testonce score task=ranking data.references=qrels.txt data.systems=bm25.run
 """,
     "compare": """\
 testonce compare RUN_ID RUN_ID ... [key=value ...]
