@@ -37,7 +37,7 @@ def python(*words, cwd, exit_code=0):
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e9, output)
 
 
-def testonce(*words, cwd, exit_code=0):
+def command(*words, cwd, exit_code=0):
     return python("-m", "testonce", *words, cwd=cwd, exit_code=exit_code)
 
 

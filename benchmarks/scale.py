@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from commands import python, testonce, verdict
+from commands import command, python, verdict
 
 TIMED_RUN = """
 import sys, time
@@ -90,7 +90,7 @@ def score(rows=10_000_000):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(Path(folder, "a.csv"), index=False)
         del frame, chance
-        cost = testonce("score", "data.path=a.csv", "data.target=label", "data.score=p", cwd=folder)
+        cost = command("score", "data.path=a.csv", "data.target=label", "data.score=p", cwd=folder)
     yield "score on ten million rows, GB", f"{cost.cpu_seconds:.0f} s", cost.gigabytes, 4
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from commands import python, testonce, verdict
+from commands import command, python, verdict
 from scale import table
 
 HERE = Path(__file__).resolve().parent
@@ -35,7 +35,7 @@ def adult(folder):
     words = ("experiment=adult", f"data.path={ADULT}", "stop_after=test")
     python(HERE / "plain_adult.py", "list", *words, "compute.jobs=1", cwd=folder)
     shutil.rmtree(folder / "outputs")
-    ours = testonce(*words, cwd=folder).seconds
+    ours = command(*words, cwd=folder).seconds
     for mode, goal in (("default", 1), ("unexplained", None)):
         peer = python(HERE / "plain_adult.py", mode, ADULT, cwd=folder)
         name = f"Adult ÷ plain script ({mode}, {peer.output.split()[-1]} fits)"
@@ -51,12 +51,12 @@ def store(folder):
         table(1000, rng).to_csv(folder / f"{number}.csv", index=False)
     for home in (crowded, empty):
         home.mkdir()
-        testonce("data.path=../0.csv", *SMALL, "seeds=5", cwd=home)
+        command("data.path=../0.csv", *SMALL, "seeds=5", cwd=home)
     python(HERE / "crowd_store.py", cwd=crowded)
     seconds = {crowded: [], empty: []}
     for number in range(15, 20):
         for home, times in seconds.items():
-            times.append(testonce(f"data.path=../{number}.csv", *SMALL, cwd=home).seconds)
+            times.append(command(f"data.path=../{number}.csv", *SMALL, cwd=home).seconds)
     ours, base = map(median, seconds.values())
     yield "crowded store ÷ nearly empty one", f"{ours:.1f} s, {base:.1f} s", ours / base, 1.1
 

@@ -26,7 +26,7 @@ from testonce.core.record import DataFacts, Evidence, MetricFacts, Record
 from testonce.report.files import write_report
 from testonce.report.privacy import redact
 from testonce.report.summary import summarise
-from testonce.stages.environment import describe_environment
+from testonce.stages.environment import describe_environment, libraries_in_use
 from testonce.stages.folder import (
     PREDICTIONS,
     SPLITS,
@@ -107,6 +107,8 @@ class Journal:
         self.update(warnings=list(dict.fromkeys([*self.record.warnings, *warnings])))
 
     def add_evidence(self, outputs: Outputs[Any], evidence: Evidence) -> None:
+        if not self.record.evidence:
+            self.update(environment=self.record.environment | libraries_in_use())
         self.update(evidence=self.record.evidence | {outputs.partition: evidence})
         self.seeds = list(outputs.systems[outputs.name])
         tables = [_predictions(outputs)]
