@@ -1,5 +1,7 @@
 """Regression through the whole protocol."""
 
+import json
+
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
@@ -50,6 +52,24 @@ def test_the_example_is_served_as_it_was_tested_and_compared(project):
         assert restored[name]["value"] == pytest.approx(measured["value"]), name
 
 
+def test_explanations_speak_of_predictions(project, monkeypatch):
+    monkeypatch.setenv("TESTONCE_DEBUG", "1")
+    rng = np.random.default_rng(0)
+    words = rng.choice(["large", "small"], 300), rng.choice(["red", "blue", "green"], 300)
+    notes = [
+        f"a {size} {colour} parcel {n}" for n, (size, colour) in enumerate(zip(*words, strict=True))
+    ]
+    table = pd.DataFrame({"note": notes, "km": rng.normal(size=300)})
+    table["y"] = table.km + 2 * (words[0] == "large") + rng.normal(size=300)
+    data = {"path": table, "target": "y", "text": "note"}
+    result = testonce.run(FAST, {"analyses.explanations.enabled": True}, data=data)
+    record = json.loads((result.folder / "record.json").read_bytes())
+    explained = json.dumps(record["evidence"]["validation"]["sections"]["explanations"])
+    assert "Predictions changed" in explained
+    assert "Single predictions" in explained
+    assert "decision" not in explained.lower()
+
+
 def test_scored_predictions_get_intervals_from_their_validation_rows(project):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"p": rng.normal(size=8000), "part": ["validation", "test"] * 4000})
@@ -90,7 +110,11 @@ def test_a_champion_is_replaced_and_monitored(project, monkeypatch):
     roles = {"data": {"target": "minutes", "time": "ordered_at", "id": "order"}}
     own = {"registry.name": "eta", "metric": "mae", "gates.margin": 3}
     first = {"data.path": table[:1500], "data.drop": "distance_km"}
-    assert testonce.retrain(FAST, roles, own, first).summary["decision"] == "promoted"
+    summary = testonce.retrain(FAST, roles, own, first, {"gates.robustness": 0.1}).summary
+    assert summary["decision"] == "promoted"
+    assert "of the predictions stay, and 10.0% must. Numbers within" in str(summary["gates"])
+    with pytest.raises(InputError, match=r"champion \(version 1\) is for task=regression"):
+        testonce.retrain(QUICK, roles, {"registry.name": "eta"}, first, task="clustering")
     summary = testonce.retrain(FAST, roles, own, {"data.path": table[:3000]}).summary
     assert summary["decision"] == "promoted"
     assert 0.8 < summary["systems"]["champion"]["interval_coverage"]["value"] < 1

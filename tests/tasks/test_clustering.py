@@ -11,6 +11,7 @@ from testonce.analyses.clustering.clusters import clusters
 from testonce.analyses.clustering.labels import against_labels
 from testonce.analyses.clustering.profiles import profiles
 from testonce.analyses.clustering.stability import stability
+from testonce.cli.main import main
 from testonce.config.compose import compose
 from testonce.core.errors import InputError
 from testonce.core.record import Record
@@ -193,6 +194,7 @@ def test_a_run_finds_k_without_the_labels_and_serves_what_it_tested(project, mon
     )
     summary, record = project.summary("a"), record_of(project, "a")
     assert seen == {(2, None)}
+    assert "of the assignments stay" in summary["gates"][0]["message"]
     assert record.system.params["n_clusters"] == 4
     assert summary["metrics"]["validation"]["ari"]["value"] > 0.98
     assert abs(summary["systems"]["random"]["ari"]["value"]) < 0.1
@@ -227,6 +229,14 @@ def test_runs_compare_only_in_one_space(project):
     narrow = testonce.run(settings, {"data.drop": "y"})
     with pytest.raises(InputError, match="other rows, columns or scales"):
         testonce.compare(mixture.run_id, narrow.run_id)
+
+
+def test_a_sweep_over_features_says_why_it_has_no_winner(project):
+    words = ["-m", "task=clustering", f"data.path={project.save(blobs(200))}", "data.target=kind"]
+    assert main([*words, "preset=quick", "validation=holdout", "data.drop=x,y", "out=sweep"]) == 0
+    (undecided,) = project.summary("sweep")["no_winner"]
+    assert "silhouette does not compare" in undecided["reason"]
+    assert "metric=ari" in undecided["reason"]
 
 
 def test_a_champion_is_measured_in_its_challengers_space(project):

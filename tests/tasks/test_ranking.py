@@ -10,7 +10,9 @@ import testonce
 from testonce.config.compose import compose
 from testonce.core.errors import InputError
 from testonce.data.examples.searches import generate
-from testonce.runtime.rankers import BestFeature, PairwiseRidge, scores_of
+from testonce.operations.sweeping.ranking import differing_yardstick
+from testonce.runtime.rankers import BestFeature, ForeignRanker, PairwiseRidge, scores_of
+from testonce.runtime.regression import ForeignRegressor
 from testonce.tasks.ranking.task import Ranking
 from tests.projects import QUICK
 
@@ -108,6 +110,72 @@ def test_trec_runs_are_compared_query_by_query_and_each_rule_is_named(project):
     assert wins.rows == [["run0", "run1", 1, 0, 1]]
     report = (result.folder / "report.html").read_text(encoding="utf-8")
     assert all(rule in report for rule in ("Ties: equal", "Unjudged items: not", "Mean: over"))
+
+
+@pytest.mark.parametrize("task", ["ranking", "recommendation"])
+def test_runs_that_were_scored_apart_compare_as_they_do_together(project, task):
+    rng = np.random.default_rng(0)
+    qrels = "".join(f"q{q} 0 d{d} {rng.integers(3)}\n" for q in range(12) for d in range(4))
+    texts = {"qrels": qrels, "other": qrels + "q0 0 d9 1\n"}
+    for name, queries in (("a", range(13)), ("b", range(1, 12))):
+        pairs = [(q, d) for q in queries for d in rng.choice(9, 5, replace=False)]
+        texts[name] = "".join(f"q{q} Q0 d{d} 1 {rng.random()} x\n" for q, d in pairs)
+    for name, text in texts.items():
+        (project.folder / name).write_text(text)
+
+    def scored(references, systems):
+        data = {"references": references, "systems": systems}
+        return testonce.score(QUICK, {"ranking.mean": "trec_eval_c"}, task=task, data=data)
+
+    a, b, both = (scored("qrels", systems) for systems in ("a", "b", ["a", "b"]))
+    compared = testonce.compare(a, b).summary
+    for run in (a, b):
+        for name, own in run.summary["metrics"]["test"].items():
+            assert compared["systems"][run.run_id][name]["value"] == pytest.approx(own["value"])
+    (apart,), (together,) = compared["comparisons"], both.summary["comparisons"]
+    assert apart["difference"] == pytest.approx(together["difference"])
+    assert apart["p"] == pytest.approx(together["p"], abs=0.01)
+    with pytest.raises(InputError, match="different test rows"):
+        testonce.compare(a, scored("other", "b"))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("ranking.gain", "exponential"),
+        ("ranking.mean", "trec_eval"),
+        ("recommendation.min_rating", 4),
+        ("recommendation.leave_last_out", True),
+        ("data.query", "session"),
+        ("regression.predictors", 3),
+    ],
+)
+def test_a_sweep_never_chooses_the_measure(key, value):
+    section, name = key.split(".")
+    assert differing_yardstick([compose([]), compose([{section: {name: value}}])]) == key
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data.query": "query"}, "no use for data.query. Set task=ranking or task=recommendation"),
+        ({"regression.quantile": 0.9}, "no use for regression. Set task=regression"),
+        ({"task": "ranking", "recommendation.min_rating": 2}, "Set task=recommendation"),
+    ],
+)
+def test_a_key_of_another_task_is_refused(project, settings, message):
+    with pytest.raises(InputError, match=message):
+        testonce.run({"data.path": "t.csv", "data.target": "grade"}, settings)
+
+
+def test_a_model_that_renames_its_columns_gets_them_all():
+    from lightgbm import LGBMRegressor
+
+    features = pd.DataFrame({"text match": np.arange(40.0), "clicks": 0.0})
+    model = LGBMRegressor(n_estimators=2, n_jobs=1, verbose=-1).fit(features, np.arange(40))
+    for kind in (ForeignRanker, ForeignRegressor):
+        found = kind(model, list(features), {}, []).respond(features)
+        assert found.ravel() == pytest.approx(model.predict(features))
 
 
 def test_the_example_learns_to_rank_and_is_tested_once(project, monkeypatch):

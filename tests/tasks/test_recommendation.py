@@ -180,6 +180,42 @@ def test_score_takes_popularity_from_the_history_alone(project):
         testonce.score(QUICK, COLUMNS, data)
 
 
+def test_coverage_compares_in_one_catalogue_only(project):
+    history = project.save(pd.DataFrame({"user": [*"cd"], "film": [*"xy"]}), "history.csv")
+    data = {"data.target": "liked", "data.score": "s", "recommendation.history": history}
+    runs = []
+    for other in ("y", "unknown"):
+        lists = pd.DataFrame({"user": [*"aabb"], "film": ["x", other] * 2, "liked": [1, 0] * 2})
+        runs.append(testonce.score(QUICK, COLUMNS, data, {"data.path": lists.assign(s=range(4))}))
+    compared = testonce.compare(*runs).summary["systems"][runs[1].run_id]
+    assert [name for name in FIVE if name not in compared] == ["coverage_at_10", "gini_at_10"]
+
+
+def test_a_logged_recommender_is_fetched_by_its_id_and_ranks_as_it_did(project, ratings):
+    data = {"data.path": ratings, "data.time": "time", "validation.refit": False}
+    first = testonce.run(QUICK, COLUMNS, data).summary
+    uri = first["system"]["model_uri"]
+    assert uri.startswith("models:/m-")
+    again = testonce.run(QUICK, COLUMNS, data, {"model.uri": uri}).summary
+    for name in ("ndcg_at_10", *FIVE):
+        own, fetched = (each["metrics"]["validation"][name]["value"] for each in (first, again))
+        assert fetched == pytest.approx(own)
+    with pytest.raises(InputError, match=r"model\.uri: cannot fetch"):
+        testonce.run(QUICK, COLUMNS, data, {"model.uri": f"models:/m-{'0' * 32}"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"model.params.factors": 0}, r"at least 1\. Check model\.params and model\.search\.$"),
+        ({"model._target_": "sklearn.svm.SVC"}, "It gets a DataFrame of 'user' and 'film'"),
+    ],
+)
+def test_a_failed_fit_gives_advice_that_can_be_followed(project, ratings, settings, advice):
+    with pytest.raises(InputError, match=advice):
+        testonce.run(QUICK, COLUMNS, {"data.path": ratings}, settings)
+
+
 def test_popularity_on_movielens_gives_the_known_figures(shared_data):
     """Computed with pandas and pytrec_eval, for each user's last film."""
     path = str(shared_data / "movielens_small" / "ratings.csv")

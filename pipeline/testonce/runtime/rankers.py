@@ -63,11 +63,8 @@ def scores_of(predictor: Any, inputs: Any) -> Floats:
         answer = getattr(predictor, "predict", predictor)(inputs)
     if isinstance(answer, pd.DataFrame) and "score" in answer:
         # A stored recommender has no score for an item that it does not rank.
-        answer = (
-            answer["score"].mask(answer["rank"] == 0, _LAST)
-            if "rank" in answer
-            else answer["score"]
-        )
+        unranked = answer["rank"] == 0 if "rank" in answer else False
+        answer = np.where(unranked, _LAST, answer["score"])
     return as_column(answer, inputs).ravel()
 
 
