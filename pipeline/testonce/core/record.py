@@ -48,6 +48,11 @@ class DataFacts(Value):
     """The split in words. None where predictions were scored without one."""
     fingerprints: dict[str, str] = {}
 
+    def has_other_inputs(self, other: "DataFacts") -> bool:
+        """Of outputs that were scored with no split and no truth, which could tell."""
+        own = [name for name in ("inputs", "table") if name in self.fingerprints]
+        return bool(own) and all(self.fingerprints[n] != other.fingerprints.get(n) for n in own)
+
 
 class SystemFacts(Value):
     fingerprint: str

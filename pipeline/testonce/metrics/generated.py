@@ -78,6 +78,10 @@ class Generated:
         failures = self.noted(FAILURE)
         return np.ones(len(self), dtype=bool) if failures is None else np.asarray(failures == "")
 
+    @property
+    def failed(self) -> Bools:
+        return ~self.answered
+
     def take(self, positions: Ints) -> Self:
         taken = replace(
             self,

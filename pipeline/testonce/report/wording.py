@@ -7,6 +7,7 @@ from testonce.core.errors import listing
 from testonce.core.estimate import Estimate
 from testonce.core.finding import Finding
 from testonce.core.record import Record, SystemFacts
+from testonce.data.source import NO_TARGET
 from testonce.report.numbers import counted, number
 
 STATUS = {
@@ -59,6 +60,10 @@ def is_unsplit(record: Record) -> bool:
 def has_model(record: Record) -> bool:
     """Human ratings are no model's predictions, so splits, looks and retraining do not apply."""
     return bool(record.problem.get("has_model", True))
+
+
+def has_target(record: Record) -> bool:
+    return has_model(record) and record.data.target != NO_TARGET
 
 
 def has_classes(record: Record) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from testonce.analyses.context import Probe
 from testonce.core.errors import InputError
 from testonce.core.record import Record
+from testonce.runtime.system import Costly
 from testonce.splitting.split import TEST, TRAIN, VALIDATION
 from testonce.stages.adopting import adopt, readers, witness_scores
 from testonce.stages.candidate import Predicted
@@ -52,10 +53,13 @@ def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
     rows = prepared.development.frame
     witness = rows.iloc[:WITNESS_ROWS] if prepared.develops_as(journal.record) else None
     learner = task.learner(prepared.table)
+    systems = thaw(journal.run, witness, unpickle=unpickle)
     predictors = {
         name: {seed: predictor(learner, s.model, s.head) for seed, s in seeds.items()}
-        for name, seeds in thaw(journal.run, witness, unpickle=unpickle).items()
+        for name, seeds in systems.items()
     }
+    if any(isinstance(s.model, Costly) for seeds in systems.values() for s in seeds.values()):
+        return predictors  # its replies would be paid for and kept, though the look may be refused
     deployed = next(iter(next(iter(predictors.values())).values()))
     try:
         prepared.sealed.rehearse(deployed, prepared.development.target[0])

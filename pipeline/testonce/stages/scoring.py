@@ -1,5 +1,7 @@
 """Measuring predictions that come with no split."""
 
+from testonce.data.hashing import digest, hash_cells, hash_rows, mix
+from testonce.data.source import NO_TARGET
 from testonce.splitting.split import TEST
 from testonce.stages import gating
 from testonce.stages.adopting import readers
@@ -19,7 +21,8 @@ def score_alone(request: Request, found: Read, store: Store) -> Journal:
     gating.check_settings(task, rows.roles, has_model=False)
     rule = task.given_rule()
     payloads = predict(readers(task, made, rows.positions, {}), rows)
-    facts = found.facts.model_copy(update={"rows": found.facts.rows | {TEST: len(rows)}})
+    counts, fingerprints = found.facts.rows | {TEST: len(rows)}, _fingerprints(request, found)
+    facts = found.facts.model_copy(update={"rows": counts, "fingerprints": fingerprints})
     journal = Journal.start(request, store, task, facts)
     with journal.recording():
         request.progress.stage("score", "measuring and analysing")
@@ -38,3 +41,18 @@ def score_alone(request: Request, found: Read, store: Store) -> Journal:
         gating.record(journal, gating.floors(task, Predicted(outputs, rows)))
         gating.enforce(journal.record)
     return journal
+
+
+def _fingerprints(request: Request, found: Read) -> dict[str, str]:
+    """Where no truth shows that two runs scored the same rows, either of these can."""
+    rows, table = found.dataset.rows, found.dataset.table
+    if rows.roles.target != NO_TARGET:
+        return {}
+    places = hash_cells(rows.positions if rows.ids is None else rows.ids)
+    cells = hash_rows(table.frame.iloc[rows.positions], sorted(table.frame.columns))
+    fingerprints = {"table": digest(mix(places, cells))}
+    texts = sorted(table.find(name, "data.text") for name in request.config.data.text)
+    inputs = texts or (sorted(rows.roles.named()) if rows.ids is None else [])
+    if inputs or rows.ids is not None:
+        fingerprints["inputs"] = digest(mix(places, hash_rows(rows.frame, inputs)))
+    return fingerprints

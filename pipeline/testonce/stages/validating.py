@@ -44,7 +44,9 @@ def store(request: Request, prepared: Prepared, candidate: Candidate, journal: J
         request.progress.note(f"decision: {facts.decision}")
     outbox.artifacts.mkdir(parents=True)
     if candidate.systems:
-        pickled = freeze(outbox, candidate.systems, candidate.witness)
+        pickled = freeze(
+            outbox, candidate.systems, candidate.witness, deterministic=facts.deterministic
+        )
         if pickled:
             journal.warn(
                 "The model is stored as a pickle, since it holds a lambda or code from a script or "

@@ -120,7 +120,7 @@ def _table(subject: Subject[Answers], checks: Sequence[Check]) -> Table:
             "The advantage's interval must lie above 0.",
             "Stability: the correlation with a second explanation, or the share of counterfactuals "
             f"that still work. It must reach {STABLE}.",
-            "No seed changes this model, so only each method's own draws were varied."
+            "No other seed gave another model, so only each method's own draws were varied."
             if subject.other_seed is None
             else None,
             *(

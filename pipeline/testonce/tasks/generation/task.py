@@ -32,15 +32,17 @@ from testonce.data.source import NO_TARGET, Source
 from testonce.data.table import Table
 from testonce.metrics.generated import Generated
 from testonce.metrics.metric import Metric
+from testonce.metrics.requests import failure_rate
 from testonce.metrics.words import is_plain_latin
 from testonce.tasks.generation import checking
 from testonce.tasks.generation.families import chosen_families
 from testonce.tasks.generation.learner import WritingLearner, writing_warnings
 from testonce.tasks.prompting import settle_prompted
-from testonce.tasks.task import Predictor, Task, only_prediction
+from testonce.tasks.requesting import RequestingTask
+from testonce.tasks.task import Predictor, only_prediction
 
 
-class Generation(Task[Generated]):
+class Generation(RequestingTask[Generated]):
     skipped_checks = checking.SKIPPED_CHECKS
 
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
@@ -90,6 +92,8 @@ class Generation(Task[Generated]):
     @cached_property
     def metrics(self) -> dict[str, Metric[Generated]]:
         declared = {n: m for f in self.families for n, m in f.declare(self.config).items()}
+        if self.config.model.name is not None:
+            declared["failure_rate"] = failure_rate()
         return checking.checked_metrics(self.config, has_references=self.has_references) | declared
 
     @property
@@ -110,10 +114,6 @@ class Generation(Task[Generated]):
     def warnings(self, payload: Generated, sample: Sample) -> list[str]:
         found = [text for family in self.families for text in family.warnings(self.config, payload)]
         return writing_warnings(payload) + found
-
-    @property
-    def fits_one_at_a_time(self) -> bool:
-        return True
 
     def learner(self, table: Table) -> WritingLearner:
         return WritingLearner(self, table, self.payload)
