@@ -34,7 +34,7 @@ class Workers:
     """
 
     def __init__(self, jobs: int | None, progress: Progress, *, threaded: bool) -> None:
-        self._jobs = jobs or _own_cores()
+        self._jobs = jobs or _own_cores(threaded)
         self._progress, self._threaded = progress, threaded
         self._seconds = 0.0
         self._latest: dict[object, float] = {}
@@ -110,9 +110,9 @@ def _thread_pools(module_count: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _own_cores() -> int:
-    """A pool that started this process, as a sweep's launcher does, has said what its share is."""
+def _own_cores(as_threads: bool) -> int:
+    """OMP_NUM_THREADS caps threads. It caps processes too where a pool, as a sweep's, has set it."""
     share = os.environ.get("OMP_NUM_THREADS", "")
-    if multiprocessing.parent_process() is not None and share.isdecimal():
+    if share.isdecimal() and (as_threads or multiprocessing.parent_process() is not None):
         return max(1, min(int(share), int(cpu_count())))
     return int(cpu_count())
