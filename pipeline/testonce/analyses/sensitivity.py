@@ -13,7 +13,7 @@ from testonce.analyses.phrases import counted, note, percent, with_interval
 from testonce.analyses.rates import rate, rate_within
 from testonce.analyses.thinning import thinned
 from testonce.core.arrays import Bools, Ints
-from testonce.core.estimate import Estimate
+from testonce.core.estimate import Comparison, Estimate
 from testonce.core.section import Cell, Highlight, IntervalChart, Section, Table
 from testonce.metrics.multiple_choice import NO_ANSWER, Answered
 from testonce.runtime.language.questions import OTHER_WORDING, Layout
@@ -114,19 +114,13 @@ def _by_trial(
     def accuracy(answers: Answered) -> Estimate:
         return rate_within(answers.correct, ~answers.failed, sample, measuring)
 
-    tests = holm(
-        [
-            compare(
-                context.metrics["accuracy"],
-                [t.answers],
-                [frozen],
-                sample,
-                measuring,
-                names=("", ""),
-            )
-            for t in trials
-        ]
-    )
+    def paired(answers: Answered) -> Comparison:
+        """On the rows that were answered again, if any were."""
+        kept = np.flatnonzero(~answers.failed | answers.failed.all())
+        metric, pair = context.metrics["accuracy"], ([answers.take(kept)], [frozen.take(kept)])
+        return compare(metric, *pair, sample.take(kept), measuring, names=("", ""))
+
+    tests = holm([paired(trial.answers) for trial in trials])
     names = ["As frozen", *(trial.name for trial in trials)]
     scores = [accuracy(frozen), *(accuracy(trial.answers) for trial in trials)]
     rows: list[list[Cell]] = [[names[0], scores[0], "", "", "", 0]]

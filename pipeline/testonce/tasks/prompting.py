@@ -46,19 +46,6 @@ MAY_HAVE_SEEN = (
 )
 
 
-NOTHING_IS_LEARNT = dict.fromkeys(
-    (
-        "target_proxy",
-        "identifier_feature",
-        "prescaled_features",
-        "undeclared_group",
-        "undeclared_time",
-    ),
-    "It looks for what a fit could exploit, and a prompted model is not fitted.",
-)
-"""For a task's `skipped_checks`."""
-
-
 def only_features(source: Source, *, texts: list[str], categories: Sequence[str] = ()) -> Source:
     """Make these columns the only features, with the `texts` exactly as they are written."""
     table, settings = source.table, source.settings

@@ -31,7 +31,6 @@ from testonce.runtime.system import Head
 from testonce.tasks.language_model.outside import read_logprobs
 from testonce.tasks.prompting import (
     MAY_HAVE_SEEN,
-    NOTHING_IS_LEARNT,
     PromptedLearner,
     corpus_analyses,
     only_features,
@@ -40,12 +39,13 @@ from testonce.tasks.prompting import (
     settle_prompted,
     stored_failures,
 )
-from testonce.tasks.task import Predictor, Task
+from testonce.tasks.requesting import RequestingTask
+from testonce.tasks.task import Predictor
 from testonce.training.learner import Learner
 
 
-class LanguageModelling(Task[Likelihoods]):
-    skipped_checks = NOTHING_IS_LEARNT | {"conflicting_labels": "Texts have no labels."}
+class LanguageModelling(RequestingTask[Likelihoods]):
+    skipped_checks = RequestingTask.skipped_checks | {"conflicting_labels": "Texts have no labels."}
 
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         super().__init__(config, problem)
@@ -88,10 +88,6 @@ class LanguageModelling(Task[Likelihoods]):
         if self.text is None:
             return "perplexity", "Bits per byte would need the texts, in data.text."
         return "bits_per_byte", "Unlike perplexity, it compares models of any tokenizer."
-
-    @property
-    def fits_one_at_a_time(self) -> bool:
-        return True
 
     @property
     def subgroup_metrics(self) -> list[str]:

@@ -29,7 +29,6 @@ from testonce.tasks.multiple_choice import reading
 from testonce.tasks.multiple_choice.learner import QuestionLearner, check_prompt
 from testonce.tasks.prompting import (
     MAY_HAVE_SEEN,
-    NOTHING_IS_LEARNT,
     corpus_analyses,
     only_features,
     request_warnings,
@@ -37,13 +36,12 @@ from testonce.tasks.prompting import (
     settle_prompted,
     stored_failures,
 )
-from testonce.tasks.task import Predictor, Task, only_prediction
+from testonce.tasks.requesting import RequestingTask
+from testonce.tasks.task import Predictor, only_prediction
 from testonce.training.learner import Learner
 
 
-class MultipleChoice(Task[Answered]):
-    skipped_checks = NOTHING_IS_LEARNT
-
+class MultipleChoice(RequestingTask[Answered]):
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         super().__init__(config, problem)
         self.subject: str | None = problem["subject"]
@@ -108,10 +106,6 @@ class MultipleChoice(Task[Answered]):
 
     def default_primary(self) -> tuple[str, str]:
         return "accuracy", "Every question counts the same."
-
-    @property
-    def fits_one_at_a_time(self) -> bool:
-        return True
 
     @property
     def subgroup_metrics(self) -> list[str]:
