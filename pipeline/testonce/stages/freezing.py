@@ -13,10 +13,11 @@ import pandas as pd
 from testonce.core.errors import InputError
 from testonce.core.value import Value
 from testonce.runtime import storage
+from testonce.runtime.embedding import SentenceEncoder
 from testonce.runtime.system import System
 from testonce.stages.outbox import Outbox
 from testonce.stages.user_code import bundle_code
-from testonce.stages.witness import Testimony, agrees, example, testify
+from testonce.stages.witness import Testimony, agrees, example, require_current_cache, testify
 from testonce.tracking.models import save_model
 from testonce.tracking.runs import Run
 
@@ -45,10 +46,13 @@ class Manifest(Value):
         return any(stored.file.endswith(storage.PICKLE) for stored in self.systems)
 
 
-def freeze(outbox: Outbox, systems: Systems, witness: pd.DataFrame) -> bool:
+def freeze(
+    outbox: Outbox, systems: Systems, witness: pd.DataFrame, *, deterministic: bool = False
+) -> bool:
     """Save `systems`, and the first as an MLflow model. Return whether pickle had to be used."""
     listed = [(name, seed, s) for name, seeds in systems.items() for seed, s in seeds.items()]
     deployed = listed[0][2]
+    require_current_cache(deployed.model, witness)
     try:
         modules = storage.modules_of(deployed)
     except Exception as error:  # the user's objects may raise anything
@@ -57,13 +61,18 @@ def freeze(outbox: Outbox, systems: Systems, witness: pd.DataFrame) -> bool:
     requirements = bundle_code(modules, folder / "code")
     # Code from a script or a notebook cannot be imported by name later.
     portable = "__main__" not in modules and _survives_skops(deployed, witness, folder)
-    stored = []
+    # Seeds that give the same scores to the last digit need no copy each of an encoder's weights.
+    shares = deterministic and SentenceEncoder.__module__ in modules
+    stored: list[Stored] = []
     for number, (name, seed, system) in enumerate(listed):
+        scores = testify(system.model, witness)
+        if shares and stored and (name, scores) == (stored[0].name, stored[0].witness):
+            stored.append(stored[0].model_copy(update={"seed": seed}))
+            continue
         path = folder / f"{number}{storage.SKOPS if portable else storage.PICKLE}"
         if not path.exists():
             storage.save(system, path)
         sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-        scores = testify(system.model, witness)
         stored.append(Stored(name=name, seed=seed, file=path.name, sha256=sha256, witness=scores))
     (folder / MANIFEST).write_text(Manifest(systems=stored).model_dump_json(), encoding="utf-8")
     output = deployed.head(example(deployed.model, witness))
@@ -91,12 +100,15 @@ def _thaw(run: Run, witness: pd.DataFrame | None, unpickle: bool, which: slice) 
             "store, add test.unpickle=true."
         )
     systems: dict[str, dict[int, System]] = {}
+    by_file: dict[str, System] = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = run.download(FOLDER, Path(scratch))
         sys.path.insert(0, code := str(folder / "code"))
         try:
             for stored in manifest.systems[which]:
-                systems.setdefault(stored.name, {})[stored.seed] = _load(folder, stored, witness)
+                if stored.file not in by_file:
+                    by_file[stored.file] = _load(folder, stored, witness)
+                systems.setdefault(stored.name, {})[stored.seed] = by_file[stored.file]
         finally:
             sys.path.remove(code)
     return systems

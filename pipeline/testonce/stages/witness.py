@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Array
+from testonce.core.errors import InputError
+from testonce.runtime.language.endpoint import Endpoint
 from testonce.runtime.language.prompted import Prompted
 from testonce.runtime.storage import modules_of
 from testonce.runtime.system import Model
@@ -41,7 +43,22 @@ def agrees(model: Model, rows: pd.DataFrame, earlier: Testimony, *, afresh: bool
         return bool(np.allclose(*scores, atol=1e-6)) or (
             "torch" in modules_of(model) and bool(np.allclose(*scores, atol=1e-3))
         )
-    now = testify(model.uncached() if afresh else model, rows)
+    return _mostly_alike(testify(model.uncached() if afresh else model, rows), earlier)
+
+
+def require_current_cache(model: Model, rows: pd.DataFrame) -> None:
+    """An endpoint does not say when its model changes, so the cache may speak for the old one."""
+    if not (isinstance(model, Prompted) and isinstance(model.language_model.backend, Endpoint)):
+        return
+    cached, now = testify(model, rows), testify(model.uncached(), rows)
+    if not _mostly_alike(now, cached) and agrees(model, rows, now):  # and not just erratic
+        raise InputError(
+            f"{model.language_model.backend.label} no longer gives the replies that the cache "
+            "holds, so its model has changed. Give endpoint.revision a new value, and run again."
+        )
+
+
+def _mostly_alike(now: Testimony, earlier: Testimony) -> bool:
     # Other hardware or another batch moves a language model's numbers, and now and then a token.
     alike = [_alike(a, b) for a, b in zip(now, earlier, strict=True) if a and b]
     return 2 * sum(alike) >= len(alike)
