@@ -30,6 +30,7 @@ _YARDSTICK: dict[str, bool | set[str]] = {
     "metrics": True,
     "clustering": True,
     "ranking": True,
+    "generation": {"bleu", "chrf", "rouge", "bertscore", "moverscore", "checker", "rules"},
     "recommendation": True,
     "data": {
         *("group", "time", "query", "item", "partition", "test_path"),
