@@ -39,6 +39,8 @@ def _smallest_models(config, folder):
     if config.model.name:
         is_encoder = kind in ("embedding", "transformer")
         yield f"model.name={ENCODER if is_encoder else _untrained_writer(folder)}"
+    if kind == "boosting":
+        yield "model.params.max_iter=10"
     if kind == "transformer":
         yield "model.params.epochs=1"
     for metric in sorted({"bertscore", "moverscore"} & {*config.generation.metrics}):

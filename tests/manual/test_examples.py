@@ -10,6 +10,7 @@ import pytest
 
 from testonce.cli.usage import COMMANDS, OVERVIEW
 from testonce.config.compose import CONF
+from testonce.core.errors import InputError
 from testonce.tasks.registry import TASKS
 from tests.manual import plan
 from tests.manual.pages import PATHS, ROOT, blocks_of, commands_of, words_of
@@ -51,6 +52,23 @@ def test_the_overview_names_every_command_and_task_and_starts_with_valid_example
     commands = re.findall(r"^  (testonce .*)", examples, re.MULTILINE)
     assert commands
     for command in commands:
+        config_of(words_of(command))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "testonce data.taget=Churn",
+        "testonce score task=translation",
+        "testonce -m model=linear,forrest",
+        "testonce -m model=linear,forest hydra/launcher=slurm",
+        "testonce retrain churn.yaml",
+        "testonce compare RUN_ID RUN_ID metrc=f1",
+        "testonce ui --prot 5000",
+    ],
+)
+def test_a_faulty_example_is_noticed(command):
+    with pytest.raises(InputError):
         config_of(words_of(command))
 
 
