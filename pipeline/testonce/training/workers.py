@@ -111,7 +111,7 @@ def _thread_pools(module_count: int) -> ThreadpoolController:
 
 
 def _own_cores(as_threads: bool) -> int:
-    """OMP_NUM_THREADS caps threads. It caps processes too where a pool, as a sweep's, has set it."""
+    """OMP_NUM_THREADS caps threads. It caps processes too where a sweep's pool has set it."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdecimal() and (as_threads or multiprocessing.parent_process() is not None):
         return max(1, min(int(share), int(cpu_count())))
