@@ -159,11 +159,17 @@ def _aligned(
     table: pd.DataFrame, record: Record, base: pd.DataFrame, first: Record, partition: str
 ) -> pd.DataFrame:
     """`table` in the order of `base`, if they hold the same rows."""
+    if record.data.has_other_inputs(first.data):
+        raise InputError(
+            f"Nothing shows that runs {first.run_id} and {record.run_id} scored the same rows: "
+            f"{first.data.source} and {record.data.source} have no target, and their cells differ. "
+            "If the rows are the same, name what they share in data.id or data.text."
+        )
     ours, theirs = record.data.fingerprints, first.data.fingerprints
     if len(table) == len(base) and ours.get("dataset") == theirs.get("dataset"):
         key = "id" if "id" in table and "id" in base else "row"
         order = _keys(table, key).get_indexer(_keys(base, key))
-        same_rows = ours and ours["development"] == theirs["development"]
+        same_rows = "development" in ours and ours["development"] == theirs["development"]
         if same_rows and (partition != "test" or _test_set(record) == _test_set(first)):
             order = np.arange(len(base))  # both are in the order of their hashes
         if (order >= 0).all():
