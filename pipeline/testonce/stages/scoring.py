@@ -1,5 +1,7 @@
 """Measuring predictions that come with no split."""
 
+import pandas as pd
+
 from testonce.data.hashing import digest, hash_cells, hash_rows, mix
 from testonce.data.source import NO_TARGET
 from testonce.splitting.split import TEST
@@ -49,7 +51,8 @@ def _fingerprints(request: Request, found: Read) -> dict[str, str]:
     if rows.roles.target != NO_TARGET:
         return {}
     places = hash_cells(rows.positions if rows.ids is None else rows.ids)
-    cells = hash_rows(table.frame.iloc[rows.positions], sorted(table.frame.columns))
+    written = table.frame.iloc[rows.positions].sort_index(axis=1).astype(str)  # cells may be lists
+    cells = pd.util.hash_pandas_object(written, index=False, categorize=False).to_numpy()
     fingerprints = {"table": digest(mix(places, cells))}
     texts = sorted(table.find(name, "data.text") for name in request.config.data.text)
     inputs = texts or (sorted(rows.roles.named()) if rows.ids is None else [])
