@@ -19,7 +19,6 @@ from testonce.core.record import Evidence
 from testonce.core.section import Highlight, Section, Table
 from testonce.stages.candidate import Predicted
 from testonce.stats.estimates import estimate, sample_warnings
-from testonce.stats.systems import compare_all
 from testonce.tasks.task import Task
 
 
@@ -40,7 +39,7 @@ def measure(task: Task[Any], outputs: Outputs[Any], *, as_equals: bool = False) 
         unit=sample.unit_kind,
         metrics=metrics,
         systems=systems,
-        comparisons=compare_all(task.metrics[primary], outputs, settings, every_pair=as_equals),
+        comparisons=task.compare(outputs, every_pair=as_equals),
         warnings=[*undefined, *task.warnings(outputs.seeds[0], sample), *sample_warnings(sample)],
     )
     return task.amended(evidence, outputs)

@@ -13,6 +13,7 @@ from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError, did_you_mean
+from testonce.core.estimate import Comparison
 from testonce.core.outputs import Outputs, P, Sample
 from testonce.core.record import Evidence
 from testonce.data.labels import Target
@@ -23,6 +24,7 @@ from testonce.data.table import Table
 from testonce.metrics.metric import Metric
 from testonce.metrics.names import canonical
 from testonce.runtime.system import System
+from testonce.stats.systems import compare_all
 from testonce.training.learner import Finished, Learner
 
 Predictor = Callable[[pd.DataFrame], P]
@@ -143,6 +145,11 @@ class Task(ABC, Generic[P]):
     def paired(self, runs: Sequence[Sequence[pd.DataFrame]]) -> list[list[pd.DataFrame]] | None:
         """Several runs' stored rows for each seed, lined up where they need not be the same."""
         return None
+
+    def compare(self, outputs: Outputs[P], *, every_pair: bool) -> list[Comparison]:
+        """Paired tests of the primary metric."""
+        metric = self.metrics[self.primary[0]]
+        return compare_all(metric, outputs, self.config.metrics, every_pair=every_pair)
 
     def amended(self, evidence: Evidence, outputs: Outputs[P]) -> Evidence:
         """What was measured, with any systems that lie within the rows, as rated ones do."""

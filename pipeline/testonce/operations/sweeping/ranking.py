@@ -11,7 +11,6 @@ from testonce.operations.comparison import paired_outputs
 from testonce.operations.sweeping.results import Board
 from testonce.operations.sweeping.running import Ended
 from testonce.splitting.split import VALIDATION
-from testonce.stats.systems import compare_all
 from testonce.tasks.registry import task_named
 from testonce.tracking.keys import flattened
 from testonce.tracking.runs import Run
@@ -67,7 +66,7 @@ def against_first(
     task = task_named(config.task)(config, records[0].problem)
     runs = [Run.find(store, record.run_id) for record in records]
     outputs = paired_outputs(task, runs, records, partition)
-    return compare_all(task.metrics[task.primary[0]], outputs, config.metrics, every_pair=False)
+    return task.compare(outputs, every_pair=False)
 
 
 def _board(store: Store, group: Sequence[Ended]) -> Board:
