@@ -38,6 +38,7 @@ class StandIn:
     """Of a token, after the text before it. None for a server that gives none."""
     fault: Any = None
     """From a prompt and how often it was asked before: a status, "slow", "html" or None."""
+    ending: str = "stop"
     retry_after: str = "0.01"
     requests: list = field(default_factory=list)
 
@@ -67,7 +68,8 @@ class StandIn:
             return fault, {"error": {"message": f"no luck with the key {request.key}"}}
         choice = self._chat(request) if "chat" in request.path else self._completion(request)
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-        return 200, {"choices": [{"index": 0, "finish_reason": "stop", **choice}], "usage": usage}
+        choice |= {"index": 0, "finish_reason": self.ending}
+        return 200, {"choices": [choice], "usage": usage}
 
     def _chat(self, request):
         choice = {"message": {"role": "assistant", "content": self.reply(request.prompt)}}

@@ -72,6 +72,37 @@ def test_a_lasting_fault_is_counted_and_asked_again_later(tmp_path, fault, failu
     assert [request.prompt for request in server.requests] == ["b"]
 
 
+@pytest.mark.parametrize(
+    ("broken", "failure"),
+    [
+        ({"ending": "error"}, "the server broke off its text"),
+        ({"ending": "abort"}, "the server broke off its text"),
+        ({"reply": lambda prompt: [{"text": prompt}]}, "a reply that is not in OpenAI's format"),
+    ],
+)
+def test_what_is_no_whole_text_is_no_answer(broken, failure):
+    whole = {"ending": "stop", "reply": str.upper}
+    with StandIn() as server:
+        model = model_at(server.url, concurrency=1)
+        server.fault = lambda prompt, _: vars(server).update(broken if prompt == "a" else whole)
+        reply, _ = model.generate(["a", "b"], Decoding())
+    assert (reply.text, reply.failure) == (None, failure)
+
+
+def test_nan_is_no_score_and_half_a_character_is_no_crash(tmp_path):
+    with StandIn(reply=lambda prompt: "a\ud83d", logprob=lambda *_: math.nan) as server:
+        model = model_at(server.url, tmp_path)
+        assert model.generate(["a"], Decoding())[0].text == "a?"
+        assert model.score([("Answer:", (" A", " B"))])[0].failure == "the model gave NaN"
+        server.logprob = lambda *_: -1.0
+        assert model.score([("Answer:", (" A", " B"))])[0].logprobs == (-1, -1)
+
+
+def test_an_address_that_the_client_refuses_is_bad_input():
+    with pytest.raises(InputError, match=r"Invalid port.*Check endpoint\.url"):
+        model_at(f"http://{LOOPBACK}:port/v1").generate(["a"], Decoding())
+
+
 def test_many_bad_requests_are_no_outage():
     with StandIn(fault=lambda prompt, earlier: 400 if prompt in PROMPTS else None) as server:
         replies = model_at(server.url).generate(PROMPTS, Decoding())

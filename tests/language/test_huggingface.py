@@ -172,6 +172,7 @@ def test_what_is_no_language_model_is_explained(tiny, tmp_path):
         str(tmp_path): "has no config.json",
         str(broken): "cannot load",
         "distilbert/distilbert-base-uncased": "is a masked model",
+        "google/bert_uncased_L-2_H-128_A-2": "is a masked model",  # its config does not say so
     }.items():
         with pytest.raises(InputError, match=message):
             local(name).score_texts(["w1"], Windows())

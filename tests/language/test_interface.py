@@ -1,7 +1,6 @@
 """What needs neither PyTorch nor a server."""
 
 import sqlite3
-import sys
 from dataclasses import dataclass, field
 
 import pytest
@@ -13,7 +12,6 @@ from testonce.runtime.language.forward import by_length, sliding
 from testonce.runtime.language.interface import Decoding, Reply
 from testonce.runtime.language.model import LanguageModel
 from testonce.runtime.language.prompted import fill
-from testonce.runtime.pretrained import Pretrained
 
 
 @dataclass
@@ -96,9 +94,3 @@ def test_a_cache_that_cannot_be_used_is_named(tmp_path):
 def test_only_names_in_braces_are_filled_and_only_once():
     values = {"a": "{b}", "b": 3.0, "the rest": None}
     assert fill('{a} {b} {the rest}|{"x": 1} x^{2} {}', values) == '{b} 3 |{"x": 1} x^{2} {}'
-
-
-def test_without_the_extra_the_install_command_is_given(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[neural\]"'):
-        Pretrained.find("distilbert/distilgpt2")

@@ -23,8 +23,8 @@ def import_neural(module: str, purpose: str) -> Any:
             return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs {module}, from the neural extra: "
-            'pip install ".[neural]" in a clone of testonce.'
+            f"{purpose} needs {module}, from the neural extra. In a clone of testonce, run "
+            'make neural (for the CPU), or pip install ".[neural]".'
         ) from error
 
 

@@ -100,13 +100,20 @@ class Connection:
         openai = import_neural("openai", "model=endpoint")
         rate = self.requests_per_minute
         hooks = {"request": [] if rate is None else [_pace(self.url, rate)]}
-        return openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key() or "none",
-            timeout=self.timeout,
-            max_retries=self.retries,
-            http_client=openai.DefaultHttpxClient(event_hooks=hooks),
-        )
+        key = self._key() or "none"
+        try:
+            return openai.OpenAI(
+                base_url=self.url,
+                api_key=key,
+                timeout=self.timeout,
+                max_retries=self.retries,
+                http_client=openai.DefaultHttpxClient(event_hooks=hooks),
+            )
+        except Exception as error:  # its HTTP library raises kinds of its own
+            raise InputError(
+                f"No client can be made for {self.url}: {first_line(error)}. Check endpoint.url, "
+                "and any proxy or certificate that the environment names."
+            ) from error
 
 
 @cache

@@ -14,6 +14,7 @@ from testonce.runtime.language.interface import Choice, Decoding, Replies, Reply
 
 _TRIVIAL = "Say A."
 _TOP_TOKENS = 20  # the most that OpenAI gives
+_BROKEN_OFF = ("error", "abort")  # reasons to finish that come with HTTP 200 and part of a text
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class Endpoint:
         ending = response.choices[0].finish_reason
         if whole is None or ending == "content_filter":
             return Reply(failure="the server withheld its text")
+        if ending in _BROKEN_OFF:
+            return Reply(failure="the server broke off its text")
+        whole = whole.encode(errors="replace").decode()  # JSON can hold half a character
         text = decoding.until_stop(whole)  # not every server stops
         tokens = getattr(response.usage, "completion_tokens", None) or 0
         return Reply(text=text, tokens=tokens, unfinished=ending == "length" and text == whole)

@@ -103,7 +103,7 @@ class HuggingFace:
 
     def _network(self) -> Any:
         config = self.pretrained.config()
-        if any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+        if _looks_ahead(config):
             raise InputError(
                 f"model.name: {self.pretrained.name} is a masked model, which sees the tokens that "
                 "it is asked about. Choose a causal model, such as distilbert/distilgpt2."
@@ -176,11 +176,8 @@ class HuggingFace:
                     *dict(sorted(found.pop(position).items())).values(), strict=True
                 )
                 tokens = sum(len(span.targets) for span in spans[position])
-                reply = replace(
-                    blanks[position], logprobs=logprobs, tokens=tokens, seconds=sum(times)
-                )
-                is_broken = any(map(math.isnan, logprobs))
-                yield position, Reply(failure="the model gave NaN") if is_broken else reply
+                blank = blanks[position]
+                yield position, replace(blank, logprobs=logprobs, tokens=tokens, seconds=sum(times))
 
     def _continue(self, prompts: list[Tokens], seeds: list[int], decoding: Decoding) -> list[Reply]:
         import torch
@@ -227,6 +224,15 @@ class HuggingFace:
             unfinished = count == decoding.max_tokens and text == whole
             replies.append(Reply(text=text, tokens=count, unfinished=unfinished))
         return replies
+
+
+def _looks_ahead(config: Any) -> bool:
+    """transformers loads BERT and its kin as causal models, yet lets them see the whole text."""
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING
+
+    decodes = any(getattr(config, f, False) for f in ("is_encoder_decoder", "is_decoder", "causal"))
+    named = any(name.endswith("ForMaskedLM") for name in config.architectures or ())
+    return named or (not decodes and type(config) in MODEL_FOR_MASKED_LM_MAPPING)
 
 
 class _Sampler:

@@ -1,5 +1,6 @@
 """A language model as tasks see it: a back end behind a cache."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
@@ -56,6 +57,8 @@ class LanguageModel:
             new = [key for key in by_key if key not in known]
             replies = compute([by_key[key] for key in new]) if new else ()
             for done, (position, reply) in enumerate(replies, 1):
+                if any(map(math.isnan, reply.logprobs)):
+                    reply = Reply(failure="the model gave NaN")
                 known[new[position]] = reply
                 if reply.failure is None:
                     cache.put(new[position], reply)
