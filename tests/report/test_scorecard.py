@@ -63,6 +63,13 @@ def test_unlike_measures_and_rows_are_kept_apart():
     assert len(scorecard_sections([entry("a"), entry("b")])["scenario_1"].text) == 1
 
 
+def test_the_overview_names_what_was_not_tested():
+    runs = [entry("a"), entry("b", partition="validation")]
+    (table,) = scorecard_sections(runs)["overview"].tables
+    assert table.note == "On validation rows, used for selection: b on quiz."
+    assert scorecard_sections(runs[:1])["overview"].tables[0].note is None
+
+
 def test_the_worst_change_follows_the_metrics_direction():
     higher, lower = (
         entry("a", primary=name, sections=changes(-0.2, None, 0.1)).readings["robustness"]

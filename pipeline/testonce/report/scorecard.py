@@ -1,7 +1,7 @@
 """Models by scenarios on seven dimensions, from what their runs recorded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,7 +72,9 @@ def scorecard_sections(entries: Sequence[Entry]) -> dict[str, Section]:
         "on the use. testonce compare tests a difference on one scenario."
     )
     columns = ["Scenario", "Measure", *models]
-    table = Table(name="accuracy", title="Accuracy", columns=columns, rows=overview)
+    untested = [f"{e.model} on {e.scenario}" for e in entries if e.record.partition == "validation"]
+    note = f"On validation rows, used for selection: {'; '.join(untested)}." if untested else None
+    table = Table(name="accuracy", title="Accuracy", columns=columns, rows=overview, note=note)
     sections = {"overview": Section(title="Models by scenarios", text=[text], tables=[table])}
     return sections | {
         f"scenario_{number}": _scenario(name, list(own.values()))
@@ -133,7 +135,8 @@ def _provenance(entries: Sequence[Entry]) -> list[str]:
         return f"run {record.run_id[:8]}, on {wording.rows_text(record, record.partition)}{chosen}"
 
     text = ["; ".join(f"{entry.model}: {described(entry.record)}" for entry in entries) + "."]
-    if len({rows_of(entry.record) for entry in entries}) > 1:
+    first, *others = (entry.record for entry in entries)
+    if any(rows_of(r) != rows_of(first) or r.data.has_other_inputs(first.data) for r in others):
         text.append("These runs were measured on different rows, so their cells compare poorly.")
     return text
 
@@ -156,6 +159,14 @@ def _metric(record: Record, name: str | None, otherwise: str) -> Reading | str:
     if found.value is None:
         return found.reason or otherwise
     return Reading(_title(record, name), found)
+
+
+def _accuracy(record: Record) -> Reading | str:
+    found = _metric(record, record.primary, "the run has no primary metric")
+    failed = _evidence(record).metrics.get("failure_rate")
+    if isinstance(found, str) or failed is None or not failed.value:
+        return found
+    return replace(found, detail=f"{failed.value:.1%} of the requests failed, and are left out.")
 
 
 def _section(record: Record, key: str, otherwise: str) -> Section | str:
@@ -200,7 +211,8 @@ def _fairness(record: Record) -> Reading | str:
 
 
 def _check(record: Record, key: str, measure: str, setting: str) -> Reading | str:
-    if isinstance(section := _section(record, key, f"it needs analyses.llm.{setting}"), str):
+    otherwise = f"it needs task=generation with analyses.llm.{setting}"
+    if isinstance(section := _section(record, key, otherwise), str):
         return section
     (table,) = (table for table in section.tables if table.name == RATES)
     found = table.rows[0][1]
@@ -217,7 +229,7 @@ def _efficiency(record: Record) -> Reading | str:
 
 
 _DIMENSIONS: dict[str, Callable[[Record], Reading | str]] = {
-    "accuracy": lambda record: _metric(record, record.primary, "the run has no primary metric"),
+    "accuracy": _accuracy,
     "calibration": lambda record: _metric(
         record, "ece", "the task has no probabilities of classes"
     ),
