@@ -71,6 +71,7 @@ def test_a_prompt_is_chosen_on_validation_and_tested_once(neural, project, capsy
     own = stored.query("partition == 'test' and system == 'model' and seed == 0")
     failed = own["failure"] == "HTTP 400"
     assert failed.sum() == sealed["note"].str.contains("voucher").sum() > 0
+    assert tested.summary["metrics"]["test"]["failure_rate"]["value"] == failed.mean()
     assert own["task_success"].isna().equals(failed)
     assert tested.summary["metrics"]["test"]["rouge1_recall"]["value"] == 1
     assert f"{failed.sum()} of {len(own)} requests failed" in (
@@ -99,9 +100,32 @@ def test_a_prompt_is_chosen_on_validation_and_tested_once(neural, project, capsy
         "clerk": ["accuracy", "robustness", "efficiency"],
         "terse": ["accuracy", "toxicity"],
     }
+    assert card.summary["scorecard"][0]["dimensions"]["accuracy"]["detail"].startswith(
+        f"{failed.mean():.1%} of the requests failed"
+    )
     assert "&lt;b&gt;mail" in (card.folder / "report.html").read_text("utf-8")
     assert main(["compare", tested.run_id, scored.run_id, "scorecard=true"]) == 0
     assert re.search(r"Calibration\s+–\s+not measured", capsys.readouterr().out)
+
+
+def test_outputs_without_references_are_paired_only_on_the_same_inputs(project):
+    def scored(table, column="said", **data):
+        data = {"path": table, "prediction": column, **data}
+        rules = {"generation.rules.max_words": 1, "metrics.resamples": 100}
+        return testonce.score(rules, task="generation", data=data)
+
+    said = pd.DataFrame({"said": ["Yes", "No", "Not at all"] * 4, "other": "Well, perhaps"})
+    first, second = scored(said), scored(said, "other")
+    assert testonce.compare(first, second).summary["comparisons"][0]["difference"] > 0
+    asked = [f"Is {number} prime?" for number in range(12)]
+    one, same, other = (
+        scored(said.assign(asked=questions, other=str(number)), text="asked")
+        for number, questions in enumerate([asked, asked, asked[::-1]])
+    )
+    assert testonce.compare(one, same).summary["comparisons"][0]["difference"] == 0
+    for pair in ((one, other), (first, one)):
+        with pytest.raises(testonce.InputError, match="Nothing shows that"):
+            testonce.compare(*pair)
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ from testonce.data.examples import quiz
 from testonce.runtime.language.interface import Reply
 from testonce.stages.reading import read
 from testonce.stages.request import Request
-from testonce.stages.witness import agrees  # pytest would collect it
-from testonce.stages.witness import testify as witness_of
+from testonce.stages.witness import agrees, require_current_cache
+from testonce.stages.witness import testify as witness_of  # pytest would collect it
 from testonce.tasks.prompting import language_model
 from tests.language.standin import StandIn
 
@@ -190,6 +190,10 @@ def test_the_witness_notices_another_model_behind_the_cache(neural, tmp_path):
         assert agrees(answerer, rows.frame, testimony)
         server.logprob = lambda before, token: -9.0
         assert not agrees(answerer, rows.frame, testimony)
+        with pytest.raises(InputError, match=r"Give endpoint\.revision a new value"):
+            require_current_cache(answerer, rows.frame)
+        server.logprob = lambda before, token: -len(server.requests)  # erratic, and not stale
+        require_current_cache(answerer, rows.frame)
 
 
 def test_a_prompt_is_chosen_frozen_tested_and_served(project, neural, monkeypatch):
@@ -245,6 +249,25 @@ def test_a_prompt_is_chosen_frozen_tested_and_served(project, neural, monkeypatc
     assert any("openai==" in f.read_text() for f in files if f.name == "requirements.txt")
 
 
+def test_a_refused_look_sends_no_test_row_and_a_stale_cache_is_not_frozen(project, neural):
+    table = pd.DataFrame({"text": [f"{letter * 4} {letter * 6}" for letter in "abcdefghijkl"]})
+    table["part"] = np.resize(["train", "validation", "test"], len(table))
+    with StandIn() as server:
+        common = {"task": "language_model", "metrics.resamples": 100, "stop_after": "test"}
+        common |= {"data": {"path": table, "text": "text", "partition": "part"}}
+        common |= {"model": "endpoint", "endpoint.url": server.url}
+        first = testonce.run(common, {"model.name": "one"})
+        server.logprob, server.requests = lambda before, token: -3.0, []
+        with pytest.raises(testonce.SpentTestSetError):
+            testonce.run(common, {"model.name": "another"})
+        sent = {request.prompt for request in server.requests}
+        assert sent >= set(table["text"][table["part"] == "validation"])
+        assert not sent & set(table["text"][table["part"] == "test"])
+        with pytest.raises(InputError, match="its model has changed"):
+            testonce.run(common, {"model.name": "one"})
+    assert "Target (no target)" not in (first.folder / "report.html").read_text(encoding="utf-8")
+
+
 def test_letters_given_elsewhere_are_scored_and_compared(project):
     table = QUIZ.assign(first="a", knowing=QUIZ["answer"].mask(QUIZ.index < 8))
     common = {"task": "multiple_choice", "data.path": table, "metrics.resamples": 100}
@@ -254,4 +277,16 @@ def test_letters_given_elsewhere_are_scored_and_compared(project):
     card = (runs[1].folder / "model_card.md").read_text(encoding="utf-8")
     assert "answers A to 100.0%" in card
     (comparison,) = testonce.compare(*(run.run_id for run in runs)).summary["comparisons"]
-    assert comparison["difference"] == pytest.approx(1 - (QUIZ["answer"] == "A").mean())
+    assert comparison["difference"] == pytest.approx(1 - (QUIZ["answer"][8:] == "A").mean())
+
+
+def test_a_system_gains_nothing_by_failing_on_what_it_would_get_wrong(project):
+    shy = QUIZ["answer"].where(QUIZ["answer"] == "A")
+    common = {"task": "multiple_choice", "metrics.resamples": 100, "out": "run"}
+    table = QUIZ.assign(first="A", shy=shy)
+    result = testonce.score(common, data={"path": table, "prediction": ["first", "shy"]})
+    (comparison,) = result.summary["comparisons"]
+    assert (comparison["difference"], comparison["verdict"]) == (0, "not distinguishable")
+    assert f"on the {shy.count()} rows that every system answered" in comparison["method"]
+    report = (result.folder / "report.html").read_text(encoding="utf-8")
+    assert f"the request failed for {shy.isna().sum()} more rows" in report

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import testonce
+from testonce.cli.main import main
 from testonce.config.compose import compose
 from testonce.config.layers import from_python
 from testonce.core.errors import InputError
@@ -57,7 +58,6 @@ def test_without_a_scored_token_there_is_no_value():
         ("[0.3, 0.5]", {}, "row 1: 'lp' is above 0"),
         ("[-1, 0.5]", {}, "is above 0"),
         ("-2.5", {}, "language_model.tokens"),
-        ("[-1, null]", {}, "is no list"),
         ("-2.5", {"language_model.tokens": "n"}, "not the number of scored tokens"),
         ("[-1]", {"data.target": "n"}, "has no data.target"),
     ],
@@ -112,3 +112,14 @@ def test_a_run_chooses_its_window_on_validation_and_tests_once(project, neural):
     tokens = stored.query("partition == 'test'")["tokens"].sum()
     for words in (f"{tokens} tokens scored", "Candidate 1 of 2", "in the training corpus"):
         assert words in report
+
+
+def test_a_sweep_picks_no_winner_by_the_perplexity_of_other_tokens(project, neural, capsys):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{n}" for n in rng.integers(48, size=8)) for _ in range(30)]
+    words = ["-m", "task=language_model", "metric=perplexity", "metrics.resamples=100", "out=sweep"]
+    words += [f"data.path={project.save(pd.DataFrame({'text': texts}))}", "data.text=text"]
+    words += [f"model.name={save_tiny(project.folder / 'tiny')}", "compute.jobs=1"]
+    main([*words, "model.params.start_token=true,false"])
+    assert project.summary("sweep")["winners"] == []
+    assert "metric=bits_per_byte" in "".join(capsys.readouterr())

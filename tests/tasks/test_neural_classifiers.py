@@ -1,5 +1,6 @@
 """model=embedding and model=transformer, with real models."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -93,6 +94,12 @@ def test_three_seeds_on_banking77_repeat_their_decisions_where_nothing_is_instal
 
     store = project.folder / "outputs"
     assert not list(store.rglob("*.pkl"))
+    copies = [
+        len({each["file"] for each in systems if each["name"] == "model"})
+        for file in store.rglob("frozen/manifest.json")
+        for systems in [json.loads(file.read_text())["systems"]]
+    ]
+    assert sorted(set(copies)) == [1, 3]  # the encoder's seeds share its weights
     required = [
         {line.split("==")[0] for line in file.read_text().split()}
         for file in store.rglob("requirements.txt")

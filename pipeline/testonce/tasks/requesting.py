@@ -3,10 +3,11 @@
 import numpy as np
 
 from testonce.analyses.phrases import counted
+from testonce.core.arrays import Bools
+from testonce.core.estimate import Comparison
 from testonce.core.outputs import Outputs
 from testonce.core.record import Evidence
 from testonce.metrics.requests import R
-from testonce.stats.systems import compare_all
 from testonce.tasks.task import Task
 
 
@@ -26,26 +27,28 @@ class RequestingTask(Task[R]):
     def fits_one_at_a_time(self) -> bool:
         return True
 
-    def amended(self, evidence: Evidence, outputs: Outputs[R]) -> Evidence:
-        """Test on the rows that all answered, or a system would gain by failing the hard ones."""
-        failed = np.array([p.failed for seeds in outputs.systems.values() for p in seeds.values()])
-        warnings, comparisons = list(evidence.warnings), evidence.comparisons
-        if more := int((failed.any(axis=0) & ~failed[0]).sum()):
-            warnings.append(
-                f"Under another seed or system, the request failed for {counted(more, 'more row')}."
-            )
+    def compare(self, outputs: Outputs[R], *, every_pair: bool) -> list[Comparison]:
+        """On the rows that all answered, or a system would gain by failing the hard ones."""
+        failed = _failed(outputs)
         # One that answered nothing has no value to compare, and takes no rows from the others.
         shared = np.flatnonzero(~failed[~failed.all(axis=1)].any(axis=0))
-        if 0 < len(shared) < len(outputs.sample):
-            tested = compare_all(
-                self.metrics[self.primary[0]],
-                outputs.take(shared),
-                self.config.metrics,
-                every_pair=outputs.name in evidence.systems,
-            )
-            rows = f"on the {counted(len(shared), 'row')} that every system answered"
-            comparisons = [
-                each.model_copy(update={"method": each.method and f"{each.method}, {rows}"})
-                for each in tested
-            ]
-        return evidence.model_copy(update={"warnings": warnings, "comparisons": comparisons})
+        if len(shared) in (0, len(outputs.sample)):
+            return super().compare(outputs, every_pair=every_pair)
+        rows = f"on the {counted(len(shared), 'row')} that every system answered"
+        return [
+            each.model_copy(update={"method": each.method and f"{each.method}, {rows}"})
+            for each in super().compare(outputs.take(shared), every_pair=every_pair)
+        ]
+
+    def amended(self, evidence: Evidence, outputs: Outputs[R]) -> Evidence:
+        """The task's own warnings are of the first seed alone."""
+        first, *others = _failed(outputs)
+        if not (more := int((np.any(others, axis=0) & ~first).sum())):
+            return evidence
+        text = f"Under another seed or system, the request failed for {counted(more, 'more row')}."
+        return evidence.model_copy(update={"warnings": [*evidence.warnings, text]})
+
+
+def _failed(outputs: Outputs[R]) -> Bools:
+    """By payload and row."""
+    return np.array([each.failed for seeds in outputs.systems.values() for each in seeds.values()])
