@@ -122,4 +122,6 @@ def test_a_sweep_picks_no_winner_by_the_perplexity_of_other_tokens(project, neur
     words += [f"model.name={save_tiny(project.folder / 'tiny')}", "compute.jobs=1"]
     main([*words, "model.params.start_token=true,false"])
     assert project.summary("sweep")["winners"] == []
-    assert "metric=bits_per_byte" in "".join(capsys.readouterr())
+    said = "".join(capsys.readouterr())
+    assert "metric=bits_per_byte" in said
+    assert "(None)" not in said

@@ -72,7 +72,8 @@ def against_first(
 def _board(store: Store, group: Sequence[Ended]) -> Board:
     first = group[0].job
     name = next((e.job.pinned.name for e in group if e.job.pinned), "unread data")
-    board = Board(dataset=f"{name} ({first.config.data.target})", entries=[e.entry for e in group])
+    title = name if (target := first.config.data.target) is None else f"{name} ({target})"
+    board = Board(dataset=title, entries=[e.entry for e in group])
     scored = sorted((e for e in group if e.merit is not None), key=lambda e: -(e.merit or 0.0))
     records = [each.record for each in scored if each.record is not None]
     reason = _why_no_winner(group, records)
