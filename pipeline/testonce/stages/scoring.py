@@ -54,7 +54,7 @@ def _fingerprints(request: Request, found: Read) -> dict[str, str]:
     places = hash_cells(rows.positions if rows.ids is None else rows.ids)
     written = table.frame.iloc[rows.positions].sort_index(axis=1).astype(str)  # cells may be lists
     cells = pd.util.hash_pandas_object(written, index=False, categorize=False)
-    fingerprints = {"table": digest(mix(places, cells.to_numpy(np.uint64)))}
+    fingerprints = {"table": digest(mix(places, np.asarray(cells, dtype=np.uint64)))}
     texts = sorted(table.find(name, "data.text") for name in request.config.data.text)
     inputs = texts or (sorted(rows.roles.named()) if rows.ids is None else [])
     if inputs or rows.ids is not None:
