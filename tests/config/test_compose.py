@@ -82,7 +82,8 @@ def test_a_preset_yields_to_what_is_stated():
 
 @pytest.mark.parametrize("name", [file.stem for file in (CONF / "experiment").iterdir()])
 def test_every_experiment_composes(name):
-    assert typed(f"experiment={name}").data.target is not None
+    data = typed(f"experiment={name}").data
+    assert data.path or data.loader
 
 
 @pytest.mark.parametrize(

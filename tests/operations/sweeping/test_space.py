@@ -50,6 +50,11 @@ def test_the_later_word_wins():
     assert [space.config(point).seeds for point in space.grid()] == [[0], [0, 1]]
 
 
+@pytest.mark.parametrize("word", ["task=clustering", "experiment=shoppers"])
+def test_a_glob_of_models_keeps_to_the_task(word):
+    assert Space.read([], ["model=glob(*)", word]).axes == {"model": ["gaussian_mixture", "kmeans"]}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -3,8 +3,9 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -12,7 +13,7 @@ from hydra.core.override_parser.types import Glob, IntervalSweep
 from hydra.errors import HydraException
 from pydantic import ValidationError
 
-from testonce.config.compose import CONF, compose
+from testonce.config.compose import CONF, built_in_model, compose
 from testonce.config.layers import Layer, from_arguments, merge
 from testonce.config.model import Range
 from testonce.config.schema import Config
@@ -40,7 +41,8 @@ class Space:
         axes: dict[str, list[str] | Range] = {}
         for word in words:
             key, _, text = word.lstrip("+").partition("=")
-            values = [text] if key.split(".")[0] in _NEVER_SWEPT else _values(key, text)
+            options = partial(_options, key, files, words)
+            values = [text] if key.split(".")[0] in _NEVER_SWEPT else _values(key, text, options)
             if isinstance(values, list) and len(values) == 1:
                 fixed.append(f"{key}={values[0]}")
                 axes.pop(key, None)
@@ -85,12 +87,25 @@ def _landmarks(values: list[str] | Range) -> list[str]:
     return values if isinstance(values, list) else [str(values.low), str(values.high)]
 
 
-def _values(key: str, text: str) -> list[str] | Range:
+def _options(key: str, files: Sequence[Layer], words: Sequence[str]) -> list[str]:
+    """What `glob` chooses from. Of models, the task's own that need no download."""
+    if key != "model":
+        return sorted(file.stem for file in (CONF / key).glob("*.yaml"))
+    named = [word for word in words if re.fullmatch(r"\+*(task|experiment)=\w+", word)]
+    layers = [*files, from_arguments(named)]
+    task = compose(
+        [{k: each[k] for k in ("task", "experiment") if k in each} for each in layers]
+    ).task
+    kinds = sorted(file.stem for file in (CONF / key / task).glob("*.yaml"))
+    return [kind for kind in kinds if built_in_model(task, kind).name is None]
+
+
+def _values(key: str, text: str, options: Callable[[], list[str]]) -> list[str] | Range:
     # Plain lists are cut here, since Hydra's parser would retype 1.10 and refuse größe.csv.
     listed = re.fullmatch(r"choice\((.*)\)", text)
     pieces = _split(listed[1] if listed else text)
     if len(pieces) == 1 and _FUNCTION.fullmatch(pieces[0]):
-        return _evaluated(key, pieces[0])
+        return _evaluated(key, pieces[0], options)
     if len(pieces) > 1 and "" in pieces:
         raise InputError(f"{key}={text} has an empty value. Write {key}=a,b without spaces.")
     return list(dict.fromkeys(pieces)) if listed or len(pieces) > 1 else [text]
@@ -108,7 +123,7 @@ def _split(text: str) -> list[str]:
     return [piece.strip() for piece in pieces]
 
 
-def _evaluated(key: str, text: str) -> list[str] | Range:
+def _evaluated(key: str, text: str, options: Callable[[], list[str]]) -> list[str] | Range:
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
         value = override.value()
@@ -116,7 +131,7 @@ def _evaluated(key: str, text: str) -> list[str] | Range:
             assert value.start is not None and value.end is not None
             return Range(low=value.start, high=value.end, log="log" in value.tags)
         if isinstance(value, Glob):
-            found = value.filter(sorted({file.stem for file in (CONF / key).rglob("*.yaml")}))
+            found = value.filter(options())
         elif override.is_sweep_override():
             found = list(itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1))
         else:
