@@ -5,12 +5,20 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
 from pkgutil import resolve_name
 from unittest import mock
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.preloaded"])
+
+def context():
+    """Its processes are forked from one that has paid for the imports."""
+    multiprocessing.set_forkserver_preload(["tests.preloaded"])
+    # In older Pythons that one is not given our import path.
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,10 @@ def command(folder, *words, at=None, do=None, environment=None):
     with tempfile.TemporaryDirectory() as scratch:
         streams = Path(scratch, "out"), Path(scratch, "err")
         environment = os.environ | (environment or {})
-        process = _CONTEXT.Process(target=_main, args=(folder, words, at, do, streams, environment))
-        # In older Pythons the server that forks is not given our import path.
-        with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
-            process.start()
+        process = context().Process(
+            target=_main, args=(folder, words, at, do, streams, environment)
+        )
+        process.start()
         process.join(300)
         process.kill()
         return Ended(process.exitcode, *(path.read_text(encoding="utf-8") for path in streams))

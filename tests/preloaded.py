@@ -2,16 +2,15 @@
 
 import mlflow.pyfunc
 import mlflow.store.model_registry.sqlalchemy_store
-import mlflow.store.tracking.sqlalchemy_store
-import skops.io  # noqa: F401
-from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
+import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
 import testonce.cli.results
 import testonce.metrics.kernels
 import testonce.operations.api
 import testonce.tasks.classification.task  # noqa: F401
 from testonce.config.compose import compose
+from testonce.runtime.storage import _skops
 
-warn_dependency_requirement_mismatches([f"mlflow=={mlflow.__version__}"])
+_skops()
 compose([{"model": {"kind": "linear"}}])
 compose([{"validation": {"kind": "holdout"}}])

@@ -1,6 +1,5 @@
-"""Real processes that race, forked from one that has paid for the imports."""
+"""Real processes that race."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import testonce
@@ -13,16 +12,15 @@ from testonce.stages.request import Request
 from testonce.stages.splitting import split
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.store import Store
+from tests import forking
 from tests.projects import QUICK, churn
 
-_IMPORTS = ["testonce.operations.api", "mlflow", "mlflow.store.tracking.sqlalchemy_store"]
 _line = None
 
 
 def race(racer, count, *arguments):
     """What `racer(number, *arguments)` returns in each of `count` processes."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_IMPORTS)
+    context = forking.context()
     with ProcessPoolExecutor(count, context, _draw_line, [context.Barrier(count)]) as pool:
         started = [pool.submit(_start, racer, number, *arguments) for number in range(count)]
         return [future.result() for future in started]

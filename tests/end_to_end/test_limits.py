@@ -13,7 +13,7 @@ import pytest
 from testonce.core import limits
 from tests.forking import command
 
-SPARE_BYTES = 2**30
+SPARE_BYTES = 3 * 2**30  # Arrow's allocator reserves a third of that at once
 
 
 def cap_memory():

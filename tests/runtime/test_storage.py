@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -26,3 +28,11 @@ def test_pandas_state_and_vocabularies_come_back_without_pickle(tmp_path):
         assert loaded[name].equals(state[name])
     for name in ("dtype", "since", "names", "kinds", "vocabulary"):
         assert loaded[name] == state[name]
+
+
+def test_storing_a_model_imports_no_pytorch(neural, tmp_path):
+    script = (
+        "import pathlib, sys; from testonce.runtime import storage; "
+        "storage.save([1], pathlib.Path('a.skops')); sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

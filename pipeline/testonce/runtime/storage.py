@@ -7,9 +7,11 @@ collections, so both are swapped for plain stand-ins. What it still cannot store
 import io
 import json
 import pickle
+import sys
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -35,22 +37,30 @@ def save(system: object, path: Path) -> None:
 
         path.write_bytes(cloudpickle.dumps(system))
     else:
-        import skops.io  # it imports all of scikit-learn, which takes seconds
-
         plain = _copy_with(system, _to_stand_in)
         # A network's weights would take seconds to shrink by a tenth.
         compression = zipfile.ZIP_STORED if "torch" in modules_of(plain) else zipfile.ZIP_DEFLATED
-        skops.io.dump(plain, path, compression=compression, compresslevel=1)
+        _skops().dump(plain, path, compression=compression, compresslevel=1)
 
 
 def load(path: Path) -> Any:
     """Load a system that the caller trusts: it names the classes to import."""
     if path.suffix == PICKLE:
         return pickle.loads(path.read_bytes())
-    import skops.io
-
-    plain = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    plain = _skops().load(path, trusted=_skops().get_untrusted_types(file=path))
     return _copy_with(plain, _from_stand_in)
+
+
+def _skops() -> Any:
+    """Importing it walks all of scikit-learn, whose adapters would import PyTorch and Dask too."""
+    adapters = {f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")}
+    hidden = adapters - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def modules_of(system: object) -> set[str]:

@@ -6,8 +6,9 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def save_model(
     # MLflow would refuse whole numbers in a column of doubles; the system checks its own types.
     any_type = AnyType()  # type: ignore[no-untyped-call]
     inputs = Schema([ColSpec(any_type, column.name) for column in columns])
-    with tempfile.TemporaryDirectory() as scratch, _without_side_effects():
+    with tempfile.TemporaryDirectory() as scratch, _without_side_effects(), _without_package_scan():
         bundle = Path(scratch, "system")
         shutil.copytree(code, bundle / "code")
         shutil.copy(system, bundle / f"system{system.suffix}")
@@ -87,6 +88,12 @@ def fetch_model(store: Store, uri: str) -> LoggedModel:
             raise InputError(without_secrets(message)) from error
         archive = shutil.make_archive(f"{scratch}/archive", "zip", folder)
         return LoggedModel(np.fromfile(archive, dtype=np.uint8))
+
+
+def _without_package_scan() -> AbstractContextManager[object]:
+    """MLflow takes seconds to list every installed file, to check versions that were read here."""
+    check = "mlflow.utils.environment.warn_dependency_requirement_mismatches"
+    return mock.patch(check, create=True)
 
 
 @contextmanager
