@@ -24,6 +24,15 @@ HOME = "/project"
 QUICK = {"preset": "quick", "validation": "holdout", "metrics.resamples": 100, "seeds": 2}
 SETTINGS = {
     "classification": {"data.target": "bought", "data.drop": "amount", "model": "linear"},
+    "regression": {"data.target": "amount", "data.drop": "bought", "model": "linear"},
+    "clustering": {"data.drop": ["bought", "plan"], "model.params.n_clusters": 3},
+    "ranking": {
+        "data.query": "user",
+        "data.item": "item",
+        "data.target": "stars",
+        "model": "linear",
+    },
+    "recommendation": {"data.query": "user", "data.item": "item", "data.time": "day"},
 }
 
 
@@ -43,9 +52,18 @@ def table(rows=240):
     )
 
 
+def pairs(users=60, items=30):
+    rng = np.random.default_rng(1)
+    user, item = np.divmod(np.sort(rng.choice(users * items, 900, replace=False)), items)
+    fit = rng.normal(size=len(user)).round(3)
+    stars = np.clip(fit + rng.normal(1, 1, len(user)), 0, 3).astype(int)
+    day = rng.integers(300, size=len(user))
+    return pd.DataFrame({"user": user, "item": item, "day": day, "fit": fit, "stars": stars})
+
+
 def write(tasks):
     for task in tasks:
-        table().to_csv(f"{task}.csv", index=False)
+        (pairs if "data.query" in SETTINGS[task] else table)().to_csv(f"{task}.csv", index=False)
         settings = {"task": task, "data.path": f"{task}.csv", "data.name": task, "out": task}
         result = testonce.run(QUICK, settings, SETTINGS[task], stop_after="test")
         if task == "classification":
@@ -64,9 +82,13 @@ def pack(folder, archive):
             if path.suffix in (".png", ".html"):
                 continue
             if path.suffix in (".sql", ".json", ".yaml", ".md", ""):
-                text = path.read_text(encoding="utf-8")
-                path.write_text(re.sub(re.escape(str(folder)), HOME, text), encoding="utf-8")
+                path.write_text(_without_paths(path.read_text("utf-8"), folder), "utf-8")
             packed.add(path, path.relative_to(folder), filter=_anonymous)
+
+
+def _without_paths(text, folder):
+    text = text.replace(str(folder), HOME).replace(str(Path(testonce.__file__).parent), "/testonce")
+    return re.sub(rf"{re.escape(tempfile.gettempdir())}/tmp\w+", "/scratch", text)
 
 
 def _anonymous(member):

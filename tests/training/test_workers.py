@@ -52,6 +52,11 @@ def test_large_data_gets_threads_in_place_of_processes(eager):
     assert max(threads) == 2
 
 
+def test_a_threaded_fit_keeps_to_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert set(run(2, 0, jobs=None, threaded=True)[1]) == {1}
+
+
 def test_a_job_of_a_parallel_sweep_keeps_to_its_share_of_the_cores():
     with parallel_config("loky", inner_max_num_threads=1):
         assert Parallel(2)([delayed(workers._own_cores)()]) == [1]

@@ -34,7 +34,7 @@ class Workers:
     """
 
     def __init__(self, jobs: int | None, progress: Progress, *, threaded: bool) -> None:
-        self._jobs = jobs or _own_cores(threaded)
+        self._jobs = jobs or _own_cores(as_threads=threaded)
         self._progress, self._threaded = progress, threaded
         self._seconds = 0.0
         self._latest: dict[object, float] = {}
@@ -110,7 +110,7 @@ def _thread_pools(module_count: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _own_cores(as_threads: bool) -> int:
+def _own_cores(*, as_threads: bool = False) -> int:
     """OMP_NUM_THREADS caps threads. It caps processes too where a sweep's pool has set it."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdecimal() and (as_threads or multiprocessing.parent_process() is not None):

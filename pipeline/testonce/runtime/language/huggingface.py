@@ -105,8 +105,8 @@ class HuggingFace:
         config = self.pretrained.config()
         if _looks_ahead(config):
             raise InputError(
-                f"model.name: {self.pretrained.name} is a masked model, which sees the tokens that "
-                "it is asked about. Choose a causal model, such as distilbert/distilgpt2."
+                f"{self.pretrained.key}: {self.pretrained.name} is a masked model, which sees the "
+                "tokens that it is asked about. Choose a causal model, such as distilgpt2."
             )
         kind = "Seq2SeqLM" if config.is_encoder_decoder else "CausalLM"
         return self.pretrained.network(f"AutoModelFor{kind}", exact=False)
