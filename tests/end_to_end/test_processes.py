@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
+from tests.forking import command
 from tests.projects import churn
 
 WORDS = ("data.path=data.csv", "data.target=churned", "preset=quick", "validation=holdout")
@@ -59,6 +60,7 @@ def finish(process):
         ("xgboost.XGBClassifier", "early_stopping_rounds: 5"),
     ],
 )
+@pytest.mark.usefixtures("unhurried")
 def test_the_logged_model_gives_the_tested_decisions_without_this_package(
     project, tmp_path_factory, target, more
 ):
@@ -98,13 +100,15 @@ def test_changed_code_under_the_same_config_is_another_system(project):
     config = OWN_CONFIG.format(target="sklearn.ensemble.RandomForestClassifier", more="")
     (project.folder / "own.yaml").write_text(config)
     (project.folder / "pipeline.py").write_text(OWN_CODE.format(offset=1))
-    assert finish(project.start("own.yaml", *WORDS, "out=first"))[::2] == (0, "")
+    ended = command(project.folder, "own.yaml", *WORDS, "out=first")
+    assert (ended.code, ended.err) == (0, "")
     (project.folder / "pipeline.py").write_text(OWN_CODE.format(offset=1000))
     # The first run is tested with the code that it was frozen with.
-    assert finish(project.start("test", project.summary("first")["run_id"]))[0] == 0
-    assert finish(project.start("own.yaml", *WORDS, "stop_after=test"))[0] == 4
+    assert command(project.folder, "test", project.summary("first")["run_id"]).code == 0
+    assert command(project.folder, "own.yaml", *WORDS, "stop_after=test").code == 4
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_of_four_systems_tested_at_once_on_a_new_store_one_opens(project):
     project.save(churn())
     (project.folder / "outputs/mlflow.db").unlink()
@@ -115,6 +119,7 @@ def test_of_four_systems_tested_at_once_on_a_new_store_one_opens(project):
     assert sum("test" in project.summary(model)["metrics"] for model in models) == 1
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_the_same_command_gives_the_same_numbers(project):
     project.save(churn())
     words = (*WORDS, "model=boosting", "seeds=2", "tune.trials=6", "stop_after=test")
