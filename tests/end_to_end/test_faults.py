@@ -146,8 +146,8 @@ def run_out_of_space(source, disk):
     stages = BEFORE_THE_LOOK | AFTER_THE_LOOK
     for stage in ("read", "check", "validate", "upload", "evaluate"):
         ended = command(disk, *WORDS, "stop_after=test", at=stages[stage], do=fill_the_disk)
-        assert ended.code == 1, (stage, ended.err)
-        assert ended.err.startswith("error: The disk is full") and ended.err.count("\n") == 1, ended
+        assert (ended.code, ended.err.count("\n")) == (1, 1), (stage, ended.err)
+        assert ended.err.startswith("error: The disk is full")
         (disk / "filler").unlink()
         assert looks(assert_sound(disk)) == (stage in AFTER_THE_LOOK)
     assert_completes(disk)
