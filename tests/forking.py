@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ def signal_self(number):
 
 def _main(folder, words, at, do, streams, environment):
     os.chdir(folder)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     os.environ.clear()
     os.environ.update(environment)
     for number, path in enumerate(streams, 1):

@@ -64,9 +64,9 @@ def carry_out(config: Config, frame: pd.DataFrame | None, progress: Progress) ->
         }
         run.upload(folder, [write_atomically(folder / n, text) for n, text in contents.items()])
         log_series(run, series(findings), _milliseconds(findings), len(findings.alerts))
-    except BaseException:
+    except BaseException as error:
         with suppress(Exception):  # the store may be what failed
-            run.end("FAILED")
+            run.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
         raise
     run.end("FINISHED")
     return Monitored(findings, summary, folder)
