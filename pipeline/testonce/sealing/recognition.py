@@ -78,7 +78,9 @@ class Recogniser:
             return False
         snapshot = Snapshot.from_bytes(self._get(entry.snapshot))
         keys = self.identity.keys_over(columns)
-        paired = np.flatnonzero(np.isin(keys, snapshot.keys))[:_ROWS_TO_PAIR]
+        paired = np.flatnonzero(_among(keys, snapshot.keys[_among(snapshot.keys, keys)]))[
+            :_ROWS_TO_PAIR
+        ]
         if len(paired) < _FEWEST_TO_PAIR:
             return False
         guesses = np.array([mix(keys[paired], label) for label in profile.labels])
@@ -127,12 +129,14 @@ class Recogniser:
     ) -> tuple[Match, bool]:
         labelled = mix(keys, self.identity.labels)
         # The share of rows that have a twin estimates how often a new row has one (Good-Turing).
-        repeated = float(pd.Series(snapshot.keys).duplicated(keep=False).mean())
-        ours, theirs = np.isin(keys, snapshot.keys), np.isin(snapshot.keys, keys)
+        repeated = _share_with_a_twin(snapshot.keys)
+        theirs = _among(snapshot.keys, keys)
+        ours = _among(keys, snapshot.keys[theirs])
         # Where twins are too rare to have shown up, the columns' own values tell how rare.
         likely = self._chance_of_a_twin(columns, len(theirs)) if 0 < ours.mean() < 1 else 0.0
         coincidence = min(max(repeated, likely), _MOST_COINCIDENCE)
-        certain = digest(labelled) == digest(snapshot.labelled_keys) or (
+        identical = theirs.all() and digest(labelled) == digest(snapshot.labelled_keys)
+        certain = identical or (
             max(ours.mean(), theirs.mean()) >= _CLEAR_OVERLAP + coincidence
             and repeated <= _MOST_COINCIDENCE
         )
@@ -201,6 +205,17 @@ class Recogniser:
         return {column_digest(self.identity, name): name for name in self.identity.columns}
 
 
+def _among(hashes: Hashes, others: Hashes) -> Bools:
+    """By a table of `others`, so that a large earlier version is not sorted for a small one."""
+    return pd.Series(hashes, copy=False).isin(others).to_numpy()
+
+
+def _share_with_a_twin(hashes: Hashes) -> float:
+    ordered = np.sort(hashes)
+    same = ordered[1:] == ordered[:-1]
+    return float((np.append(same, False) | np.append(False, same)).mean())
+
+
 def _beyond_chance(seen: Bools, coincidence: float) -> bool:
     expected = coincidence * len(seen)
     return bool(seen.sum() > expected + 3 * np.sqrt(expected))
@@ -210,10 +225,13 @@ def _partitions(
     snapshot: Snapshot, old_keys: Hashes, old_labelled: Hashes, keys: Hashes, labelled: Hashes
 ) -> Array:
     """Each row's earlier partition: that of its nth twin, or else of any row with its key."""
-    exact = pd.Index(_numbered(old_labelled)).get_indexer(pd.Index(_numbered(labelled)))
-    by_key = pd.Series(snapshot.partition).groupby(old_keys).max()
+    if not (shared := _among(old_keys, keys)).any():
+        return np.full(len(keys), SET_ASIDE, dtype=snapshot.partition.dtype)
+    partition = snapshot.partition[shared]
+    exact = pd.Index(_numbered(old_labelled[shared])).get_indexer(pd.Index(_numbered(labelled)))
+    by_key = pd.Series(partition).groupby(old_keys[shared]).max()
     loose = by_key.reindex(keys, fill_value=SET_ASIDE).to_numpy()
-    return np.where(exact >= 0, snapshot.partition[exact], loose)
+    return np.where(exact >= 0, partition[exact], loose)
 
 
 def _numbered(hashes: Hashes) -> Hashes:
