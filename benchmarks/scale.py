@@ -3,7 +3,7 @@
     python benchmarks/scale.py [table] [texts] [score]
 
 A run has one seed, no search, and every analysis. Its CPU time inside fits, the encoding's too, is
-subtracted, as is what a run of 2,000 rows takes of time and memory: the imports and the report.
+subtracted. A run of 2,000 rows shows what the imports and the report cost at any size.
 """
 
 import sys

@@ -78,9 +78,8 @@ class Recogniser:
             return False
         snapshot = Snapshot.from_bytes(self._get(entry.snapshot))
         keys = self.identity.keys_over(columns)
-        paired = np.flatnonzero(_among(keys, snapshot.keys[_among(snapshot.keys, keys)]))[
-            :_ROWS_TO_PAIR
-        ]
+        shared = snapshot.keys[_among(snapshot.keys, keys)]
+        paired = np.flatnonzero(_among(keys, shared))[:_ROWS_TO_PAIR]
         if len(paired) < _FEWEST_TO_PAIR:
             return False
         guesses = np.array([mix(keys[paired], label) for label in profile.labels])
