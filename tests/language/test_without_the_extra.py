@@ -26,7 +26,7 @@ def test_no_module_imports_it_at_the_top():
     script = (
         "import importlib, pkgutil, sys, testonce\n"
         "for module in pkgutil.walk_packages(testonce.__path__, 'testonce.'):\n"
-        "    if not module.name.endswith('__main__'):\n"
+        "    if not module.name.endswith(('__main__', 'training.cluster')):\n"  # Dask's own
         "        importlib.import_module(module.name)\n"
         f"assert not (loaded := sys.modules.keys() & {EXTRA}), loaded"
     )
