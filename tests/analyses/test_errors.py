@@ -70,7 +70,7 @@ def test_identical_rows_with_different_labels_force_errors():
 def test_a_long_text_is_not_cut_inside_a_card_number():
     frame = pd.DataFrame({"text": ["word " * 58 + "4111 1111 1111 1111"]})
     section = errors(context_of(binary([1], score=[0.4]), frame=frame, texts=["text"]))
-    assert records(section, "confident_errors")[0]["Input"].endswith("word …")
+    assert records(section, "confident_errors")[0]["Input"].endswith("word [card]")
 
 
 def test_no_errors_no_sheet():

@@ -9,6 +9,7 @@ import pandas as pd
 from testonce.analyses.context import Context
 from testonce.analyses.grouping import ordered_values, written
 from testonce.analyses.label_suspects import Suspects, label_suspects
+from testonce.analyses.masking import excerpt
 from testonce.analyses.text_tags import read_texts
 from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import MISSING
@@ -115,12 +116,7 @@ class Cases:
 
 
 def _briefly(prefix: str, cell: Cell) -> str:
-    text = MISSING if cell is None else str(cell)
-    if len(text) > _SUMMARY_CHARACTERS:
-        # Half an address or card number would slip past the masking of examples.
-        kept = text[:_SUMMARY_CHARACTERS].rpartition(" ")[0].rstrip("0123456789 +-().")
-        text = f"{kept} …"
-    return prefix + text
+    return prefix + (MISSING if cell is None else excerpt(str(cell), _SUMMARY_CHARACTERS))
 
 
 def as_rows(columns: Columns) -> list[list[Cell]]:

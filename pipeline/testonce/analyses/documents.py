@@ -3,6 +3,7 @@
 import numpy as np
 
 from testonce.analyses.context import Context
+from testonce.analyses.masking import excerpt
 from testonce.analyses.phrases import counted, note, number
 from testonce.core.section import Cell, Highlight, Line, LineChart, Section, Table
 from testonce.metrics.perplexity import Likelihoods
@@ -84,5 +85,4 @@ def documents(context: Context[Likelihoods], text: str | None) -> Section:
 
 
 def _beginning(text: object) -> str:
-    words = " ".join(text.split()) if isinstance(text, str) else ""
-    return words if len(words) <= _QUOTED_LENGTH else f"{words[:_QUOTED_LENGTH]}…"
+    return excerpt(" ".join(text.split()), _QUOTED_LENGTH) if isinstance(text, str) else ""

@@ -8,8 +8,8 @@ import numpy as np
 
 from testonce.analyses.cases import Columns
 from testonce.analyses.context import Context
-from testonce.analyses.marking import pointed_at, row_name, shortened
-from testonce.analyses.masking import mask
+from testonce.analyses.marking import pointed_at, row_name
+from testonce.analyses.masking import excerpt, mask
 from testonce.analyses.phrases import counted, joined, note, percent, with_interval
 from testonce.analyses.rates import rate
 from testonce.analyses.review_results import review_results
@@ -167,7 +167,7 @@ def _examples(context: Context[Generated], flaws: Flaws, codes: list[str]) -> Ta
         [
             code,
             row_name(outputs, row),
-            *(shortened(mask(texts[row]), 2 * _REACH) for texts in given.values()),
+            *(excerpt(texts[row], 2 * _REACH) for texts in given.values()),
             _shown(payload.hypotheses[row], flaws[row][code]),
         ]
         for code in codes
@@ -185,7 +185,7 @@ def _examples(context: Context[Generated], flaws: Flaws, codes: list[str]) -> Ta
 
 def _shown(text: str, span: Span) -> Cell:
     if span[0] == span[1] or mask(text) != text:  # masking would move the span
-        return shortened(mask(text), 2 * _REACH)
+        return excerpt(text, 2 * _REACH)
     return pointed_at(text, *span, _REACH)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from testonce.analyses.breakdown import breakdown, ranked_systems
 from testonce.analyses.context import Context
-from testonce.analyses.marking import aligned, marked, pieces, row_name, shortened, word_count
-from testonce.analyses.masking import mask
+from testonce.analyses.marking import aligned, marked, pieces, row_name, word_count
+from testonce.analyses.masking import excerpt, mask
 from testonce.analyses.phrases import note
 from testonce.analyses.word_errors import MARKS, steps_of
 from testonce.core.arrays import Floats, Ints
@@ -106,8 +106,7 @@ def _side_by_side(context: Context[P], texts: _Texts[P]) -> Table:
     rows: list[list[Cell]] = []
     for at in chosen:
         lines: list[list[Cell]] = [
-            [kind, "", shortened(mask(text), _MOST_CHARACTERS)]
-            for kind, text in texts.given(at).items()
+            [kind, "", excerpt(text, _MOST_CHARACTERS)] for kind, text in texts.given(at).items()
         ]
         lines += [
             [name, None if np.isnan(score) else float(score), texts.output(payload, at)]

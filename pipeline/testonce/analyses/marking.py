@@ -5,6 +5,7 @@ from itertools import groupby
 
 import regex
 
+from testonce.analyses.masking import shortened
 from testonce.core.outputs import Outputs, P
 from testonce.core.section import Mark, Marked
 from testonce.metrics.alignment import Step, align
@@ -68,11 +69,6 @@ def pointed_at(text: str, start: int, end: int, reach: int) -> Marked:
         before = _MORE + before[-reach:]
     found = _span(shortened(text[start:end], 2 * reach), "added")
     return _tidied([(before, "same"), *found, (shortened(after, reach), "same")])
-
-
-def shortened(text: str, most: int) -> str:
-    """Cut only text that is masked already: half an address would not be recognised."""
-    return text if len(text) <= most else text[:most].rstrip() + _MORE
 
 
 def _span(text: str, mark: Mark) -> list[tuple[str, Mark]]:

@@ -49,6 +49,16 @@ def mask(text: str) -> str:
     return text
 
 
+def excerpt(text: str, most: int) -> str:
+    """The opening of a text. It is masked first: half an address would not be recognised."""
+    return shortened(mask(text), most)
+
+
+def shortened(text: str, most: int) -> str:
+    """Only for text that is masked already."""
+    return text if len(text) <= most else text[:most].rstrip() + "…"
+
+
 def contacts(text: str) -> list[tuple[str, str]]:
     """What `mask` would replace: each one's kind, and its text."""
     found = [("e-mail", address) for address in _EMAIL.findall(text)] if "@" in text else []

@@ -1,8 +1,6 @@
 """What the rows of each cluster are like, and which columns tell the clusters apart."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ import pandas as pd
 from testonce.analyses.clustering.members import members, only_largest, title
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import joined, note, percent
+from testonce.analyses.probing.words import distinct_words
 from testonce.core.arrays import Floats, Ints
 from testonce.core.outputs import MISSING
 from testonce.core.section import Cell, Section, Table
@@ -42,11 +41,7 @@ def profiles(context: Context[Clustered]) -> Section:
     ranked = sorted(roles.features, key=lambda column: -(explained[column.name] or 0.0))
     everyone = {"All rows": np.arange(len(frame))} | shown
     rows: list[list[Cell]] = [
-        [
-            column.name,
-            explained[column.name],
-            *(_typical(frame[column.name], own, column.kind) for own in everyone.values()),
-        ]
+        [column.name, explained[column.name], *_profile(frame[column.name], column.kind, everyone)]
         for column in ranked[:_MOST_FEATURES]
     ]
     table = Table(
@@ -83,10 +78,17 @@ def _explained(points: Floats, clusters: Ints) -> float | None:
     return min(float(np.bincount(clusters) @ (centres**2).sum(axis=1) / (centred**2).sum()), 1.0)
 
 
-def _typical(column: pd.Series, rows: Ints, kind: str) -> Cell:
-    cells = column.iloc[rows]
-    if kind == "text":
-        return _marked_words(cells, column)
+def _profile(column: pd.Series, kind: str, groups: dict[str, Ints]) -> list[Cell]:
+    if kind != "text":
+        return [_typical(column.iloc[rows], kind) for rows in groups.values()]
+    words = [distinct_words(text) for text in column]
+    overall = _rows_with_words(words)
+    return [
+        _marked_words([words[row] for row in rows], overall, len(words)) for rows in groups.values()
+    ]
+
+
+def _typical(cells: pd.Series, kind: str) -> Cell:
     if kind == "category":
         counts = cells.fillna(MISSING).value_counts().sort_index()
         if counts.max() < _FEWEST_ROWS:
@@ -100,19 +102,18 @@ def _typical(column: pd.Series, rows: Ints, kind: str) -> Cell:
     return percent(float(known.mean())) if kind == "boolean" else float(known.median())
 
 
-def _marked_words(own: pd.Series, everyone: pd.Series) -> str:
-    ours, theirs = _rows_with_words(own.dropna()), _rows_with_words(everyone.dropna())
+def _marked_words(own: list[list[str]], overall: Counter[str], total: int) -> str:
     excess = {
-        word: count / len(own) - theirs[word] / len(everyone)
-        for word, count in sorted(ours.items())
+        word: count / len(own) - overall[word] / total
+        for word, count in sorted(_rows_with_words(own).items())
         if count >= _FEWEST_ROWS
     }
     marked = sorted((word for word in excess if excess[word] > 0), key=lambda word: -excess[word])
     return ", ".join(marked[:_MOST_WORDS])
 
 
-def _rows_with_words(texts: Iterable[str]) -> Counter[str]:
-    return Counter(word for text in texts for word in set(re.findall(r"\w+", text.casefold())))
+def _rows_with_words(rows: list[list[str]]) -> Counter[str]:
+    return Counter(word for row in rows for word in row)
 
 
 def _by_subgroup(context: Context[Clustered], shown: dict[str, Ints]) -> list[Table]:

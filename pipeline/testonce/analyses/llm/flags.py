@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from testonce.analyses.context import Context
-from testonce.analyses.masking import mask
+from testonce.analyses.masking import excerpt
 from testonce.analyses.phrases import percent, with_interval
 from testonce.analyses.rates import rate
 from testonce.core.arrays import Array
@@ -61,7 +61,4 @@ def examples(title: str, columns: list[str], rows: Iterable[Sequence[Cell]]) -> 
 
 
 def _quoted(cell: Cell) -> Cell:
-    if not isinstance(cell, str):
-        return cell
-    text = " ".join(mask(cell).split())  # before it is cut, as half an address cannot be masked
-    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
+    return excerpt(" ".join(cell.split()), _LONGEST_QUOTE) if isinstance(cell, str) else cell

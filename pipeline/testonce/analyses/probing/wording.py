@@ -1,19 +1,17 @@
 """Showing cells, rows and edits. What these return belongs in tables that quote rows."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from testonce.analyses.masking import excerpt, mask
 from testonce.analyses.probing.search import Edit
 from testonce.core.outputs import MISSING
 
 _LONGEST = 160
 _LEAD_IN = 40
 _MOST_CELLS = 4
-# Texts are cut between words: half an address or phone number would slip past the masking.
-_BREAK = re.compile(r"(?<=[^\W\d_]|[.,!?])\s(?!\d)|(?<=[\u3000-\u9fff])")
 
 
 def shown(cell: Any, longest: int = _LONGEST) -> str:
@@ -21,12 +19,7 @@ def shown(cell: Any, longest: int = _LONGEST) -> str:
         return MISSING
     if isinstance(cell, float):
         return f"{cell:.0f}" if cell.is_integer() else f"{cell:.6g}"
-    text = str(cell)
-    return text if len(text) <= longest else text[: _break_before(text, longest)] + "…"
-
-
-def _break_before(text: str, place: int) -> int:
-    return max((found.start() for found in _BREAK.finditer(text, 0, place + 1)), default=0)
+    return excerpt(str(cell), longest)
 
 
 def shown_row(row: "pd.Series[Any]", columns: Iterable[str], longest: int = _LONGEST) -> str:
@@ -43,8 +36,9 @@ def shown_change(before: "pd.Series[Any]", after: "pd.Series[Any]") -> tuple[str
     for name in before.index[:_MOST_CELLS]:
         old, new = before[name], after[name]
         if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONGEST:
+            old, new = mask(old), mask(new)
             unlike = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-            start = _break_before(old, next(unlike, min(len(old), len(new))) - _LEAD_IN)
+            start = next(unlike, min(len(old), len(new))) - _LEAD_IN
             old, new = ("…" + text[start:] if start > 0 else text for text in (old, new))
         for side, cell in zip(sides, (old, new), strict=True):
             side.append(f"{name}: {shown(cell)}")
