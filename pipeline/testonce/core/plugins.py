@@ -9,7 +9,6 @@ from testonce.core.errors import InputError
 
 def instantiate(spec: Mapping[str, Any], key: str) -> Any:
     """Call `spec["_target_"]` with the other entries. `key` is where the config states it."""
-    from hydra.errors import HydraException
     from hydra.utils import instantiate as call
     from omegaconf import OmegaConf
 
@@ -17,14 +16,14 @@ def instantiate(spec: Mapping[str, Any], key: str) -> Any:
         raise InputError(f"{key} needs a _target_: the import path of a class or function.")
     try:
         return call(OmegaConf.create(dict(spec)), _convert_="all")
-    except HydraException as error:
+    except Exception as error:  # Hydra wraps the target's errors, but not those of its entries
         raise InputError(f"{key}: cannot build {spec['_target_']}: {_cause(error)}") from error
 
 
 def locate(path: str, key: str) -> Any:
     try:
         return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
+    except Exception as error:  # importing runs the user's module
         raise InputError(f"{key}: cannot import {path}: {_cause(error)}") from error
 
 
