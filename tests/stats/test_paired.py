@@ -166,3 +166,13 @@ def test_no_verdict_comes_with_the_rows_and_what_they_could_detect():
     words = in_words(paired("accuracy", *rivals(1200, skills=(1, 1))), 1200)
     assert "not distinguishable on accuracy with 1,200 rows" in words
     assert "would detect a difference of about 0.0" in words
+
+
+@pytest.mark.parametrize("folds", [None, np.arange(60) % 3], ids=["holdout", "folds"])
+def test_a_diverged_model_has_a_difference_but_no_test(folds):
+    target, noise = np.random.default_rng(0).normal(size=(2, 60))
+    diverged, sound = Regressed(target, 1e100 * noise), Regressed(target, target + noise)
+    found = paired("mse", diverged, sound, folds=folds)
+    assert found.difference == pytest.approx(1e200 * np.mean(noise**2))
+    assert (found.p, found.verdict) == (None, "undefined")
+    assert found.reason == "the values are too large for a test"

@@ -146,7 +146,7 @@ def tally_rows(tally: Callable[[P, Floats], Tally], payload: P, weights: Floats)
         raise ValueError(f"{len(payload)} predictions were given for {len(weights)} rows")
     if not weights.any():
         raise UndefinedError("no row has any weight" if len(weights) else "there are no rows")
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):  # what is not finite ends as an undefined value
         return tally(payload, weights)
 
 

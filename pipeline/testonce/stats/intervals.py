@@ -70,6 +70,7 @@ def effective_trials(
     return np.minimum(trials, np.where(informative, np.maximum(implied, 1), units))
 
 
+@np.errstate(over="ignore")  # limits that overflow are refused below
 def interval(measured: Measurement[P], alpha: float = ALPHA) -> Interval:
     """It always holds the value, and lies within the metric's bounds."""
     method, resampler = measured.metric.interval, measured.resampler

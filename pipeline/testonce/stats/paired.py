@@ -49,7 +49,10 @@ def compare_measured(
             reason = f"{name} has no value, as {measured.by_seed[0]}"
             return untested.model_copy(update={"reason": reason})
     try:
-        found = _test(first, second)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = _test(first, second)
+        if not np.isfinite([found.p, found.detectable or 0, *(found.ci or ())]).all():
+            raise NoIntervalError("the values are too large for a test")
     except NoIntervalError as reason:
         update = {"difference": first.value - second.value, "reason": str(reason)}
         return untested.model_copy(update=update)
