@@ -4,13 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from fairlearn.metrics import MetricFrame
+from scipy.stats import binom
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 from testonce.core.outputs import MISSING, Sample
 from testonce.metrics.generation import generation_metrics
 from testonce.metrics.metric import NoInterval
-from testonce.metrics.regression import regression_metrics
+from testonce.metrics.regression import Regressed, regression_metrics
 from testonce.stats import resampling
 from testonce.stats.estimates import class_warnings, estimate, estimate_by_group, sample_warnings
 from tests.metrics.payloads import (
@@ -220,3 +221,19 @@ def test_few_positives_are_warned_of():
     )
     grouped = Sample(np.arange(400), np.arange(400) // 20, "group")
     assert "'yes' occurs in 2 groups" in class_warnings(from_counts(40, 0, 0, 360), grouped)[0]
+
+
+def test_limits_that_overflow_give_a_reason_and_no_warning():
+    outlier = Regressed(np.array([0.0, 1e-3, 2e-3, 9.0]), np.array([1.0, -1.0, 1.0, 9.0]))
+    found = estimate(regression_metrics(), [outlier], Sample.of_rows(4), SETTINGS)["r2"]
+    assert found.value == pytest.approx(sk.r2_score(outlier.target, outlier.prediction))
+    assert (found.ci, found.reason) == (None, "the values are too large for an interval")
+
+
+def test_errors_that_strike_whole_groups_are_covered_though_often_none_is_seen():
+    rate, units, coverage = 0.02, np.arange(400) // 8, 0.0
+    for struck in range(8):
+        payload = binary(np.ones(400), prediction=units >= struck)
+        low, high = estimates(payload, units=units, unit_kind="group")["fnr"].ci
+        coverage += binom.pmf(struck, 50, rate) * (low <= rate <= high)
+    assert coverage > 0.95
