@@ -1,6 +1,6 @@
 """What systems predicted for some rows: the input of every metric, analysis and comparison."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Generic, Literal, Protocol, Self, TypeVar, cast
 
@@ -28,13 +28,18 @@ P = TypeVar("P", bound=Payload)
 
 def stack(parts: Sequence[P]) -> P:
     """Join payloads end to end. A payload is a dataclass whose arrays run along its rows."""
-    first: Any = parts[0]
-    arrays = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in (field.name for field in fields(first))
-        if isinstance(getattr(first, name), np.ndarray)
-    }
-    return cast(P, replace(first, **arrays))
+    return _with_arrays(parts[0], lambda name: np.concatenate([getattr(p, name) for p in parts]))
+
+
+def take_rows(payload: P, positions: Ints) -> P:
+    """Some rows of such a payload."""
+    return _with_arrays(payload, lambda name: getattr(payload, name)[positions])
+
+
+def _with_arrays(payload: P, array: Callable[[str], Array]) -> P:
+    old: Any = payload
+    names = [each.name for each in fields(old) if isinstance(getattr(old, each.name), np.ndarray)]
+    return cast(P, replace(old, **{name: array(name) for name in names}))
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """The payload of classification."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,7 @@ class Classified:
         return len(self.target)
 
     def take(self, positions: Ints) -> Self:
-        return replace(
-            self,
-            target=self.target[positions],
-            prediction=self.prediction[positions],
-            scores=None if self.scores is None else self.scores[positions],
-            referred=None if self.referred is None else self.referred[positions],
-        )
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         labels = np.array(self.classes, dtype=object)

@@ -1,14 +1,15 @@
 """The payload of clustering."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 from testonce.metrics import separation
 from testonce.metrics.metric import UndefinedError
 from testonce.runtime.clustering import NOISE
@@ -65,10 +66,7 @@ class Clustered:
         return np.asarray(np.isfinite(self.points).any(axis=1))
 
     def take(self, positions: Ints) -> Self:
-        arrays: dict[str, Any] = {
-            k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **arrays)
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         columns = {"target": self.target, "prediction": self.prediction}

@@ -1,13 +1,14 @@
 """The payload of generated text, whose segments are reduced to statistics once, when asked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
 from testonce.core.errors import InputError
+from testonce.core.outputs import take_rows
 from testonce.metrics.metric import About, Formula, Metric, Student, UndefinedError, apply
 from testonce.metrics.tallies import Sums, mean
 
@@ -83,13 +84,7 @@ class Generated:
         return ~self.answered
 
     def take(self, positions: Ints) -> Self:
-        taken = replace(
-            self,
-            references=self.references[positions],
-            hypotheses=self.hypotheses[positions],
-            sources=None if self.sources is None else self.sources[positions],
-            notes=None if self.notes is None else self.notes[positions],
-        )
+        taken = take_rows(self, positions)
         taken._counted.whole, taken._counted.positions = self, positions
         return taken
 

@@ -1,16 +1,17 @@
 """The payload and the metrics of multiple choice."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from string import ascii_uppercase as LETTERS
 from typing import Self
 
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 from testonce.metrics.calibration import calibration_metrics
 from testonce.metrics.classified import Classified
-from testonce.metrics.confusion import mean_of_defined
+from testonce.metrics.confusion import mean_of_defined, trials_of_mean
 from testonce.metrics.metric import (
     About,
     Metric,
@@ -53,7 +54,7 @@ class Answered:
         return np.asarray(self.prediction == self.target)
 
     def take(self, positions: Ints) -> Self:
-        return replace(self, **{f.name: getattr(self, f.name)[positions] for f in fields(self)})
+        return take_rows(self, positions)
 
     def classified(self) -> Classified:
         """With the letters as classes. For rows that have an answer."""
@@ -80,12 +81,6 @@ def _tally_by_subject(payload: Answered, weights: Floats) -> Sums:
     return Sums(codes[:, None] + len(names) * np.arange(3), amounts, (3, len(names)))
 
 
-def _trials_of_macro(totals: Floats) -> Floats:
-    """As many equal rows as give a mean of the subjects the same variance."""
-    present = totals[0] > 0
-    return np.asarray(present.sum(0) ** 2 / np.where(present, 1 / totals[0], 0).sum(0))
-
-
 _ACCURACY: Metric[Answered] = Metric(
     name="accuracy",
     title="Accuracy",
@@ -107,7 +102,7 @@ _ACCURACY_MACRO = replace(
     name="accuracy_macro",
     title="Accuracy (mean of subjects)",
     formula=lambda totals: mean_of_defined(totals[1] / totals[0]),
-    interval=Wilson(_trials_of_macro),
+    interval=Wilson(lambda totals: trials_of_mean(totals[0])),
     row_test=None,
     about=About(
         "The mean of the subjects' accuracies.",

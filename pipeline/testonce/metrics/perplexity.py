@@ -1,12 +1,13 @@
 """The payload and the metrics of language modelling."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 from testonce.metrics.metric import About, Formula, Metric, Student, UndefinedError
 from testonce.metrics.requests import failure_rate, without_failed
 from testonce.metrics.tallies import Sums
@@ -36,7 +37,7 @@ class Likelihoods:
         return np.isnan(self.logprob)
 
     def take(self, positions: Ints) -> Self:
-        return replace(self, **{f.name: getattr(self, f.name)[positions] for f in fields(self)})
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         return {

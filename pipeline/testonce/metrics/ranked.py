@@ -4,8 +4,8 @@ Definitions, ties and unjudged items follow trec_eval.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from testonce.config.ranking import RankingSettings
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 
 UNJUDGED = -1.0
 """trec_eval's grade for an item that nobody judged. Any negative grade counts as such."""
@@ -63,9 +64,7 @@ class Ranked:
         return len(self.target)
 
     def take(self, positions: Ints) -> Self:
-        arrays = (each.name for each in fields(self) if each.name != "names")
-        changes: dict[str, Any] = {name: getattr(self, name)[positions] for name in arrays}
-        return replace(self, **changes)
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         return {name: getattr(self, name) for name in ("query", "item", "target", "score", "rank")}

@@ -1,12 +1,13 @@
 """The payload of ratings."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Array, Floats, Ints
+from testonce.core.outputs import take_rows
 
 Scale = Literal["nominal", "ordinal", "interval"]
 
@@ -45,10 +46,7 @@ class Rated:
         return len(self.values)
 
     def take(self, positions: Ints) -> Self:
-        arrays: dict[str, Any] = {
-            k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **arrays)
+        return take_rows(self, positions)
 
     def ratings(self, criterion: int) -> pd.DataFrame:
         """A row a rating: the payload's `row`, and codes for `item`, `system` and `rater`."""

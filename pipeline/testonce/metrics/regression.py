@@ -1,13 +1,14 @@
 """The payload and the metrics of regression."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Floats, Ints
+from testonce.core.outputs import take_rows
 from testonce.metrics.medians import Median
 from testonce.metrics.metric import (
     About,
@@ -66,8 +67,7 @@ class Regressed:
         return len(self.target)
 
     def take(self, positions: Ints) -> Self:
-        arrays = {k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         columns: dict[str, Array] = {"target": self.target, "prediction": self.prediction}

@@ -1,7 +1,7 @@
 """The payload of transcripts, and error rates pooled from each segment's edits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from testonce.config.transcription import Normalization
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError
+from testonce.core.outputs import take_rows
 from testonce.metrics.alignment import Chooser, count_edits, split_words
 from testonce.metrics.metric import About, Formula, Metric, Student, Wilson
 from testonce.metrics.tallies import Sums, mean, tally_of_mean, total_weight
@@ -78,13 +79,7 @@ class Transcribed:
         return np.asarray(self.counts[:, EDITS].sum(axis=1))
 
     def take(self, positions: Ints) -> Self:
-        return replace(
-            self,
-            references=self.references[positions],
-            hypotheses=self.hypotheses[positions],
-            closest=self.closest[positions],
-            counts=self.counts[positions],
-        )
+        return take_rows(self, positions)
 
     def columns(self) -> dict[str, Array]:
         return {"target": self.references, "prediction": self.hypotheses}
