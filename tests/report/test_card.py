@@ -10,8 +10,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 from testonce.config.report import CardSettings
 from testonce.core.estimate import Estimate
-from testonce.core.record import Evidence
+from testonce.core.record import Evidence, Lists
 from testonce.core.section import Table
+from testonce.metrics.regression import regression_metrics
 from testonce.report import markdown, monitoring
 from testonce.report.card import render_card
 from tests.report import records
@@ -125,6 +126,26 @@ def test_monitoring_limits_hold_about_95_per_cent_of_unchanged_samples():
         low, high = monitoring.limits(Estimate(value=measured / rows, ci=ci, n=rows))
         inside.append(low <= new / rows <= high)
     assert np.mean(inside) == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "limit"), [("mae", 0.88, "above 1.021"), ("r2", 0.12, "below -0.021")]
+)
+def test_a_metric_that_is_no_rate_has_limits_beyond_0_and_1(name, value, limit):
+    facts = {name: regression_metrics()[name].facts}
+    record = changed(records.at_test(), primary=name, metrics=facts)
+    found = Estimate(value=value, ci=(value - 0.1, value + 0.1), n=200)
+    (row,) = monitoring.signals_table(record, Evidence(n=200, metrics={name: found})).rows
+    assert row[2] == limit
+
+
+def test_ranked_lists_are_counted_by_their_owners():
+    record, lists = records.at_test(), Lists(count=59, one="query", many="queries")
+    evidence = changed(record.evidence["test"], n=1662, unit="group", lists=lists)
+    _, body = card(changed(record, evidence={"test": evidence}))
+    assert "Measured on 59 test queries (1,662 rows)." in body
+    assert "about 59 newly labelled queries (1,662 rows)." in body
+    assert "the sampling of queries, not seeds" in body
 
 
 def test_no_limit_is_given_that_could_never_be_crossed():

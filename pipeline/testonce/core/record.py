@@ -16,6 +16,16 @@ class MetricFacts(Value):
     title: str
     higher_is_better: bool | None
     """None where neither direction is better, as for a calibration slope."""
+    bounds: tuple[float | None, float | None] = (0.0, 1.0)
+    """None at an open end. Records that do not say are read as of rates."""
+
+
+class Lists(Value):
+    """The ranked lists that some rows make up, by what the task calls their owners."""
+
+    count: int
+    one: str
+    many: str
 
 
 class Evidence(Value):
@@ -24,6 +34,7 @@ class Evidence(Value):
     n: int
     unit: Literal["row", "group", "item", "block"] = "row"
     """What the intervals resample."""
+    lists: Lists | None = None
     metrics: dict[str, Estimate]
     """Names with a slash, such as recall/LABEL, are per class."""
     subgroups: dict[str, dict[str, dict[str, Estimate]]] = {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from testonce.core.arrays import Floats
 from testonce.core.outputs import P
+from testonce.core.record import MetricFacts
 from testonce.metrics.tallies import Draws, Tally, mean, tally_of_mean
 
 Need = Literal["decisions", "scores", "probabilities"]
@@ -108,6 +109,14 @@ class Metric(Generic[P]):
     interval: Wilson | Logit | Student | Studentized[P] | Percentile | Norm | NoInterval
     row_test: RowTest[P] | None = None
     about: About
+
+    @property
+    def facts(self) -> MetricFacts:
+        """What a run's record keeps of it."""
+        least, most = (end if math.isfinite(end) else None for end in self.bounds)
+        return MetricFacts(
+            title=self.title, higher_is_better=self.higher_is_better, bounds=(least, most)
+        )
 
     def value(self, payload: P, weights: Floats | None = None) -> float | None:
         """The metric on these rows, without resampling. None where it is undefined."""

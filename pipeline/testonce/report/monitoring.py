@@ -3,10 +3,10 @@
 import math
 
 from testonce.core.estimate import Estimate
-from testonce.core.record import Evidence, Record
+from testonce.core.record import Evidence, MetricFacts, Record
 from testonce.core.section import Cell, Table
 from testonce.report import wording
-from testonce.report.numbers import counted, number
+from testonce.report.numbers import number
 
 WATCHED = ("selection_rate", "recall", "precision", "brier", "interval_coverage")
 SMALLEST_WATCHED_GROUP = 100
@@ -70,15 +70,15 @@ def signals_table(record: Record, evidence: Evidence) -> Table | None:
 
 def _alert(record: Record, name: str, estimate: Estimate) -> str | None:
     """The limit in words. None if there is none that the metric could cross."""
-    if (bounds := limits(estimate)) is None or estimate.ci is None:
+    if (found := limits(estimate)) is None or estimate.ci is None:
         return None
-    facts = record.metrics.get(name)
-    higher_is_better = facts.higher_is_better if facts else None
-    sides = []
-    if higher_is_better is not False and not bounds[0] <= 0 <= estimate.ci[0]:
-        sides.append(f"below {number(bounds[0])}")
-    if higher_is_better is not True and not estimate.ci[1] <= 1 <= bounds[1]:
-        sides.append(f"above {number(bounds[1])}")
+    facts = record.metrics.get(name) or MetricFacts(title=name, higher_is_better=None)
+    (low, high), (least, most) = found, facts.bounds
+    better, sides = facts.higher_is_better, []
+    if better is not False and (least is None or not low <= least <= estimate.ci[0]):
+        sides.append(f"below {number(low)}")
+    if better is not True and (most is None or not estimate.ci[1] <= most <= high):
+        sides.append(f"above {number(high)}")
     return " or ".join(sides) or None
 
 
@@ -89,7 +89,7 @@ def retraining_rules(record: Record, evidence: Evidence) -> list[str]:
     if estimate is not None and _alert(record, primary, estimate) is not None:
         rules.append(
             f"Retrain when {title} is past its limit on two samples in a row, each of about "
-            f"{counted(estimate.n, 'newly labelled row')}."
+            f"{wording.size_text(evidence, 'newly labelled')}."
         )
     else:
         rules.append("These rows are too few, or too alike, to set a limit for retraining.")

@@ -79,9 +79,11 @@ def metrics_context(record: Record, partition: str) -> list[str]:
     primary = [f"The primary metric is {wording.metric_title(record, record.primary)}."]
     if record.primary_reason:
         primary.append(wording.sentence(wording.capitalised(record.primary_reason)))
-    estimate = record.evidence[partition].metrics.get(record.primary)
+    evidence = record.evidence[partition]
+    estimate = evidence.metrics.get(record.primary)
     if estimate is not None and estimate.ci is not None and estimate.method:
-        sampled = f"{record.evidence[partition].unit}s" + ", not seeds" * wording.has_model(record)
+        units = f"{evidence.unit}s" if evidence.lists is None else evidence.lists.many
+        sampled = units + ", not seeds" * wording.has_model(record)
         primary.append(f"The interval ({estimate.method}) reflects the sampling of {sampled}.")
     return [" ".join(measured), " ".join(primary)]
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from testonce.core.errors import listing
 from testonce.core.estimate import Estimate
 from testonce.core.finding import Finding
-from testonce.core.record import Record, SystemFacts
+from testonce.core.record import Evidence, Record, SystemFacts
 from testonce.data.source import NO_TARGET
 from testonce.report.numbers import counted, number
 
@@ -84,14 +84,22 @@ def partition_title(record: Record, partition: str) -> str:
     return titles.get(partition, heading(partition))
 
 
+def size_text(evidence: Evidence, kind: str = "") -> str:
+    """Such as `7,327 test rows`, or `59 test queries (1,662 rows)`."""
+    lead = f"{kind} " if kind else ""
+    if (lists := evidence.lists) is None:
+        return counted(evidence.n, f"{lead}row")
+    owners = counted(lists.count, lead + lists.one, lead + lists.many)
+    return f"{owners} ({counted(evidence.n, 'row')})"
+
+
 def rows_text(record: Record, partition: str) -> str:
-    """Such as `7,327 test rows`."""
-    n = record.evidence[partition].n
+    evidence = record.evidence[partition]
     if partition == "nested":
-        return f"{counted(n, 'row')}, by nested cross-validation"
+        return f"{size_text(evidence)}, by nested cross-validation"
     if not has_model(record):
-        return counted(n, "row")
-    return counted(n, "scored row" if is_unsplit(record) else f"{partition} row")
+        return size_text(evidence)
+    return size_text(evidence, "scored" if is_unsplit(record) else partition)
 
 
 def selection_caveat(record: Record) -> str:
