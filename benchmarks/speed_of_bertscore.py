@@ -16,7 +16,7 @@ from bert_score import BERTScorer
 
 from testonce.config.semantic import BertScoreSettings
 from testonce.metrics.generated import Generated
-from testonce.runtime.networks import quiet
+from testonce.runtime.pretrained import quiet
 from testonce.tasks.generation.semantic import BertScore
 
 MODEL, LAYER = "distilbert/distilbert-base-uncased", 5

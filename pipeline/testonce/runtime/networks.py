@@ -7,7 +7,6 @@ loads without pickle, and without the hub or the folder that it came from.
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from testonce.runtime.language.forward import by_length
-from testonce.runtime.pretrained import import_neural
+from testonce.runtime.pretrained import import_neural, quiet
 
 _FORMAT = 1
 
@@ -72,21 +71,6 @@ class Network(ABC):
                 for path in sorted(Path(folder).rglob("*"))
                 if path.is_file()
             }
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Without the progress bars and the advice that transformers prints."""
-    logging = import_neural("transformers", "This model").utils.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def batches(tokens: Sequence[Any], device: Any) -> Iterator[list[int]]:

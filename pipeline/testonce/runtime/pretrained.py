@@ -28,6 +28,21 @@ def import_neural(module: str, purpose: str) -> Any:
         ) from error
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without the progress bars and the advice that transformers prints."""
+    logging = import_neural("transformers", "This model").utils.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
 def best_device() -> str:
     """A GPU where there is one. An empty CUDA_VISIBLE_DEVICES hides NVIDIA's."""
     torch = import_neural("torch", "A neural model")
@@ -93,17 +108,14 @@ class Pretrained:
     @contextmanager
     def loading(self) -> Iterator[dict[str, str]]:
         """Silences the libraries and explains their errors. Gives the `revision` to pass them."""
-        library = import_neural("transformers", f"{self.key}={self.name}").utils.logging
+        import_neural("transformers", f"{self.key}={self.name}")
         if self.is_folder and _hash_of(Path(self.name)) != self.revision:
             raise InputError(
                 f"{self.key}: the folder {self.name} no longer holds the files that were "
                 "evaluated. Restore them, or run again."
             )
-        level, bars = library.get_verbosity(), library.is_progress_bar_enabled()
-        library.set_verbosity_error()
-        library.disable_progress_bar()
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quiet(), warnings.catch_warnings(action="ignore"):
                 yield {} if self.is_folder else {"revision": self.revision}
         except InputError:
             raise
@@ -111,10 +123,6 @@ class Pretrained:
             raise InputError(
                 f"{self.key}: cannot load {self.name}: {first_line(error)}."
             ) from error
-        finally:
-            library.set_verbosity(level)
-            if bars:
-                library.enable_progress_bar()
 
 
 def _load(model: Pretrained, auto_class: str, **options: Any) -> Any:

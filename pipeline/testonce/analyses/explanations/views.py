@@ -16,7 +16,7 @@ from testonce.analyses.probing.search import Part
 from testonce.analyses.probing.words import WORD
 from testonce.core.arrays import Floats
 from testonce.runtime.fine_tuning import FineTuned, SequenceClassifier
-from testonce.runtime.networks import quiet
+from testonce.runtime.pretrained import quiet
 from testonce.runtime.system import Classifier
 from testonce.training.develop import OutOfFold
 

@@ -14,8 +14,8 @@ from testonce.core.errors import InputError, listing
 from testonce.data.rows import Rows
 from testonce.runtime.embedding import EmbedTexts, SentenceEncoder, Vectors
 from testonce.runtime.fine_tuning import SequenceClassifier
-from testonce.runtime.networks import longest_input, quiet
-from testonce.runtime.pretrained import Pretrained
+from testonce.runtime.networks import longest_input
+from testonce.runtime.pretrained import Pretrained, quiet
 from testonce.runtime.steps import as_texts
 from testonce.tasks.prompting import settle_prompted
 from testonce.training.recipe import Recipe, build_recipe
