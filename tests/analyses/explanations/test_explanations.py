@@ -149,6 +149,8 @@ def test_models_that_differ_by_seed_are_called_unstable(estimator, stable):
     assert ("unstable across seeds" not in verdict) == stable
     assert [seed for seed, _ in calls].count(0) == 3
     assert len(calls) <= 14
+    _, reshuffled = next(call for call in calls if call[0] == 0)
+    assert not reshuffled.reset_index().duplicated().any()
 
 
 def test_counterfactuals_really_change_the_decision(table, explained):

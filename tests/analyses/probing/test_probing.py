@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 from statsmodels.stats.proportion import proportion_confint
 
 from testonce.analyses.explanations import explanations
-from testonce.analyses.probing.asking import with_columns
+from testonce.analyses.probing.asking import distinct_copies, with_columns
 from testonce.analyses.probing.means import mean_of, share_of
 from testonce.analyses.probing.wording import shown, shown_change
 from testonce.analyses.probing.words import distinct_words, replace_words
@@ -139,6 +139,14 @@ def test_words(text, words):
 def test_deleting_a_word_leaves_the_others(text):
     for word in (words := distinct_words(text)):
         assert distinct_words(replace_words(text, {word: ""})) == [w for w in words if w != word]
+
+
+def test_equal_copies_of_one_row_are_kept_once():
+    cells = {"x": [1.0, np.nan, 1.0, np.nan, 1.0, 1.0], "word": ["a", None, "a", None, "b", "a"]}
+    frame = pd.DataFrame(cells, index=[7, 7, 7, 7, 7, 3])
+    kept, kinds = distinct_copies(frame, ["x", "word"])
+    assert kinds.tolist() == [0, 1, 0, 1, 2, 3]
+    pd.testing.assert_frame_equal(kept.iloc[kinds], frame)
 
 
 def test_a_change_late_in_a_long_text_is_visible():

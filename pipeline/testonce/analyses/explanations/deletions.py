@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from testonce.analyses.probing.answers import Answers, support
-from testonce.analyses.probing.asking import Subject, with_columns
+from testonce.analyses.probing.asking import Subject, distinct_copies, with_columns
 from testonce.analyses.probing.search import Edit, Part, edited
 from testonce.core.arrays import Bools, Floats, Ints
 
@@ -81,7 +81,9 @@ class Deletions:
             edited(self.frame.iloc[rows], cuts).iloc[again],
             pd.DataFrame(columns, index=range(len(again))),
         )
-        answers = self.subject.ask(frame, self.seed)
+        # A stand-in is often the row's own value.
+        frame, kinds = distinct_copies(frame, [*self.columns, *self.subject.roles.named("text")])
+        answers = self.subject.ask(frame, self.seed).take(kinds)
         means = support(answers, self.answers.take(rows[again])).reshape(-1, copies).mean(axis=1)
         by_row = np.split(means, np.cumsum(counts)[:-1])
         return [values[back] for values, (_, back) in zip(by_row, distinct, strict=True)]

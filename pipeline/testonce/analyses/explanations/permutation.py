@@ -11,7 +11,7 @@ from testonce.analyses.explanations.deletions import Deletions, stand_ins
 from testonce.analyses.explanations.screening import screened
 from testonce.analyses.phrases import joined, note, with_interval
 from testonce.analyses.probing.answers import Answers, noun, same_decision, support
-from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, with_columns
+from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, distinct_copies, with_columns
 from testonce.core.arrays import Floats
 from testonce.core.estimate import Estimate
 from testonce.core.outputs import Sample
@@ -99,7 +99,7 @@ def _shuffle(
     draw: int,
     seed: int | None = None,
 ) -> list[_Shuffles]:
-    count, stacks = len(frames[0]), []
+    count, stacks, kinds = len(frames[0]), [], []
     copies = np.tile(np.arange(count), 1 + len(names))
     for frame in frames:
         columns, rng = {}, np.random.default_rng(draw)
@@ -107,11 +107,14 @@ def _shuffle(
             places = copies.copy()
             places[copy * count : (copy + 1) * count] = rng.permutation(count)
             columns[name] = frame[name].array.take(places)
-        stacks.append(with_columns(frame.iloc[copies], pd.DataFrame(columns)))
-    blocks = np.arange(len(copies)).reshape(-1, count)
+        # A shuffle often gives a row its own value back.
+        shuffled = with_columns(frame.iloc[copies], pd.DataFrame(columns))
+        stack, back = distinct_copies(shuffled, names)
+        stacks.append(stack)
+        kinds.append(back.reshape(-1, count))
     return [
         _Shuffles(answers.take(blocks[0]), [answers.take(block) for block in blocks[1:]])
-        for answers in subject.ask_each(stacks, seed)
+        for answers, blocks in zip(subject.ask_each(stacks, seed), kinds, strict=True)
     ]
 
 

@@ -1,7 +1,7 @@
 """Choosing as many rows as are affordable, and asking the model about them in few calls."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -108,6 +108,17 @@ class Subject(Generic[P]):
         answers = self.ask(pd.concat(frames), seed)
         ends = np.cumsum([0, *map(len, frames)])
         return [answers.take(np.arange(start, end)) for start, end in pairwise(ends)]
+
+
+def distinct_copies(frame: pd.DataFrame, varied: Iterable[str]) -> tuple[pd.DataFrame, Ints]:
+    """Of copies of rows that differ only in `varied`, each kind once, and each copy's kind.
+
+    Copies of different rows stay apart, since the index picks the fold's model.
+    """
+    keys = [frame.index, *(frame[name].array for name in varied)]
+    kinds = frame.groupby(keys, sort=False, dropna=False).ngroup()
+    _, first, back = np.unique(kinds, return_index=True, return_inverse=True)
+    return frame.iloc[first], back
 
 
 def with_columns(frame: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
