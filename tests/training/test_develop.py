@@ -279,3 +279,24 @@ def test_a_deep_tree_overfits_and_has_the_variance():
     assert verdicts == ["underfitting", "as good as the best", "overfitting"]
     assert "Overfitting" in deep["bias_variance"].text[0]
     assert "bias and noise" in shallow["bias_variance"].text[0]
+
+
+class Counted(LogisticRegression):
+    def fit(self, X, y, sample_weight=None):
+        SEEN.append((self.C, self.random_state, X.tobytes()))
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize(("validation", "folds", "refits"), [("holdout", 1, 0), ("kfold", 3, 1)])
+def test_the_search_and_the_learning_curve_repeat_no_fit_of_the_first_seed(
+    validation, folds, refits
+):
+    settings = {"validation.kind": validation, "validation.folds": 3, "seeds": 2}
+    settings |= {"diagnostics.learning_curve": True, "model.search": {"C": [1e-4, 1.0, 1e-3]}}
+    _, searched = develop(churn(400), settings | {"tune.trials": 3}, Counted())
+    losers, seeds, smaller_shares = 2 * folds, 2 * (folds + refits), 3 * folds
+    assert len(set(SEEN)) == len(SEEN) == losers + seeds + smaller_shares
+
+    _, given = develop(churn(400), settings, Counted(C=searched.facts.params["C"]))
+    assert given.facts.fingerprint == searched.facts.fingerprint
+    assert given.sections["learning_curve"] == searched.sections["learning_curve"]

@@ -32,12 +32,14 @@ def diagnose(
 ) -> dict[str, Section]:
     settings, metric = config.diagnostics, trainer.learner.primary_metric
     own = estimate({"": metric}, [model.first.payload], sample, config.metrics)[""]
-    folds = scheme.first_repeat if len(scheme.first_repeat) <= _MOST_FOLDS else None
     noise = (own.ci[1] - own.ci[0]) / 2 if own.ci else 0.0
 
     def diagnostics() -> Diagnostics[Any]:
-        used = folds or trainer.folds(config.validation.folds)
-        return Diagnostics(trainer, recipe, model.search.best.params, used, config.seeds[0], noise)
+        folds, fits = scheme.first_repeat, model.fits
+        if len(folds) > _MOST_FOLDS:
+            folds, fits = trainer.folds(config.validation.folds), []
+        params, seed = model.search.best.params, config.seeds[0]
+        return Diagnostics(trainer, recipe, params, folds, seed, noise, fits)
 
     def price(ignored: str, honest: float) -> Section:
         if scheme.is_holdout:

@@ -31,6 +31,7 @@ from testonce.config.compute import ComputeSettings
 from testonce.core.errors import TestonceError
 from testonce.core.progress import Progress
 from testonce.core.waiting import promptly
+from testonce.runtime.errors import first_line
 from testonce.training.workers import Kept, Workers, confined
 
 T = TypeVar("T")
@@ -146,9 +147,9 @@ def _client(address: str) -> Client:
                 lambda: Client(address, timeout=_SECONDS_TO_RETRY, set_as_default=False)
             )
     except Exception as error:  # each transport raises its own kinds
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise ClusterError(
-            f"Cannot reach a Dask scheduler at {address}: {cause}. Check compute.address."
+            f"Cannot reach a Dask scheduler at {address}: {first_line(error)}. "
+            "Check compute.address."
         ) from error
 
 

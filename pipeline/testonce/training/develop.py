@@ -12,6 +12,7 @@ from testonce.core.arrays import Floats
 from testonce.core.outputs import P
 from testonce.runtime.system import Model, System
 from testonce.splitting.split import Fold
+from testonce.training.fitting import Fit
 from testonce.training.learner import Finished
 from testonce.training.recipe import Ready, Recipe
 from testonce.training.scheme import Scheme
@@ -29,8 +30,8 @@ class Plan:
     def fit_count(self, folds: int, tuning_folds: int, refit: bool) -> int:
         if isinstance(self.recipe, Ready):
             return 0
-        search = trial_count(self.recipe, self.tune) * tuning_folds
-        return search + len(self.seeds) * (folds + refit)
+        losers = max(trial_count(self.recipe, self.tune) - 1, 0)
+        return losers * tuning_folds + len(self.seeds) * (folds + refit)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Developed(Generic[P]):
     unseen_by: dict[int, Model]
     """A model that has not seen the validation rows."""
     search: Search
+    fits: list[Fit]
+    """The first seed's, on the first repeat's folds."""
     deterministic: bool
     warnings: list[str]
 
@@ -83,7 +86,8 @@ def develop(trainer: Trainer[P], plan: Plan, scheme: Scheme) -> Developed[P]:
         for seed in plan.seeds
         for fold in folds
     ]
-    all_fits = trainer.fit(recipe, jobs)
+    # The search has already fitted its winner with the first seed.
+    all_fits = [*search.fits, *trainer.fit(recipe, jobs[len(search.fits) :])]
 
     positions = trainer.rows.positions
     fold_of_row = pd.concat(
@@ -107,4 +111,5 @@ def develop(trainer: Trainer[P], plan: Plan, scheme: Scheme) -> Developed[P]:
 
     deterministic = len(responses) > 1 and all(np.array_equal(r, responses[0]) for r in responses)
     warnings = list(dict.fromkeys(warning for fit in all_fits for warning in fit.warnings))
-    return Developed(systems, finished, unseen_by, search, deterministic, warnings)
+    first_fits = all_fits[: len(scheme.first_repeat)]
+    return Developed(systems, finished, unseen_by, search, first_fits, deterministic, warnings)

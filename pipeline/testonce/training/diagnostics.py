@@ -17,6 +17,7 @@ from testonce.runtime.system import Model
 from testonce.splitting.split import Fold
 from testonce.stats.estimates import FEW_UNITS
 from testonce.stats.intervals import ALPHA
+from testonce.training.fitting import Fit
 from testonce.training.learner import Held
 from testonce.training.recipe import Params, Recipe
 from testonce.training.trainer import Job, Trainer
@@ -43,12 +44,14 @@ class Diagnostics(Generic[P]):
     seed: int
     noise: float
     """Half the width of the validation interval: smaller differences mean little."""
+    fits: Sequence[Fit] = ()
+    """With these parameters and seed on these folds, if they are at hand."""
 
     def learning_curve(self) -> Section:
         points = {}
         for share in _SHARES:
             folds = [Fold(self._share_of(fold.fit, share), fold.held) for fold in self.folds]
-            if point := self._point(folds, self.params):
+            if point := self._point(folds, self.params, self.fits if share == 1 else ()):
                 points[float(np.mean([len(fold.fit) for fold in folds]))] = point
         if len(points) < 2:
             reason = "The model could not be fitted and scored on fewer rows."
@@ -165,7 +168,8 @@ class Diagnostics(Generic[P]):
             return False
         if len({name for fold in self.folds for name in groups[fold.held]}) >= FEW_UNITS:
             return False
-        fits = trainer.fit(self.recipe, [Job(fold, self.params, self.seed) for fold in self.folds])
+        jobs = [Job(fold, self.params, self.seed) for fold in self.folds]
+        fits = self.fits or trainer.fit(self.recipe, jobs)
         losses = []
         for held in (trainer.held(self.folds, fits), naive):
             try:
@@ -201,9 +205,11 @@ class Diagnostics(Generic[P]):
         classes = draws.groupby(np.zeros(len(positions)) if strata is None else strata)
         return positions[(classes.rank() - 1 < share * classes.transform("size")).to_numpy()]
 
-    def _point(self, folds: Sequence[Fold], params: Params) -> Point | None:
-        trainer = self.trainer
-        results = trainer.try_fit(self.recipe, [Job(fold, params, self.seed) for fold in folds])
+    def _point(
+        self, folds: Sequence[Fold], params: Params, at_hand: Sequence[Fit] = ()
+    ) -> Point | None:
+        trainer, jobs = self.trainer, [Job(fold, params, self.seed) for fold in folds]
+        results: Sequence[Fit | InputError] = at_hand or trainer.try_fit(self.recipe, jobs)
         fits = [result for result in results if not isinstance(result, InputError)]
         if len(fits) < len(results):
             return None

@@ -6,7 +6,7 @@ cross-fitted: each comes from a head that was fitted on the other four fifths.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -46,8 +46,9 @@ class HeadFitter:
     def choose_method(self) -> Method:
         """The simplest calibration that no other clearly beats in cross-fitted log loss."""
         best, *others = candidates(self.response, self.kind == "margins")
+        losses = cache(self._log_losses)
         for method in others:
-            gain = self.weights * (self._log_losses(best) - self._log_losses(method))
+            gain = self.weights * (losses(best) - losses(method))
             by_cluster = np.bincount(self._cluster_codes, gain)
             if by_cluster.mean() > _CLEAR_GAIN * by_cluster.std() / np.sqrt(len(by_cluster)):
                 best = method

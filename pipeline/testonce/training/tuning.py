@@ -34,6 +34,8 @@ class Search:
     trials: list[Trial]
     best: Trial
     sampler: str = "none"
+    fits: Sequence[Fit] = ()
+    """The best candidate's, one a fold."""
 
 
 def trial_count(recipe: Recipe | Ready, settings: TuneSettings) -> int:
@@ -52,23 +54,26 @@ def tune(
     count = trial_count(recipe, settings)
     if isinstance(recipe, Ready) or not count:
         return Search([], Trial({}, None))
-    higher = trainer.learner.primary_metric.higher_is_better
-    proposer = _Proposer(recipe, settings, count, seed, maximise=bool(higher))
+    higher = bool(trainer.learner.primary_metric.higher_is_better)
+    proposer = _Proposer(recipe, settings, count, seed, maximise=higher)
     deadline = time.monotonic() + (settings.timeout or math.inf)
     trials: list[Trial] = []
+    best: Trial | None = None
+    best_fits: list[Fit] = []
     while len(trials) < count and (not trials or time.monotonic() < deadline):
         size = 1 if settings.timeout else min(_BATCH, count - len(trials))
         candidates = [proposer.ask() for _ in range(size)]
         jobs = [Job(fold, params, seed) for params in candidates for fold in folds]
         results = iter(trainer.try_fit(recipe, jobs))
         for params in candidates:
-            trials.append(_rate(trainer, params, folds, [next(results) for _ in folds]))
-            proposer.tell(trials[-1].score)
-    scored = [trial for trial in trials if trial.score is not None]
-    if not scored:
+            trial, fits = _rate(trainer, params, folds, [next(results) for _ in folds])
+            trials.append(trial)
+            proposer.tell(trial.score)
+            if _beats(trial, best, higher):
+                best, best_fits = trial, fits
+    if best is None:
         raise InputError(f"No candidate could be scored. {trials[0].failure}")
-    best = (max if higher else min)(scored, key=lambda trial: trial.score or 0.0)
-    return Search(trials, best, proposer.sampler)
+    return Search(trials, best, proposer.sampler, best_fits)
 
 
 def tuning_section(search: Search, title: str, higher_is_better: bool) -> Section:
@@ -121,13 +126,19 @@ def plain(value: Any) -> bool | int | float | str | None:
 
 def _rate(
     trainer: Trainer[P], params: Params, folds: Sequence[Fold], results: list[Fit | InputError]
-) -> Trial:
+) -> tuple[Trial, list[Fit]]:
     fits = [result for result in results if isinstance(result, Fit)]
     if len(fits) < len(results):
-        return Trial(params, None, next(str(r) for r in results if isinstance(r, InputError)))
+        return Trial(params, None, next(str(r) for r in results if isinstance(r, InputError))), []
     score = trainer.learner.rate(fits[0].model, trainer.held(folds, fits))
     undefined = "The primary metric is undefined on the validation rows; choose another."
-    return Trial(params, score, undefined if score is None else None)
+    return Trial(params, score, undefined if score is None else None), fits
+
+
+def _beats(trial: Trial, best: Trial | None, higher_is_better: bool) -> bool:
+    if trial.score is None or best is None or best.score is None:
+        return trial.score is not None
+    return trial.score > best.score if higher_is_better else trial.score < best.score
 
 
 def _grid_size(space: Space) -> int | None:
