@@ -1,11 +1,15 @@
 import sys
 import traceback
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
+from mlflow.exceptions import MlflowException
 
 from testonce.cli.main import main
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import InputError
+from testonce.tracking.runs import Run
 from testonce.tracking.store import Store, store_uri
 from tests.servers import LOOPBACK, PASSWORD
 
@@ -96,3 +100,22 @@ def test_a_wrong_password_is_called_wrong_and_not_shown(postgres, capsys):
 def test_a_missing_driver_gives_the_install_command(closed_port, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     assert 'pip install ".[postgres]"' in refusal(f"postgresql://{LOOPBACK}:{closed_port}", capsys)
+
+
+def test_a_search_reads_past_the_first_page(project, monkeypatch):
+    store = open_store()
+    experiment = store.experiment("churn")
+    made = {store.client.create_run(experiment).info.run_id for _ in range(5)}
+    monkeypatch.setattr(
+        store.client, "search_runs", partial(store.client.search_runs, max_results=2)
+    )
+    assert {run.info.run_id for run in store.runs([experiment], "")} == made
+
+
+def test_a_store_that_fails_is_not_said_to_lack_the_run(project, monkeypatch):
+    store = open_store()
+    with pytest.raises(InputError, match="There is no run"):
+        Run.find(store, "0" * 32)
+    monkeypatch.setattr(store.client, "get_run", Mock(side_effect=MlflowException("no answer")))
+    with pytest.raises(MlflowException, match="no answer"):
+        Run.find(store, "0" * 32)

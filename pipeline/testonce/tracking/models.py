@@ -17,6 +17,7 @@ from testonce import runtime
 from testonce.core.errors import InputError
 from testonce.core.secrets import without_secrets
 from testonce.runtime.columns import Column
+from testonce.runtime.errors import first_line
 from testonce.runtime.logged import LoggedModel
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -84,7 +85,7 @@ def fetch_model(store: Store, uri: str) -> LoggedModel:
                 source, dst_path=f"{scratch}/model", tracking_uri=store.uri, registry_uri=store.uri
             )
         except (MlflowException, OSError) as error:
-            message = f"model.uri: cannot fetch {uri}: {str(error).splitlines()[0]}"
+            message = f"model.uri: cannot fetch {uri}: {first_line(error)}"
             raise InputError(without_secrets(message)) from error
         archive = shutil.make_archive(f"{scratch}/archive", "zip", folder)
         return LoggedModel(np.fromfile(archive, dtype=np.uint8))

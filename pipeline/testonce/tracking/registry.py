@@ -144,7 +144,7 @@ def _files(store: Store, location: str) -> Any:
 
 def _challengers(store: Store, name: str) -> list[Any]:
     experiments = [each.experiment_id for each in store.client.search_experiments()]
-    runs = store.client.search_runs(experiments, f"tags.`{_CHALLENGES}` LIKE '%'")
+    runs = store.runs(experiments, f"tags.`{_CHALLENGES}` LIKE '%'")
     return [run for run in runs if run.data.tags[_CHALLENGES] == name]
 
 

@@ -4,10 +4,10 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -44,7 +44,9 @@ class Run:
 
         try:
             run = store.client.get_run(run_id) if re.fullmatch(r"[\w-]+", run_id) else None
-        except MlflowException:
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise  # the store failed, and the run may well be there
             run = None
         if run is None:
             raise InputError(
@@ -116,9 +118,7 @@ class Run:
         self._name_dataset(record)
         children = {
             child.data.params.get("seed"): child.info.run_id
-            for child in self.store.client.search_runs(
-                [self.experiment], f"tags.{keys.PARENT} = '{self.id}'"
-            )
+            for child in self.store.runs([self.experiment], f"tags.{keys.PARENT} = '{self.id}'")
         }
         for position, seed in enumerate(seeds if record.evidence else ()):
             child = children.get(str(seed)) or self._start_child(seed)
@@ -155,21 +155,13 @@ class Run:
         if candidates is None:
             candidates = int(self._tags().get("testonce.candidates", 1))
         self.add(tags={"testonce.candidates": str(candidates)})
-        runs = self._search_all(f"tags.`testonce.development` = '{development}'")
+        runs = self.store.runs([self.experiment], f"tags.`testonce.development` = '{development}'")
         by_system = {
             tags["testonce.system"]: int(tags["testonce.candidates"])
             for tags in (run.data.tags for run in runs)
             if {"testonce.system", "testonce.candidates"} <= tags.keys()
         }
         return sum((by_system | {system: candidates}).values())
-
-    def _search_all(self, condition: str) -> Iterator[Any]:
-        token = None
-        while True:
-            page = self.store.client.search_runs([self.experiment], condition, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
 
     def _start_child(self, seed: int) -> str:
         tags = {keys.PARENT: self.id, "mlflow.source.name": "testonce"}

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -114,6 +114,15 @@ class Store:
         except MlflowException:  # also raised if it is active, as when another process was first
             if self.client.get_experiment(experiment_id).lifecycle_stage == "deleted":
                 raise
+
+    def runs(self, experiments: list[str], condition: str) -> list[Any]:
+        """All that match, the latest first. MLflow gives a thousand at a time."""
+        found: list[Any] = []
+        token = None
+        while True:
+            found += (page := self.client.search_runs(experiments, condition, page_token=token))
+            if not (token := page.token):
+                return found
 
     def read_artifact(self, run_id: str, path: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:

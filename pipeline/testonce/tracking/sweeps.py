@@ -60,4 +60,4 @@ class SweepRun:
             self.run.store.client.set_tag(job.info.run_id, _WINNER, str(won).lower())
 
     def _search(self, condition: str) -> list[Any]:
-        return list(self.run.store.client.search_runs([self.run.experiment], condition))
+        return self.run.store.runs([self.run.experiment], condition)
