@@ -10,6 +10,7 @@ import pickle
 import sys
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +24,7 @@ from testonce.runtime.columns import Column
 
 SKOPS, PICKLE = ".skops", ".pkl"
 _LONG = 500
+_listed_types: set[str] = set()
 
 
 @dataclass
@@ -47,8 +49,17 @@ def load(path: Path) -> Any:
     """Load a system that the caller trusts: it names the classes to import."""
     if path.suffix == PICKLE:
         return pickle.loads(path.read_bytes())
-    plain = _skops().load(path, trusted=_skops().get_untrusted_types(file=path))
-    return _copy_with(plain, _from_stand_in)
+    return _copy_with(_load_trusting(path), _from_stand_in)
+
+
+def _load_trusting(path: Path) -> Any:
+    """Listing a file's types takes as long as loading it, and every seed has the same ones."""
+    skops = _skops()
+    if _listed_types:
+        with suppress(skops.exceptions.UntrustedTypesFoundException):
+            return skops.load(path, trusted=list(_listed_types))
+    _listed_types.update(skops.get_untrusted_types(file=path))
+    return skops.load(path, trusted=list(_listed_types))
 
 
 def _skops() -> Any:
