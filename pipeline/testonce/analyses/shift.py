@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from testonce.analyses.context import Context
-from testonce.analyses.phrases import counted, joined, note, with_interval
+from testonce.analyses.phrases import counted, joined, note, number, with_interval
 from testonce.analyses.probing.answers import Answers, confidence
 from testonce.analyses.probing.asking import Subject, without_model
 from testonce.analyses.probing.outside import Outside, read_outside, typed
@@ -180,8 +180,9 @@ def _highlights(
     worst = max(worse, key=lambda one: abs((one.metrics[metric.name].value or 0.0) - ours))
     others = [one.name for one in worse if one is not worst]
     text = (
-        f"On {worst.name}, {metric.title} worsens from {ours:.3f} to "
-        f"{worst.metrics[metric.name].value:.3f}, and confidence {_detection(worst.separation)}."
+        f"On {worst.name}, {metric.title} worsens from {number(ours)} to "
+        f"{number(worst.metrics[metric.name].value)}, and confidence "
+        f"{_detection(worst.separation)}."
     )
     return [Highlight(text=text + (f" It also worsens on {joined(others)}." if others else ""))]
 

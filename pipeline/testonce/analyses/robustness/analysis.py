@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.cells import difference
 from testonce.analyses.context import Context
-from testonce.analyses.phrases import joined, percent, with_interval
+from testonce.analyses.phrases import joined, number, percent, with_interval
 from testonce.analyses.probing.answers import Answers, decision_names, noun, what_changes
 from testonce.analyses.probing.asking import FEWEST_ROWS, Subject, differing, without_model
 from testonce.analyses.probing.means import share_of
@@ -119,13 +120,7 @@ def applicable(skip: Sequence[str], roles: Roles) -> list[Perturbation]:
 
 
 def _change(outcome: Outcome, comparison: Comparison) -> Estimate:
-    return Estimate(
-        value=comparison.difference,
-        ci=comparison.ci,
-        method=comparison.method,
-        n=len(outcome.before),
-        reason=comparison.reason,
-    )
+    return difference(comparison, len(outcome.before))
 
 
 def _loss(measured: _Measured) -> float:
@@ -178,7 +173,7 @@ def _warning(measured: Sequence[_Measured], metric: str) -> list[Highlight]:
     text = f"Under {outcome.trial.label}, {percent(outcome.flip_rate)} of the changed rows get "
     text += f"another {noun(outcome.before)}"
     if comparison.verdict == "worse":
-        text += f", and {metric} changes by {comparison.difference:+.3f}"
+        text += f", and {metric} changes by {number(comparison.difference)}"
     return [Highlight(text=text + ".")]
 
 
