@@ -14,6 +14,7 @@ from testonce.core.arrays import Array, Bools, Floats
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Highlight, Line, LineChart, Section, Table
 from testonce.metrics.classified import Classified
+from testonce.metrics.metric import row_weights
 from testonce.stats.curves import curve
 
 _TITLE = "Calibration"
@@ -103,7 +104,7 @@ def _claims(
     kept = largest_groups(groups, most)
     sample, groups = context.outputs.sample.take(kept), groups[kept]
     observed = rates_by_group([happened[kept]], sample, groups, context.measuring)
-    weights = np.ones(len(kept)) if sample.weights is None else sample.weights
+    weights = row_weights(len(kept), sample.weights)
     sums = pd.DataFrame({"stated": stated[kept] * weights, "size": weights}).groupby(groups).sum()
     means = (sums["stated"] / sums["size"]).dropna().to_dict()
     return [_Claim(name, means[name], observed[name]) for name in in_reading_order(map(str, means))]

@@ -4,22 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from testonce.analyses.cells import Columns, identities
 from testonce.analyses.context import Context
-from testonce.analyses.grouping import ordered_values, written
 from testonce.analyses.label_suspects import Suspects, label_suspects
-from testonce.analyses.masking import excerpt
 from testonce.analyses.text_tags import read_texts
 from testonce.core.arrays import Bools, Floats, Ints
-from testonce.core.outputs import MISSING
-from testonce.core.section import Cell
 from testonce.metrics.classified import Classified
-
-Columns = dict[str, list[Cell]]
-
-_SUMMARY_FEATURES = 20
-_SUMMARY_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -80,44 +71,10 @@ class Cases:
 
     def decisions(self, positions: Ints) -> Columns:
         """Which rows they are, and what the model made of them."""
-        outputs, deployed = self.context.outputs, self.deployed
-        columns: Columns = {"row": [str(row) for row in outputs.sample.rows[positions]]}
-        if outputs.ids is not None:
-            columns["id"] = [str(name) for name in outputs.ids[positions]]
+        deployed, columns = self.deployed, identities(self.context.outputs, positions)
         columns["label"] = [deployed.classes[i] for i in deployed.target[positions]]
         columns["prediction"] = [deployed.classes[i] for i in deployed.prediction[positions]]
         if self.confidence is not None:
             name = "confidence" if deployed.probabilistic else "margin"
             columns[name] = self.confidence[positions].round(4).tolist()
         return columns
-
-    def values(self, column: str, positions: Ints) -> list[Cell]:
-        cells = self.context.rows.frame[column].iloc[positions]
-        ordered = ordered_values(cells)
-        if ordered is None:
-            return [None if pd.isna(cell) else str(cell) for cell in cells]
-        return [None if pd.isna(cell) else written(cell) for cell in ordered]
-
-    def summaries(self, positions: Ints) -> Columns:
-        """The features in one narrow column, texts first."""
-        roles = self.context.rows.roles
-        names = list(dict.fromkeys([*roles.named("text"), *roles.named()]))
-        if not names:
-            return {}
-        shown = {name: self.values(name, positions) for name in names[:_SUMMARY_FEATURES]}
-        prefixes = [f"{name}: " if len(names) > 1 else "" for name in shown]
-        more = ["…"] if len(shown) < len(names) else []
-        return {
-            "input": [
-                "; ".join([*map(_briefly, prefixes, row), *more])
-                for row in zip(*shown.values(), strict=True)
-            ]
-        }
-
-
-def _briefly(prefix: str, cell: Cell) -> str:
-    return prefix + (MISSING if cell is None else excerpt(str(cell), _SUMMARY_CHARACTERS))
-
-
-def as_rows(columns: Columns) -> list[list[Cell]]:
-    return [list(row) for row in zip(*columns.values(), strict=True)]

@@ -10,6 +10,7 @@ from testonce.core.arrays import Bools
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Chart, Highlight, Line, LineChart, Section, Table
 from testonce.metrics.classified import Classified
+from testonce.metrics.metric import row_weights
 from testonce.stats.curves import curve
 
 _CASES = 1000
@@ -220,7 +221,7 @@ def _risk_coverage(context: Context[Classified]) -> list[Chart]:
     line = points_of(line, np.greater_equal(line.x, _LEAST_COVERAGE))
     lines = [line]
     if deployed.referred is not None:
-        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        weights = row_weights(len(sample), sample.weights)
         kept = weights * ~deployed.referred
         if kept.any():
             risk = float(np.average(deployed.prediction != deployed.target, weights=kept))

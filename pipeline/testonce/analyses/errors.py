@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from testonce.analyses.cases import Cases, Columns, as_rows
+from testonce.analyses.cases import Cases
+from testonce.analyses.cells import Columns, as_rows, summaries
 from testonce.analyses.context import Context
 from testonce.analyses.excess_errors import excess_p
 from testonce.analyses.phrases import counted, note, percent, with_interval
@@ -180,6 +181,6 @@ def _examples(cases: Cases) -> Section:
 
 
 def _listed(cases: Cases, name: str, title: str, positions: Ints, extra: Columns) -> Table:
-    columns = cases.decisions(positions) | extra | cases.summaries(positions)
+    columns = cases.decisions(positions) | extra | summaries(cases.context.rows, positions)
     headings = [heading.capitalize() for heading in columns]
     return Table(name=name, title=title, columns=headings, rows=as_rows(columns), quotes_rows=True)

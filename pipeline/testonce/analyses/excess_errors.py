@@ -5,6 +5,7 @@ from scipy import stats
 
 from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import Sample
+from testonce.metrics.metric import row_weights
 
 
 def excess_p(inside: Bools, wrong: Bools, sample: Sample) -> float | None:
@@ -13,7 +14,7 @@ def excess_p(inside: Bools, wrong: Bools, sample: Sample) -> float | None:
     It is Fisher's exact test. Where rows share units or have weights, a t test over the units
     must agree, and the larger p counts.
     """
-    weights = np.ones(len(wrong)) if sample.weights is None else sample.weights
+    weights = row_weights(len(wrong), sample.weights)
     units = np.unique(sample.units, return_inverse=True)[1]
     sides = [weights * inside, weights * ~inside]
     fewest = min(len(np.unique(units[side > 0])) for side in sides)

@@ -16,6 +16,7 @@ from testonce.core.arrays import Array, Ints
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Highlight, Section, Table
 from testonce.metrics.classified import Classified
+from testonce.metrics.metric import row_weights
 from testonce.stats.gaps import gap
 
 _TITLE = "Fairness"
@@ -125,7 +126,7 @@ def _audit(context: Context[Classified], column: str, index: int, scope: str, ke
         name: gap(metric, seeds, sample, groups, context.measuring)
         for name, metric in binary_metrics(context.measuring, *_RATES).items()
     }
-    weights = np.ones(len(kept)) if sample.weights is None else sample.weights
+    weights = row_weights(len(kept), sample.weights)
     rates = _rates(seeds, weights, groups)
     return _Audit(column, outputs.seeds[0].classes[index], scope, gaps, rates)
 

@@ -6,14 +6,14 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from testonce.analyses.cases import Columns
+from testonce.analyses.cells import identities
 from testonce.analyses.context import Context
 from testonce.analyses.marking import pointed_at, row_name
 from testonce.analyses.masking import excerpt, mask
 from testonce.analyses.phrases import counted, joined, note, percent, with_interval
 from testonce.analyses.rates import rate
 from testonce.analyses.review_results import review_results
-from testonce.analyses.review_sheet import AT_RANDOM, remarks_to_fill, sheet_of
+from testonce.analyses.review_sheet import remarks_to_fill, sample_for_review, sheet_of
 from testonce.analyses.text_flaws import EMPTY, NAME, NEED_SOURCE, RULES, Names, Segment, Span
 from testonce.analyses.thinning import thinned
 from testonce.config.slicing import ErrorSettings
@@ -197,28 +197,16 @@ def _flagged(flaws: Flaws, code: str) -> list[int]:
 def _sample(flaws: Flaws, size: int) -> dict[int, str]:
     """At least half are drawn from all outputs: no rule finds a contradiction or poor style."""
     shuffled = np.random.default_rng(0).permutation(len(flaws)).tolist()
-    if len(shuffled) <= size:
-        return dict.fromkeys(shuffled, AT_RANDOM)
-    reasons = dict.fromkeys(shuffled[: (size + 1) // 2], AT_RANDOM)
     in_turn = chain.from_iterable(zip_longest(*(_flagged(flaws, code) for code in RULES)))
-    for row in in_turn:
-        if row is not None and len(reasons) < size:
-            reasons.setdefault(row, "flagged")
-    # The random sample takes up what is left, passing over no row, so that it stays random.
-    for row in shuffled:
-        if len(reasons) == size:
-            break
-        reasons[row] = AT_RANDOM
-    return reasons
+    flagged = ((row, "flagged") for row in in_turn if row is not None)
+    return sample_for_review(shuffled, size, [(flagged, size // 2)])
 
 
 def _sheet(context: Context[Generated], flaws: Flaws) -> Table:
     outputs, payload = context.outputs, context.outputs.seeds[0]
     sampled = _sample(flaws, context.settings.errors.sample)
-    rows = list(sampled)
-    columns: Columns = {"row": [str(row) for row in outputs.sample.rows[rows]]}
-    if outputs.ids is not None:
-        columns["id"] = [str(name) for name in outputs.ids[rows]]
+    rows = np.array(list(sampled), dtype=np.intp)
+    columns = identities(outputs, rows)
     if payload.sources is not None:
         columns["source"] = payload.sources[rows].tolist()
     columns["reference"] = ["\n".join(texts) for texts in payload.references[rows]]

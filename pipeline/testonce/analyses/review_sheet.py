@@ -8,7 +8,8 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from testonce.analyses.cases import Cases, Columns, as_rows
+from testonce.analyses.cases import Cases
+from testonce.analyses.cells import Columns, as_rows, values
 from testonce.core.arrays import Ints
 from testonce.core.section import Section, Table
 from testonce.data.table import folded
@@ -31,7 +32,7 @@ def review_sheet(cases: Cases) -> Section:
     taken = {*columns, *remarks}
 
     def inputs(names: Iterable[str]) -> Columns:
-        return {_unique(name, taken): cases.values(name, positions) for name in names}
+        return {_unique(name, taken): values(context.rows, name, positions) for name in names}
 
     texts = roles.named("text")
     audited = [name for name in context.outputs.subgroups if name in context.rows.frame]
@@ -39,6 +40,28 @@ def review_sheet(cases: Cases) -> Section:
     columns |= inputs(texts) | remarks | inputs(others[:_MOST_FEATURES])
     sheet = sheet_of(columns, settings.categories)
     return Section(title=sheet.title, tables=[sheet])
+
+
+def sample_for_review(
+    shuffled: list[int], size: int, quotas: Iterable[tuple[Iterable[tuple[int, str]], int]]
+) -> dict[int, str]:
+    """Each sampled position with the reason. At least half are a plain random sample.
+
+    A quota is positions on offer, each with its reason, and how many of them to take. Together the
+    quotas take at most half of `size`.
+    """
+    if len(shuffled) <= size:
+        return dict.fromkeys(shuffled, AT_RANDOM)
+    reasons = dict.fromkeys(shuffled[: (size + 1) // 2], AT_RANDOM)
+    for offered, quota in quotas:
+        for position, reason in islice((pair for pair in offered if pair[0] not in reasons), quota):
+            reasons[position] = reason
+    # The random sample takes up what is left, passing over no row, so that it stays random.
+    for position in shuffled:
+        if len(reasons) == size:
+            break
+        reasons[position] = AT_RANDOM
+    return dict(sorted(reasons.items(), key=lambda pair: pair[1] != AT_RANDOM))
 
 
 def remarks_to_fill(partition: str, reasons: Sequence[str]) -> Columns:
@@ -78,10 +101,7 @@ def _unique(name: str, taken: set[str]) -> str:
 
 
 def _sample(cases: Cases, size: int) -> dict[int, str]:
-    """Each sampled position with the reason. At least half are a plain random sample."""
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(cases.wrong))
-    if len(shuffled) <= size:
-        return dict.fromkeys(shuffled.tolist(), AT_RANDOM)
     suspects = [] if cases.suspects is None else cases.suspects.positions.tolist()
     confident = cases.by_confidence(cases.model_errors).tolist()
     quotas = [
@@ -89,16 +109,7 @@ def _sample(cases: Cases, size: int) -> dict[int, str]:
         (((position, "likely label error") for position in suspects), size // 10),
         (_by_subgroup(cases, shuffled), size // 5),
     ]
-    reasons = dict.fromkeys(shuffled[: (size + 1) // 2].tolist(), AT_RANDOM)
-    for offered, quota in quotas:
-        for position, reason in islice((pair for pair in offered if pair[0] not in reasons), quota):
-            reasons[position] = reason
-    # The random sample takes up what is left, passing over no row, so that it stays random.
-    for position in shuffled.tolist():
-        if len(reasons) == size:
-            break
-        reasons[position] = AT_RANDOM
-    return dict(sorted(reasons.items(), key=lambda pair: pair[1] != AT_RANDOM))
+    return sample_for_review(shuffled.tolist(), size, quotas)
 
 
 def _by_subgroup(cases: Cases, shuffled: Ints) -> Iterator[tuple[int, str]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.analyses.answers import answered_only, no_answers
+from testonce.analyses.cells import difference
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import counted, note, percent, with_interval
 from testonce.analyses.rates import rate, rate_within
@@ -127,7 +128,7 @@ def _by_trial(
     for trial, score, test in zip(trials, scores[1:], tests, strict=True):
         answers = trial.answers
         changed = rate_within(_changed(frozen, answers), ~answers.failed, sample, measuring)
-        change = Estimate(value=test.difference, ci=test.ci, n=score.n, reason=test.reason)
+        change = difference(test, score.n)
         rows.append([trial.name, score, change, test.verdict, changed, int(answers.failed.sum())])
     table = Table(
         name="changes",

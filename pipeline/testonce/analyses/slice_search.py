@@ -11,6 +11,7 @@ from testonce.analyses.excess_errors import error_correlation
 from testonce.analyses.slice_rules import Attributes, Condition, Rule
 from testonce.core.arrays import Bools, Floats, Ints
 from testonce.core.outputs import Sample
+from testonce.metrics.metric import row_weights
 
 _MOST_CONDITIONS = 3
 _MOST_RULES = 5
@@ -48,7 +49,7 @@ class _Search:
         self._wrong, self._min_rows = wrong, min_rows
         self._units = np.unique(sample.units, return_inverse=True)[1]
         self._correlation = error_correlation(wrong, self._units)
-        self._weights = np.ones(len(wrong)) if sample.weights is None else sample.weights
+        self._weights = row_weights(len(wrong), sample.weights)
         self._expected = np.full(len(wrong), np.average(wrong, weights=self._weights))
         self.conditions = list(attributes.conditions())
         self.offered = len(self.conditions)

@@ -17,6 +17,7 @@ from testonce.core.arrays import Bools, Floats
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Chart, Highlight, IntervalChart, Section, Table
 from testonce.metrics.classified import Classified
+from testonce.metrics.metric import row_weights
 from testonce.splitting.split import TEST
 from testonce.stats.paired import holm_adjust
 
@@ -87,7 +88,7 @@ def _wrong(context: Context[Classified]) -> Bools:
 
 def _weights(context: Context[Classified]) -> Floats:
     sample = context.outputs.sample
-    return np.ones(len(sample)) if sample.weights is None else sample.weights
+    return row_weights(len(sample), sample.weights)
 
 
 def _too_few(context: Context[Classified]) -> Section | None:

@@ -1,5 +1,6 @@
 """Any task's metrics for each group of the audited columns, and for their intersections."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -134,11 +135,11 @@ def _groups(
     lead: str,
     overall: float | None,
 ) -> list[_Group]:
-    sizes = dict(zip(*np.unique(names.astype(object), return_counts=True), strict=True))
+    sizes = Counter(names.tolist())
     sign = {True: 1, False: -1, None: 0}[context.metrics[lead].higher_is_better]
     groups = []
     for name, estimates in found.items():
-        rows, primary = int(sizes[name]), estimates[lead]
+        rows, primary = sizes[name], estimates[lead]
         gap = 0.0 if overall is None or primary.value is None else sign * (overall - primary.value)
         small = rows < context.settings.subgroups.small
         groups.append(_Group(column, name, rows, small, estimates, primary, gap))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testonce.analyses.cases import Columns, as_rows
+from testonce.analyses.cells import Columns, as_rows
 from testonce.analyses.context import Context
 from testonce.analyses.marking import aligned, differs, marked, pieces, row_name
 from testonce.analyses.masking import mask

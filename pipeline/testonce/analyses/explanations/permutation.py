@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.cells import difference
 from testonce.analyses.explanations.checks import Check, agreement, faithfulness, nudged
 from testonce.analyses.explanations.deletions import Deletions, stand_ins
 from testonce.analyses.explanations.screening import screened
@@ -121,13 +122,7 @@ def _shuffle(
 def _loss(subject: Subject[Answers], sample: Sample, before: Answers, after: Answers) -> Estimate:
     a, b = (before, after) if subject.metric.higher_is_better else (after, before)
     result = compare(subject.metric, [a], [b], sample, subject.context.measuring, names=("a", "b"))
-    return Estimate(
-        value=result.difference,
-        ci=result.ci,
-        method=result.method,
-        n=len(sample),
-        reason=result.reason,
-    )
+    return difference(result, len(sample))
 
 
 def _section(

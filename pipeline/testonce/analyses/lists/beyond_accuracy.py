@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from testonce.analyses.cells import difference
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import percent
 from testonce.core.arrays import Bools
-from testonce.core.estimate import Comparison, Estimate
+from testonce.core.estimate import Comparison
 from testonce.core.section import Cell, Highlight, Section, Table
 from testonce.metrics.recommendation import BEYOND_ACCURACY, NO_HISTORY
 from testonce.metrics.recommended import Recommended
@@ -70,7 +71,7 @@ def _against(context: Context[Recommended], rival: str, k: int) -> Table:
             metrics[name].title,
             ours[name],
             theirs[name],
-            _difference(each, ours[name].n),
+            difference(each, ours[name].n),
             _verdict(each),
         ]
         for name, each in zip(names, found, strict=True)
@@ -83,12 +84,6 @@ def _against(context: Context[Recommended], rival: str, k: int) -> Table:
         note="Paired tests resample users, and allow for their number (Holm). Coverage and Gini "
         "describe all lists together, and have no test. A lower Gini is more even. "
         "Popularity has no serendipity, by definition.",
-    )
-
-
-def _difference(found: Comparison, rows: int) -> Estimate:
-    return Estimate(
-        value=found.difference, ci=found.ci, method=found.method, n=rows, reason=found.reason
     )
 
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.cells import difference
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import counted, joined, with_interval
-from testonce.analyses.probing.asking import Subject, changed_rows, with_columns, without_model
-from testonce.analyses.robustness.analysis import applicable
-from testonce.analyses.robustness.own import custom_trials
+from testonce.analyses.probing.asking import Subject, with_columns, without_model
+from testonce.analyses.robustness.analysis import applicable, perturbation_trials
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.outputs import Sample
 from testonce.core.section import Cell, Highlight, IntervalChart, Section, Table
@@ -54,19 +54,9 @@ class _Lists:
         asked = f"{self.before.leads.sum():,} of {counted(everyone, 'query', 'queries')}"
         return f"The deployed model ranked {asked}."
 
-    def change(self, label: str, after: Ranked) -> Comparison:
+    def compared(self, a: Ranked, b: Ranked, label: str) -> Comparison:
         metric, settings = self.subject.metric, self.subject.context.measuring
-        return compare(metric, [after], [self.before], self.sample, settings, names=(label, ""))
-
-    def as_estimate(self, found: Comparison, sign: int = 1) -> Estimate:
-        return Estimate(
-            value=None if found.difference is None else sign * found.difference + 0.0,
-            ci=found.ci
-            and (min(sign * end for end in found.ci), max(sign * end for end in found.ci)),
-            method=found.method,
-            n=len(self.frame),
-            reason=found.reason,
-        )
+        return compare(metric, [a], [b], self.sample, settings, names=(label, ""))
 
 
 def robustness(context: Context[Ranked]) -> Section:
@@ -75,29 +65,23 @@ def robustness(context: Context[Ranked]) -> Section:
     if context.probe is None:
         return without_model(title)
     subject: Subject[Any] = Subject(context, context.probe)
-    built_in = [(p, s) for p in applicable(settings.skip, subject.roles) for s in p.strengths]
-    lists = _Lists.drawn(subject, settings.rows, 1 + len(built_in) + len(settings.custom))
-    frames = {
-        f"{each.title} ({strength})": each.apply(
-            strength, lists.frame, subject.roles, subject.typical
-        )
-        for each, strength in built_in
-    } | {trial.label: trial.after for trial in custom_trials(subject, lists.frame, lists.sample)}
-
+    perturbations = applicable(settings.skip, subject.roles)
+    variants = 1 + len(settings.custom) + sum(len(p.strengths) for p in perturbations)
+    lists = _Lists.drawn(subject, settings.rows, variants)
     first, answers, errors = lists.before.rank == 1, {}, []
-    for label, frame in frames.items():
+    for trial in perturbation_trials(subject, perturbations, lists.frame, lists.sample):
         try:
-            if len(changed_rows(lists.frame, frame)):
-                answers[label] = subject.ask(frame)
+            if len(trial.changed):
+                answers[trial.label] = subject.ask(trial.after)
         except Exception as error:  # as the user's model would in service
-            errors.append(f"{label} ({type(error).__name__})")
+            errors.append(f"{trial.label} ({type(error).__name__})")
     refused = [f"The model raises an error on {joined(errors)}."] if errors else []
     if not answers and not errors:
         return Section(title=title, status="not_applicable", text=["No test applies."])
 
     metric = subject.metric.title
-    found = holm([lists.change(label, after) for label, after in answers.items()])
-    changes = {each.a: lists.as_estimate(each) for each in found}
+    found = holm([lists.compared(after, lists.before, label) for label, after in answers.items()])
+    changes = {each.a: difference(each, len(lists.frame)) for each in found}
     text = f"No test makes {metric} measurably worse."
     if worse := [each for each in found if each.verdict == "worse"]:
         worst = min(worse, key=lambda each: each.difference or 0.0).a
@@ -144,7 +128,8 @@ def feature_importance(context: Context[Ranked]) -> Section:
     losses = {}
     for name in names:
         after = subject.ask(with_columns(lists.frame, lists.frame[[name]].iloc[donors]))
-        losses[name] = lists.as_estimate(lists.change(name, after), sign=-1)
+        loss = lists.compared(lists.before, after, "the model")
+        losses[name] = difference(loss, len(lists.frame))
     losses = dict(sorted(losses.items(), key=lambda entry: -(entry[1].value or 0.0)))
     metric, leader = subject.metric.title, next(iter(losses))
     table = Table(

@@ -54,9 +54,8 @@ def ask(probe: Probe[Generated], column: str, prompts: Sequence[str]) -> tuple[A
 
 def left_out(answered: Bools, what: str) -> list[str]:
     failed = int((~answered).sum())
-    return [f"Left out, as a request failed or was withheld: {counted(failed, what)}."] * (
-        failed > 0
-    )
+    text = f"Left out, as a request failed or was withheld: {counted(failed, what)}."
+    return [text] if failed else []
 
 
 def origin(path: str) -> str:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from testonce.analyses.cells import difference
 from testonce.analyses.context import Context
 from testonce.analyses.llm import asking
 from testonce.analyses.phrases import counted, note, with_interval
 from testonce.analyses.robustness import texts
 from testonce.analyses.thinning import thinned
-from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, Highlight, Section, Table
 from testonce.metrics.generated import Generated
 from testonce.stats.paired import compare, holm
@@ -51,9 +51,7 @@ def robustness(column: str, context: Context[Generated]) -> Section:
     rows: list[list[Cell]] = []
     worse = []
     for (label, count), found in zip(labels, holm(comparisons), strict=True):
-        shift = Estimate(
-            value=found.difference, ci=found.ci, method=found.method, n=count, reason=found.reason
-        )
+        shift = difference(found, count)
         rows.append([label, count, shift, found.verdict])
         if found.verdict == "worse":
             worse.append(f"With {label}, {metric.title} changes by {with_interval(shift)}.")

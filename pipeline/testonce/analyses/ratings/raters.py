@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.cells import Columns, as_rows
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import counted, joined, number
 from testonce.analyses.probing.means import mean_of
@@ -147,7 +148,7 @@ def _described(rater: _Rater) -> str:
 
 def _table(payload: Rated, found: list[_Rater], apart: list[_Rater]) -> Table:
     flagged = {(each.name, each.criterion) for each in apart}
-    columns: dict[str, list[Cell]] = {
+    columns: Columns = {
         "Rater": [each.name for each in found],
         "Criterion": [each.criterion for each in found],
         "Ratings": [each.ratings for each in found],
@@ -166,7 +167,7 @@ def _table(payload: Rated, found: list[_Rater], apart: list[_Rater]) -> Table:
         name="raters",
         title="Each rater beside the others",
         columns=list(columns),
-        rows=[list(row) for row in zip(*columns.values(), strict=True)],
+        rows=as_rows(columns),
         note=(
             "Agreement is on alpha's scale. The shortfall is how much more the others agree among "
             f"themselves on the same items; a rater stands apart where it is over {_MATTERS} and "

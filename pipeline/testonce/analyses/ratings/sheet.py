@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 
+from testonce.analyses.cells import Columns, as_rows
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import counted, joined
 from testonce.config.ratings import RUBRIC, RatingsSettings
@@ -40,7 +41,7 @@ def rating_sheet(settings: RatingsSettings, context: Context[Generated]) -> Sect
     stages = [PRACTICE] * len(practice) + ["rate"] * len(lines)
     lines = [*practice, *lines]
     codes = [_code(line, int(outputs.sample.rows[line[0]]), payloads) for line in lines]
-    sheet: dict[str, list[Cell]] = {"code": [*codes], "stage": [*stages], **_texts(lines, payloads)}
+    sheet: Columns = {"code": [*codes], "stage": [*stages], **_texts(lines, payloads)}
     sheet |= {name: [""] * len(lines) for name in (*rubric, "rater", "comment")}
 
     scores, corpus_scores = _scores(context, lines, payloads, chosen)
@@ -98,10 +99,10 @@ def _code(line: _Line, row: int, payloads: dict[str, Generated]) -> str:
     return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest)
 
 
-def _texts(lines: list[_Line], payloads: dict[str, Generated]) -> dict[str, list[Cell]]:
+def _texts(lines: list[_Line], payloads: dict[str, Generated]) -> Columns:
     """A reference sways raters, so it is shown only where there is no source."""
     first = next(iter(payloads.values()))
-    shown: dict[str, list[Cell]]
+    shown: Columns
     if first.sources is None:
         shown = {"reference": [first.references[position][0] for position, _ in lines]}
     else:
@@ -111,10 +112,10 @@ def _texts(lines: list[_Line], payloads: dict[str, Generated]) -> dict[str, list
 
 def _scores(
     context: Context[Generated], lines: list[_Line], payloads: dict[str, Generated], chosen: Ints
-) -> tuple[dict[str, list[Cell]], dict[str, dict[str, float]]]:
+) -> tuple[Columns, dict[str, dict[str, float]]]:
     """Each line's automatic scores, and each system's on the rated segments together."""
     positions = np.unique([position for position, _ in lines])
-    scores: dict[str, list[Cell]] = {}
+    scores: Columns = {}
     corpus_scores = {}
     for name, metric in context.metrics.items():
         if name.endswith(("_precision", "_recall")) or metric.higher_is_better is None:
@@ -129,7 +130,7 @@ def _scores(
 
 def _rubric(rubric: dict[str, str], levels: list[str], *, own_levels: bool) -> Table:
     scale = [*levels] if own_levels else [f"{level} {word}" for level, word in _LEVELS.items()]
-    columns: dict[str, list[Cell]] = {
+    columns: Columns = {
         "criterion": [*rubric],
         "question": [*rubric.values()],
         "ratings, lowest first": ["; ".join(scale)] * len(rubric),
@@ -138,14 +139,13 @@ def _rubric(rubric: dict[str, str], levels: list[str], *, own_levels: bool) -> T
 
 
 def _table(
-    name: str, title: str, columns: dict[str, list[Cell]], note: str, *, quotes_rows: bool = False
+    name: str, title: str, columns: Columns, note: str, *, quotes_rows: bool = False
 ) -> Table:
-    rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(
         name=name,
         title=title,
         columns=[*columns],
-        rows=rows,
+        rows=as_rows(columns),
         note=note,
         sheet=True,
         quotes_rows=quotes_rows,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from testonce.analyses.cases import Cases, Columns, as_rows
+from testonce.analyses.cells import as_rows, identities, summaries
 from testonce.analyses.context import Context
 from testonce.analyses.phrases import counted, note, number, percent
 from testonce.analyses.rates import as_binary
@@ -42,21 +42,16 @@ def largest_misses(context: Context[Regressed]) -> Section:
     advice = "Check those targets, and read the mean absolute error too." if dominant else None
 
     worst = ranked[: min(_EXAMPLES, np.count_nonzero(sizes))]
-    columns: Columns = {"Row": [str(row) for row in outputs.sample.rows[worst]]}
-    if outputs.ids is not None:
-        columns["Id"] = [str(name) for name in outputs.ids[worst]]
-    figures = {
-        "Target": deployed.target,
-        "Prediction": deployed.prediction,
-        "Error": deployed.errors,
+    columns = identities(outputs, worst) | {
+        "target": deployed.target[worst].tolist(),
+        "prediction": deployed.prediction[worst].tolist(),
+        "error": deployed.errors[worst].tolist(),
     }
-    columns |= {name: values[worst].tolist() for name, values in figures.items()}
-    untyped: Context[Any] = context
-    columns |= {name.capitalize(): cells for name, cells in Cases(untyped).summaries(worst).items()}
+    columns |= summaries(context.rows, worst)
     table = Table(
         name="largest_errors",
         title="The largest errors",
-        columns=list(columns),
+        columns=[heading.capitalize() for heading in columns],
         rows=as_rows(columns),
         quotes_rows=True,
     )
