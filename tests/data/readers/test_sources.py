@@ -12,6 +12,9 @@ from testonce.config.reading import ReadSettings
 from testonce.core.errors import InputError
 from testonce.data.kinds import as_written
 from testonce.data.readers import read_tables, without_credentials
+from testonce.data.readers.corpus import corpus_files, stream_texts
+from testonce.data.readers.lines import read_line_files
+from testonce.data.readers.mmlu import mmlu_files
 from tests.data.readers.samples import CLEAN, EXPECTED, cells, converted, read, write
 
 PACKED = gzip.compress(CLEAN.encode())
@@ -147,3 +150,35 @@ def test_a_failed_download_leaves_nothing(server, tmp_path, file, message):
 )
 def test_credentials_are_never_shown(address, shown):
     assert without_credentials(address) == shown
+
+
+READERS = {
+    "table": read,
+    "database": lambda path: read(path, sql="SELECT 1"),
+    "lines": lambda path: read_line_files([path], "data.references", None),
+    "corpus": lambda path: corpus_files([path], "analyses.llm.corpus"),
+    "mmlu": lambda path: mmlu_files(f"{path}_test.csv", None),
+}
+
+
+@pytest.mark.parametrize("path", ["~no such file", "x" * 300], ids=["tilde", "overlong"])
+@pytest.mark.parametrize("reader", READERS)
+def test_an_odd_path_is_bad_input(reader, path):
+    with pytest.raises(InputError, match=path):
+        READERS[reader](path)
+
+
+def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, CLEAN, "~old.csv")
+    assert_frame_equal(converted(read("~old.csv")), EXPECTED)
+
+
+def test_a_corpus_that_is_nested_too_deeply_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="levels of nesting"):
+        list(stream_texts(write(tmp_path, "[" * 100_000, "a.json"), "analyses.llm.corpus"))
+
+
+def test_a_checksum_that_a_loader_bypasses_is_noted(tmp_path):
+    table = read(write(tmp_path, CLEAN), loader="pandas.read_csv", checksum=CHECKSUM)
+    assert table.notes == ["pandas.read_csv is not checked: data.checksum is for a file or a URL."]

@@ -12,8 +12,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from testonce.core import limits
 from testonce.core.errors import InputError
-from testonce.data.readers.folders import find_files
+from testonce.data.readers.folders import find_files, local_path
 from testonce.data.readers.formats import suffix
 
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
@@ -28,8 +29,8 @@ def corpus_files(paths: Sequence[str], key: str) -> list[Path]:
     """Every file that the paths stand for. A folder counts whole, but for its hidden files."""
     files: list[Path] = []
     for path in paths:
-        place = Path(path).expanduser()
         try:
+            place = local_path(path)
             found = _inside(place) if place.is_dir() else list(find_files(path)[0])
         except InputError as error:
             raise InputError(f"{key}: {error}") from error
@@ -50,6 +51,8 @@ def stream_texts(file: Path, key: str) -> Iterator[str]:
         unpack = next((f for start, f in _UNPACKERS.items() if head.startswith(start)), None)
         with file.open("rb") if unpack is None else unpack(file) as content:
             yield from _strings_in(content, suffix(file.name))
+    except RecursionError:
+        raise limits.NESTING.refusal(f"{key}: {file}") from None
     except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
         raise InputError(
             f"{key}: cannot read {file}: {error}. It takes UTF-8 text, JSON, JSON Lines or Parquet."

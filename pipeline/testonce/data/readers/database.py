@@ -1,12 +1,12 @@
 """A SQL query, through SQLAlchemy."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from testonce.core.errors import InputError
 from testonce.data.readers.addresses import scheme, without_credentials
+from testonce.data.readers.folders import local_path
 from testonce.data.readers.frames import from_frame
 from testonce.data.table import Table
 
@@ -57,7 +57,7 @@ def _url(address: str) -> "URL":
 
     url = make_url(address) if scheme(address) else URL.create("sqlite", database=address)
     if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
-        file = Path(url.database).expanduser()
+        file = local_path(url.database)
         if not file.is_file():
             raise InputError(f"There is no database file {file}. Check data.path.")
         return url.set(database=file.resolve().as_uri(), query={"mode": "ro", "uri": "true"})

@@ -15,12 +15,22 @@ from testonce.data.readers.formats import TABLE_SUFFIXES, suffix
 _DOUBTFUL_SUFFIXES = (".json", ".txt", "")
 
 
+def local_path(path: str) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise on a file called `~old.csv`."""
+    place = Path(os.path.expanduser(path))  # noqa: PTH111
+    try:
+        place.exists()
+    except OSError as error:  # every later question about it would raise too
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return place
+
+
 def find_files(path: str) -> tuple[dict[Path, str], list[str]]:
     """The files in a fixed order, each with its name for display; and notes on the choice."""
-    place = Path(path).expanduser()
-    if os.path.isdir(place):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
+    place = local_path(path)
+    if place.is_dir():
         return _in_folder(place, path)
-    if os.path.exists(place) or not glob.has_magic(path):  # noqa: PTH110
+    if place.exists() or not glob.has_magic(path):
         return {place: place.name}, []
     matches = map(Path, glob.glob(_literal_folders(place), recursive=True))  # noqa: PTH207
     files = [file for file in matches if file.is_file() and not _is_clutter(file.name)]

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import pkgutil
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from pandas.api import types
 
 from testonce.core import limits
 from testonce.core.errors import InputError, listing
+from testonce.core.plugins import locate
 from testonce.data.table import Origin, Table
 
 _NARROWER = {
@@ -89,23 +89,17 @@ def from_loader(loader: dict[str, Any], path: str | None) -> Table:
     """Call the user's function, with the path first if there is one."""
     arguments = dict(loader)
     target = arguments.pop("_target_")
-    try:
-        function = pkgutil.resolve_name(target)
-    except Exception as error:
-        raise InputError(f"data.loader: cannot import {target} ({_one_line(error)}).") from error
+    function = locate(target, "data.loader")
     try:
         frame = function(**arguments) if path is None else function(path, **arguments)
     except Exception as error:
-        raise InputError(f"data.loader: {target} failed with {_one_line(error)}") from error
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(f"data.loader: {target} failed with {cause}") from error
     if not isinstance(frame, pd.DataFrame):
         raise InputError(
             f"data.loader: {target} returned a {type(frame).__name__}, not a pandas DataFrame."
         )
     return from_frame(frame, target)
-
-
-def _one_line(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 def _name(cell: object) -> str:

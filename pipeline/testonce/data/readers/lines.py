@@ -41,7 +41,7 @@ def _places(path: str, key: str) -> list[Path | str]:
         return [path]
     if not path.strip():
         raise InputError(f"{key} has an empty entry. Name a file.")
-    if (place := Path(path).expanduser()).is_dir():
+    if (place := folders.local_path(path)).is_dir():
         pattern = Path(glob.escape(path), "*.txt")
         raise InputError(f"{key}: {place} is a folder. Name files, or a glob such as '{pattern}'.")
     return [file.absolute() for file in folders.find_files(path)[0]]

@@ -41,11 +41,13 @@ def _read_source(
     elif source is None or not source.strip():
         raise InputError("No data is named. Set data.path to a file, a folder or a URL.")
     elif addresses.scheme(source) in ("http", "https"):
-        table = _read_url(settings, source, checksum)
+        table, checksum = _read_url(settings, source, checksum), None
     elif addresses.scheme(source) not in (None, "file") or _is_queried(settings, source):
         table = read_query(source, settings.sql)
     else:
         return _with_rows(_read_files(settings, source, checksum))
+    if checksum is not None:
+        table.notes.append(f"{table.source} is not checked: data.checksum is for a file or a URL.")
     return _with_rows(_with_file_column(table, settings, table.source.rpartition("/")[2]))
 
 
