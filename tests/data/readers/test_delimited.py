@@ -218,3 +218,12 @@ def test_a_very_long_field(tmp_path):
 def test_a_remark_beside_the_table_does_not_become_its_header(tmp_path):
     table = read(write(tmp_path, "a,b,,,\n1,2,,,\n3,4,,check,this\n5,6,,,\n"))
     assert table.frame["a"].tolist() == ["1", "3", "5"]
+
+
+@pytest.mark.parametrize("text", ["go on", '"go\non"'], ids=["a row a line", "rows span lines"])
+@pytest.mark.parametrize("empty", [",", '"",""', " , ", "", ",,,"])
+def test_empty_rows_are_counted(tmp_path, text, empty):
+    rows = ["reference,output", empty, f"{text},go", empty, ",uh", ",", "", ""]
+    table = read(write(tmp_path, "\n".join(rows)))
+    assert table.frame["output"].tolist() == ["go", "uh"]
+    assert table.notes == ["table.csv: 3 empty rows are left out, first on line 2."]

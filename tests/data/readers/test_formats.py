@@ -226,3 +226,10 @@ def test_a_bad_loader_is_named(target, message, caplog):
 def test_half_an_emoji_in_json_is_replaced(tmp_path):
     content = '{"a": "cut \\ud83d", "b": "1,234"}\n{"a": "whole", "b": "2.5"}\n'
     assert converted(read(write(tmp_path, content, "t.jsonl")))["a"].tolist() == ["cut ?", "whole"]
+
+
+def test_an_empty_row_of_a_sheet_is_noted(tmp_path):
+    pd.DataFrame({"reference": ["go", None, "stop"], "output": ["go", None, "top"]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    assert read(tmp_path / "t.xlsx").notes == ["t.xlsx: 1 empty row is left out, first on row 3."]

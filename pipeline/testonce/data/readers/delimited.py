@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
@@ -49,13 +49,15 @@ def _read(text: str, name: str, settings: ReadSettings, tabs: bool) -> Table:
     if separator == " ":
         text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
     dialect = _with_quoting(text, separator or _find_separator(text, tabs))
-    head = list(islice(_records(text, dialect, name), HEAD_ROWS + (settings.header or 0)))
+    head = list(islice(_filled(_records(text, dialect, name)), HEAD_ROWS + (settings.header or 0)))
     layout = find_layout(head, name, "line", settings)
-    start = next((line for line, _ in head if line >= layout.first_line), None)
+    start = next((line for line, _ in head if line >= layout.first_line), 0)
     quick = _read_regular(text, dialect, layout, start) if start else None
+    above = takewhile(lambda record: record[0] < start, _records(text, dialect, name))
+    empty = [line for line, _ in above if line >= layout.first_line] if quick else []
     cells, lines = quick or _read_records(text, dialect, layout, name)
     frame = cells.to_pandas() if cells.num_columns else pd.DataFrame()
-    table = finish(frame, Origin(name, lines, "line", dialect.separator), layout)
+    table = finish(frame, Origin(name, lines, "line", dialect.separator), layout, empty)
     if not dialect.quoted and dialect.separator != "\t":
         table.notes.append(f"{name}: quotation marks do not pair up, so they are kept as text.")
     return table
@@ -66,7 +68,6 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _records(text: str, dialect: _Dialect, name: str = "") -> Iterator[Record]:
-    """The rows that are not blank."""
     reader = csv.reader(
         _lines(text),
         delimiter=dialect.separator,
@@ -78,14 +79,17 @@ def _records(text: str, dialect: _Dialect, name: str = "") -> Iterator[Record]:
     line = 1
     try:
         for fields in reader:
-            if any(map(str.strip, fields)):
-                yield line, fields
+            yield line, fields
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(
             f"{name}, line {line}: a quotation mark opens a field and does not close it. "
             'Enclose the whole field in quotes, and write each mark inside it as "".'
         ) from None
+
+
+def _filled(records: Iterator[Record]) -> Iterator[Record]:
+    return ((line, fields) for line, fields in records if any(map(str.strip, fields)))
 
 
 def _find_separator(text: str, tabs: bool) -> str:
@@ -95,7 +99,7 @@ def _find_separator(text: str, tabs: bool) -> str:
     def evenness(dialect: _Dialect) -> tuple[float, int]:
         if dialect.separator not in head:
             return 0, 0
-        rows = [fields for _, fields in islice(_records(head, dialect), HEAD_ROWS)]
+        rows = [fields for _, fields in islice(_filled(_records(head, dialect)), HEAD_ROWS)]
         width = usual_width(rows)
         even = [len(row) == width for row in rows]
         if width < 2 or (sum(even) == 1 and not even[0]):
@@ -212,7 +216,8 @@ def _read_records(text: str, dialect: _Dialect, layout: Layout, name: str) -> tu
         if line < layout.first_line:
             continue
         if len(fields) != width:
-            if len(fields) < named or any(map(str.strip, fields[width:])):
+            # Blank cells may be surplus, and a blank row may have any number of them.
+            if any(map(str.strip, fields if len(fields) < named else fields[width:])):
                 raise InputError(
                     f"{name}, line {line} has {len(fields)} field{'s' * (len(fields) > 1)} where "
                     f"the table has {width}, separated by {dialect.separator!r}. Repair the line, "

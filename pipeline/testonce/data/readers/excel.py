@@ -32,7 +32,8 @@ def read_excel(content: bytes, name: str, settings: ReadSettings) -> Table:
     frame = pd.DataFrame({i: typed([row[i] for row in body.values()]) for i in range(width)})
     if any(title and frame[i].isna().all() for i, title in enumerate(layout.header)):
         _refuse_uncalculated(content, name, sheet, body)
-    table = finish(frame, Origin(name, np.array(list(body), dtype=np.intp)), layout)
+    empty = [number for number in range(layout.first_line, max(rows)) if number not in body]
+    table = finish(frame, Origin(name, np.array(list(body), dtype=np.intp)), layout, empty)
     if others and settings.sheet is None:
         table.notes.append(
             f"{name}: read the sheet {sheet!r}, not {listing(others)}; data.sheet chooses another."

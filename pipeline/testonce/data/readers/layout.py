@@ -82,8 +82,11 @@ def find_layout(head: list[Record], name: str, unit: str, settings: ReadSettings
     return Layout(rows[top], lines[top] + 1, notes)
 
 
-def finish(body: pd.DataFrame, origin: Origin, layout: Layout) -> Table:
-    """Name the columns, and leave out empty rows, repeated headers and a row of totals."""
+def finish(body: pd.DataFrame, origin: Origin, layout: Layout, empty: Sequence[int] = ()) -> Table:
+    """Name the columns, and leave out empty rows, repeated headers and a row of totals.
+
+    `empty` numbers the empty rows that `body` lacks already.
+    """
     notes = list(layout.notes)
     header = layout.header + [""] * (body.shape[1] - len(layout.header))
     names = column_names(header, origin.name, notes)
@@ -95,6 +98,7 @@ def finish(body: pd.DataFrame, origin: Origin, layout: Layout) -> Table:
     blank = _rows_equal_to(body, dict.fromkeys(body.columns, ""))
     repeats = _rows_equal_to(body, {name: written[name] for name in body.columns})
     keep = ~blank & ~(repeats & (body.shape[1] > 1))
+    notes += empty_row_notes(origin, [*empty, *origin.numbers[blank]])
     if len(again := origin.numbers[~keep & ~blank]):
         notes.append(
             f"{origin.name}: the header is repeated and left out {len(again)} "
@@ -108,6 +112,14 @@ def finish(body: pd.DataFrame, origin: Origin, layout: Layout) -> Table:
         body, numbers = body.iloc[:-1], numbers[:-1]
     origin = Origin(origin.name, numbers, origin.unit, origin.separator)
     return Table(body.reset_index(drop=True), origin.name, notes, [origin])
+
+
+def empty_row_notes(origin: Origin, numbers: Sequence[int]) -> list[str]:
+    """Mostly such a row is spacing, but among transcripts it may be a silent segment."""
+    if not numbers:
+        return []
+    rows = "1 empty row is" if len(numbers) == 1 else f"{len(numbers):,} empty rows are"
+    return [f"{origin.name}: {rows} left out, first on {origin.unit} {min(numbers)}."]
 
 
 def _given(settings: ReadSettings, row: list[str], name: str) -> list[str]:

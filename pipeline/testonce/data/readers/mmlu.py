@@ -12,7 +12,8 @@ import pandas as pd
 
 from testonce.core.errors import InputError
 from testonce.data.readers.decoding import decode
-from testonce.data.readers.folders import find_files, read_bytes
+from testonce.data.readers.folders import find_files, local_path, read_bytes
+from testonce.data.readers.layout import empty_row_notes
 from testonce.data.readers.packing import unpack
 from testonce.data.table import Origin, Table
 
@@ -24,7 +25,7 @@ def mmlu_files(path: str | None, encoding: str | None) -> dict[Path, str]:
     """The files that `path` names, each with its partition. Empty unless all are MMLU's."""
     if path is None or "://" in path:
         return {}
-    folders = [Path(path).expanduser() / name for name in _PARTITIONS]
+    folders = [local_path(path) / name for name in _PARTITIONS]
     places = [str(folder) for folder in folders if folder.is_dir()] or [path]
     named = {file: _NAME.fullmatch(file.name) for place in places for file in find_files(place)[0]}
     partitions = {file: _PARTITIONS[name[2].lower()] for file, name in named.items() if name}
@@ -38,7 +39,8 @@ def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
     rows, origins, notes = [], [], []
     for file in files:
         text, remarks = _text(file, encoding)
-        subject, records = file.name.rpartition("_")[0], dict(_records(text, file.name))
+        subject, read = file.name.rpartition("_")[0], dict(_records(text.rstrip(), file.name))
+        records = {line: fields for line, fields in read.items() if any(map(str.strip, fields))}
         if not records:
             raise InputError(f"{file.name} has no questions. Remove it.")
         width = len(next(iter(records.values())))
@@ -54,7 +56,7 @@ def read_mmlu(files: list[Path], source: str, encoding: str | None) -> Table:
                 {"question": fields[0], **options, "answer": fields[-1], "subject": subject}
             )
         origins.append(Origin(file.name, np.array(list(records)), "line", ","))
-        notes += remarks
+        notes += [*remarks, *empty_row_notes(origins[-1], [*read.keys() - records.keys()])]
     frame = pd.DataFrame(rows, dtype="str")
     notes.insert(0, f"{source} is in MMLU's format, so the files' names give the subjects.")
     return Table(frame.mask(frame == ""), source, notes, origins)
@@ -75,8 +77,7 @@ def _records(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
     reader, line = csv.reader(io.StringIO(text, newline=""), strict=True), 1
     try:
         for fields in reader:
-            if any(field.strip() for field in fields):
-                yield line, fields
+            yield line, fields
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}. Check its quotation marks.") from error
