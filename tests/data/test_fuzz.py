@@ -19,7 +19,10 @@ from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.data.dataset import build_dataset
 from testonce.data.readers.formats import read_content
+from testonce.stages.reading import read
+from testonce.stages.request import Request
 from testonce.tasks.classification.task import Classification
+from tests.data.readers.samples import write
 from tests.tasks.scoring import read_with, values_of
 
 TRIES = int(os.environ.get("TESTONCE_FUZZ", 60))
@@ -64,6 +67,9 @@ bb,practice,a,0,0,1,"{""criteria"":[""fluency""],""levels"":[""1"",""2""],\
 cc,rate,a,1,1,1,,30
 dd,rate,b,1,1,1,,20
 """
+QRELS = b"# judged\n1 0 a 2\n1 0 b 0\n2 0 a 1\n2 0 c -1\n"
+RUN = b"1 Q0 a 1 0.9 bm25\n1\tQ0\tc\t2\t-1e-3\tbm25 a remark\n\n2 Q0 a 1 7 bm25\n3 Q0 b 1 2 bm25\n"
+MMLU = b'Sum of 1 and 1?,2,"1,1",None,007,A\r\n"Say ""no""\nnow",yes,no,1.0,NA,B\n'
 FILES = {"references": "a.txt", "systems": "b.txt"}
 BY_RATER = {"path": "a.csv", "target": ["fluency", "relevance"]}
 BY_RATING = BY_RATER | {"item": "item", "rater": "rater", "time": "day"}
@@ -75,6 +81,8 @@ SCORED = {
         {"task": "transcription", "data": FILES},
         {"a.txt": TRN, "b.txt": b"ok go (ANN-1)\nuh (bob-1)\n(ann-2)\n"},
     ),
+    "qrels": ({"task": "ranking", "data": FILES}, {"a.txt": QRELS, "b.txt": RUN}),
+    "run": ({"task": "ranking", "data": FILES}, {"b.txt": RUN, "a.txt": QRELS}),
     "wide ratings": ({"task": "ratings", "data": BY_RATER}, {"a.csv": RATINGS}),
     "long ratings": (
         {"task": "ratings", "data": BY_RATING, "ratings": {"system": "system"}},
@@ -139,7 +147,7 @@ def test_tables(name, sample):
 
 
 @pytest.mark.parametrize(("settings", "files"), SCORED.values(), ids=SCORED)
-def test_texts_and_ratings(tmp_path, monkeypatch, settings, files):
+def test_what_score_reads(tmp_path, monkeypatch, settings, files):
     monkeypatch.chdir(tmp_path)
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
@@ -150,6 +158,18 @@ def test_texts_and_ratings(tmp_path, monkeypatch, settings, files):
         values_of(*read_with(config))
 
     survive(parse, files[mutated])
+
+
+@pytest.mark.parametrize("part", ["dev", "test"])
+def test_mmlu(tmp_path, part):
+    files = {name: write(tmp_path, MMLU, f"{name}/law_{name}.csv") for name in ("dev", "test")}
+    request = Request("run", Config(task="multiple_choice", data={"path": str(tmp_path)}), None)
+
+    def parse(content):
+        files[part].write_bytes(content)
+        read(request)
+
+    survive(parse, MMLU)
 
 
 def test_config_files(tmp_path):

@@ -20,11 +20,10 @@ class _Layout:
     fields: tuple[str, ...]
     number: str
     """The field that is read beside query and document."""
-    may_go_on: bool
 
 
-_QRELS = _Layout(("query", "iteration", "document", "relevance"), "relevance", may_go_on=False)
-_RUN = _Layout(("query", "Q0", "document", "rank", "score", "name"), "score", may_go_on=True)
+_QRELS = _Layout(("query", "iteration", "document", "relevance"), "relevance")
+_RUN = _Layout(("query", "Q0", "document", "rank", "score", "name"), "score")
 
 
 def read_trec(
@@ -80,7 +79,7 @@ def _parse(file: LineFile, layout: _Layout) -> pd.DataFrame:
         fields = text.split()
         if not fields or fields[0].startswith("#"):
             continue
-        if len(fields) < size or (len(fields) > size and not layout.may_go_on):
+        if len(fields) != size and not (layout is _RUN and _ends_in_a_remark(fields)):
             raise InputError(
                 f"{file.name}, line {line}: it has {len(fields)} fields, and should have {size}, "
                 f"with spaces between them: {', '.join(layout.fields)}. Correct the line. "
@@ -98,6 +97,14 @@ def _parse(file: LineFile, layout: _Layout) -> pd.DataFrame:
     if not lines:
         raise InputError(f"{file.name} has no lines of {', '.join(layout.fields)}.")
     return pd.DataFrame({QUERY: queries, ITEM: items, "number": numbers, _LINE: lines})
+
+
+def _ends_in_a_remark(fields: list[str]) -> bool:
+    """Not so where a space in an id has moved the rank to the score, or two lines ran together."""
+    if len(fields) <= len(_RUN.fields):
+        return False
+    _, _, _, rank, _, name, *remark = fields
+    return math.isfinite(_number(rank)) and math.isnan(_number(name)) and "Q0" not in remark
 
 
 def _number(word: str) -> float:
