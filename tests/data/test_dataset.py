@@ -136,3 +136,11 @@ def test_bad_roles_are_named(change, keys, message):
 def test_rows_without_a_time_are_set_aside():
     days = pd.Series(pd.date_range("2024-01-01", periods=600)).mask(lambda d: d.index < 3)
     assert len(build(churn().assign(day=days), time="day").set_aside["no_time"]) == 3
+
+
+@pytest.mark.parametrize("role", ["id", "group"])
+@pytest.mark.parametrize("times", [np.arange(600.0), pd.date_range("2024-01-01", periods=600)])
+def test_the_time_may_be_the_id_or_the_group_too(role, times):
+    rows = build(churn().assign(when=times), time="when", **{role: "when"}).rows
+    np.testing.assert_array_equal(rows.times, times)
+    assert rows.positions.tolist() == list(range(600))

@@ -71,8 +71,11 @@ def build_dataset(
     cells = typed.cells | {name: target.values}
     unusable = {} if given is None else {SET_ASIDE: given == SET_ASIDE}
     unusable |= {"no_label": target.values.isna().to_numpy()} | target.set_aside
+    # Kept apart, since the same column may be the id or the group, which become text.
+    times = np.arange(len(table.frame), dtype=np.float64) if in_row_order else None
     if roles.time is not None:
-        unusable["no_time"] = _checked_times(cells[roles.time], roles.time).isna().to_numpy()
+        times = _checked_times(cells[roles.time], roles.time).to_numpy()
+        unusable["no_time"] = pd.isna(times)
     set_aside, usable = _set_aside(unusable, counted)
     for reason, column in (("no_label", name), ("no_time", roles.time)):
         if reason in set_aside:
@@ -97,7 +100,7 @@ def build_dataset(
     frame = pd.DataFrame(cells).iloc[usable]
     natural = pd.DataFrame(typed.natural, index=table.frame.index).iloc[usable]
     identity = Identity.of(natural, frame, roles)
-    times = _times(frame, roles.time, in_row_order)
+    times = None if times is None else times[usable]
     keys = [identity.rows, *([] if times is None else [times])]
     ties = [] if roles.id is None else [hash_cells(frame[roles.id])]
     ties += [] if given is None else [hash_cells(given[usable])]
@@ -134,9 +137,3 @@ def _checked_times(cells: pd.Series, name: str) -> pd.Series:
             "dates nor numbers. Set data.date_format, or use split=time alone for the file's order."
         )
     return cells
-
-
-def _times(frame: pd.DataFrame, name: str | None, in_row_order: bool) -> Array | None:
-    if name is not None:
-        return frame[name].to_numpy()
-    return frame.index.to_numpy(dtype=np.float64) if in_row_order else None
