@@ -115,6 +115,10 @@ def test_a_bad_setting_is_named(word, message):
         ("data: [", "not valid YAML"),
         ("- a", "keys and values"),
         ("tune: {trails: 2}", "tune.trials"),
+        ("resample: !!bool maybe", "'maybe' is no bool"),
+        ("seeds: !!int _", "'_' is no int"),
+        ("defaults: [{'': forest}]", "There is no key"),
+        ("task: regresion\nmodel: linear", "task=regresion has no built-in models"),
     ],
 )
 def test_a_bad_file_is_named(written, text, message):

@@ -49,6 +49,8 @@ def amend(config: Config, layer: Layer) -> Config:
 
 
 def built_in_model(task: str, kind: str) -> ModelSettings:
+    if task not in (folder.name for folder in (CONF / "model").iterdir()):
+        raise InputError(f"task={task} has no built-in models. Check it, or remove model={kind}.")
     option = _option(f"model/{task}", kind, key="model")
     return ModelSettings.model_validate(_from_hydra((f"+model={task}/{option}",))["model"])
 

@@ -73,7 +73,7 @@ def _hydra_defaults(entries: object, path: Path) -> Layer:
     choices: Layer = {}
     for entry in entries if isinstance(entries, list) else [entries]:
         if isinstance(entry, dict):
-            choices |= {key.split()[-1].lstrip("/"): value for key, value in entry.items()}
+            choices |= {key.rpartition(" ")[2].lstrip("/"): value for key, value in entry.items()}
         elif entry not in ("_self_", "config"):
             raise InputError(
                 f"{path}: `defaults` takes entries such as `- override model: forest`."
@@ -135,7 +135,10 @@ def _from_node(path: KeyPath, node: yaml.Node) -> Any:
         return node.value
     if node.tag.endswith(":str"):
         return _number_or_text(node.value)
-    return yaml.SafeLoader("").construct_object(node)
+    try:
+        return yaml.SafeLoader("").construct_object(node)
+    except LookupError:  # PyYAML trusts an explicit tag, such as !!bool, to fit its value
+        raise ValueError(f"{node.value!r} is no {node.tag.rpartition(':')[2]}") from None
 
 
 def _number_or_text(text: str) -> float | str:

@@ -1,14 +1,14 @@
 """The keys under `monitor`."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
 from testonce.config.base import Settings
 
 Span = Literal["day", "week", "month", "quarter", "year"]
-_SPANS = ("day", "week", "month", "quarter", "year")
+_SPANS = get_args(Span)
 
 
 class MonitorSettings(Settings):
