@@ -158,16 +158,16 @@ def test_a_broken_check_is_an_error_even_if_allowed(target, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "node"),
+    ("name", "node", "cause"),
     [
-        ("mine", {"_target_": "no_such_module.check"}),
-        ("mine", {"_target_": f"{HERE}.too_few"}),
-        ("mine", {"least": 3}),
-        ("time_order", {"_target_": f"{HERE}.too_few", "_partial_": True}),
+        ("mine", {"_target_": "no_such_module.check"}, ": cannot build .*No module named"),
+        ("mine", {"_target_": f"{HERE}.too_few"}, ": cannot build .*_partial_"),
+        ("mine", {"least": 3}, " needs a _target_"),
+        ("time_order", {"_target_": f"{HERE}.too_few", "_partial_": True}, " has the name of"),
     ],
 )
-def test_a_check_that_cannot_be_made_is_bad_input(name, node):
-    with pytest.raises(InputError, match=rf"^leakage\.checks\.{name} [^\n]+$"):
+def test_a_check_that_cannot_be_made_is_bad_input(name, node, cause):
+    with pytest.raises(InputError, match=rf"^leakage\.checks\.{name}{cause}[^\n]+$"):
         check_all(make_subject(honest()), checks={name: node})
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from testonce.config.leakage import LeakageSettings
 from testonce.core.errors import InputError, did_you_mean
 from testonce.core.finding import Finding
+from testonce.core.plugins import instantiate
+from testonce.data.table import folded
 from testonce.leakage.allow import apply_allow, conclude
 from testonce.leakage.conflicting_labels import conflicting_labels
 from testonce.leakage.duplicate_overlap import duplicate_overlap
@@ -62,7 +64,7 @@ def run_checks(
 
 def _find(name: str, known: list[str]) -> str:
     """Like every key that names a column, `leakage.allow` forgives case and padding."""
-    alike = [each for each in known if each.strip().casefold() == name.strip().casefold()]
+    alike = [each for each in known if folded(each) == folded(name)]
     if name in known or len(alike) == 1:
         return name if name in known else alike[0]
     raise InputError(
@@ -85,19 +87,14 @@ def _run(name: str, check: Check, subject: Subject, settings: LeakageSettings) -
 
 
 def _own_check(name: str, node: dict[str, Any]) -> Check:
-    from hydra.errors import HydraException
-    from hydra.utils import instantiate
-    from omegaconf.errors import OmegaConfBaseException
-
     key = f"leakage.checks.{name}"
     if name in CHECKS or name in AFTER_FIT:
         raise InputError(f"{key} has the name of a built-in check. Give it another.")
     hint = "Its _target_ must be a class of callables, or a function with _partial_: true."
     try:
-        check: Check = instantiate(node, _convert_="all")
-    except (HydraException, OmegaConfBaseException) as error:
-        cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
-        raise InputError(f"{key} could not be made: {cause}. {hint}") from error
+        check: Check = instantiate(node, key)
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}. {hint}") from error
     if not callable(check):
         raise InputError(f"{key} is not callable. {hint}")
     return check
