@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from testonce.core.arrays import Array, Hashes
+from testonce.core.arrays import Array, Bools, Hashes, Ints
 
 _NO_VALUE = np.uint64(0)
 
@@ -57,6 +57,28 @@ def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Hashes:
 def digest(hashes: Hashes) -> str:
     """One fingerprint for many hashes, whatever their order."""
     return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()[:16]
+
+
+def among(hashes: Hashes, known: Hashes) -> Bools:
+    """`np.isin` by a table of `known`, so that nothing is sorted."""
+    return pd.Series(hashes, copy=False).isin(known).to_numpy()
+
+
+def repeated_share(hashes: Hashes) -> float:
+    """The share of hashes that equal some other."""
+    ordered = np.sort(hashes)
+    same = ordered[1:] == ordered[:-1]
+    return float((np.append(same, False) | np.append(False, same)).mean())
+
+
+def occurrence(keys: Array) -> Ints:
+    """For each key, how many equal ones come before it."""
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), dtype=np.intp)
+
+
+def numbered(hashes: Hashes) -> Hashes:
+    """Make equal hashes differ, by the order in which they come."""
+    return mix(hashes, occurrence(hashes).astype(np.uint64))
 
 
 def _without_last_digits(numbers: Array) -> Hashes:

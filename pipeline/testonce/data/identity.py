@@ -9,7 +9,7 @@ import pandas as pd
 
 from testonce.core.arrays import Hashes, Ints
 from testonce.data.hashing import hash_cells, hash_rows, mix
-from testonce.data.labels import folded
+from testonce.data.labels import label_key
 from testonce.data.rows import Roles
 
 
@@ -35,7 +35,7 @@ class Identity:
         cells = {name: hash_cells(natural[name]) for name in natural.columns}
         target = frame[roles.target]
         if not pd.api.types.is_numeric_dtype(target):
-            target = target.map({label: folded(label) for label in target.unique()})
+            target = target.map({label: label_key(label) for label in target.unique()})
         ids = None
         if roles.id is not None:
             ids = hash_rows(frame, [roles.id] if roles.time is None else [roles.id, roles.time])

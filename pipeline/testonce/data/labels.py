@@ -39,9 +39,12 @@ class Target:
     warnings: list[str] = field(default_factory=list)
 
 
-def folded(label: str) -> str:
+def label_key(label: str) -> str:
     """What the spellings of one label share."""
     return re.sub(r"^([+-]?\d+)\.0+$", r"\1", label).casefold()
+
+
+folded = label_key
 
 
 def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
@@ -108,9 +111,9 @@ def find_label(label: str, classes: Sequence[str], key: str) -> int:
     if wanted in classes:
         return classes.index(wanted)
     # Booleans and whole numbers have no one spelling that survives YAML, Python and Parquet.
-    if re.fullmatch(r"true|false|[+-]?\d+", folded(wanted)):
+    if re.fullmatch(r"true|false|[+-]?\d+", label_key(wanted)):
         for position, known in enumerate(classes):
-            if folded(known) == folded(wanted):
+            if label_key(known) == label_key(wanted):
                 return position
     raise InputError(f"{key} names {label!r}, but the labels are {listing(classes, most=12)}.")
 
@@ -120,7 +123,7 @@ def positive_label(classes: Sequence[str], labels: Array, stated: str | None) ->
     if stated is not None:
         return classes[find_label(stated, classes, "data.positive")], "set by data.positive"
     for positive, negative in (classes, classes[::-1]):
-        yes, no = folded(positive), folded(negative)
+        yes, no = label_key(positive), label_key(negative)
         if no in _NEGATIVES.get(yes, ()) or re.fullmatch(rf"(not?|non)[ _-]?{re.escape(yes)}", no):
             return positive, "as the labels say"
     first, second = (np.sum(labels == label) for label in classes)
@@ -134,8 +137,10 @@ def _commonest_spellings(labels: pd.Series, judge: Ints) -> dict[str, str]:
     spellings = sorted(labels.dropna().unique(), key=lambda label: (-counts.get(label, 0), label))
     chosen: dict[str, str] = {}
     for label in spellings:
-        chosen.setdefault(folded(label), label)
-    return {label: chosen[folded(label)] for label in spellings if chosen[folded(label)] != label}
+        chosen.setdefault(label_key(label), label)
+    return {
+        label: chosen[label_key(label)] for label in spellings if chosen[label_key(label)] != label
+    }
 
 
 def _natural_key(label: str) -> list[tuple[int, str]]:

@@ -1,11 +1,9 @@
 """Filled rating sheets, joined to the key that says whose output each line is."""
 
-import json
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from testonce.config.reading import ReadSettings
 from testonce.config.schema import Config
@@ -75,7 +73,7 @@ def _read_key(path: str) -> tuple[pd.DataFrame, About]:
     try:
         table = read_table(ReadSettings(path=path))
     except InputError as error:
-        raise InputError(f"ratings.key: {str(error).removeprefix('data.path: ')}") from error
+        raise InputError(f"ratings.key: {error}") from error
     if lacking := [name for name in KEY_COLUMNS if name not in table.frame]:
         raise InputError(
             f"ratings.key: {table.source} lacks {listing(lacking)}. Give the file that ends in "
@@ -85,10 +83,10 @@ def _read_key(path: str) -> tuple[pd.DataFrame, About]:
         raise InputError(f"ratings.key: {table.source} was written by a newer testonce. Upgrade.")
     try:
         (text,) = as_written(table, "about").dropna()
-        about = About.model_validate(json.loads(text))
+        about = About.model_validate_json(text)
         if as_written(table, "code").duplicated().any() or {*about.scores} - {*table.frame}:
             raise ValueError
-    except (ValueError, ValidationError) as error:
+    except ValueError as error:
         raise InputError(f"ratings.key: {table.source} was edited. Use it as written.") from error
     # The apostrophe that keeps a spreadsheet from running a name as a formula.
     systems = as_written(table, "system").str.replace(r"^'(?=[=+\-@])", "", regex=True)

@@ -14,7 +14,7 @@ from testonce.config.ratings import RatingsSettings
 from testonce.core.arrays import Floats, Ints
 from testonce.core.errors import InputError, listing
 from testonce.data.kinds import as_written, infer_column
-from testonce.data.labels import folded, sorted_labels
+from testonce.data.labels import label_key, sorted_labels
 from testonce.data.table import Table
 from testonce.metrics.rated import Names, Rated, Scale
 from testonce.runtime.columns import convert
@@ -166,8 +166,8 @@ def _values(
     cells = pd.DataFrame({name: as_written(table, name) for name in names})
     cells = cells.mask(cells.isin([*data.missing, *data.unlabelled]))
     written = sorted_labels(word for name in names for word in cells[name].dropna().unique())
-    declared = {folded(level) for level in levels}
-    markers = [word for word in written if folded(word) in _NO_RATING - declared]
+    declared = {label_key(level) for level in levels}
+    markers = [word for word in written if label_key(word) in _NO_RATING - declared]
     others = [word for word in written if word not in markers]
     are_numbers = all(map(_NUMBER.fullmatch, levels or others))
     if markers and (are_numbers or levels):
@@ -210,7 +210,7 @@ def _values(
 
 def _as_meant(word: str) -> str:
     """Without the differences of case, width and a last full stop that typing brings."""
-    return folded(unicodedata.normalize("NFKC", word)).removesuffix(".")
+    return label_key(unicodedata.normalize("NFKC", word)).removesuffix(".")
 
 
 def _numbers(table: Table, names: list[str], data: DataSettings) -> Floats:

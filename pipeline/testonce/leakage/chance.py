@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Floats, Hashes
-from testonce.data.hashing import hash_cells, mix
+from testonce.data.hashing import hash_cells, mix, repeated_share
 from testonce.data.rows import Rows
 from testonce.leakage.sample import hash_order
 
@@ -20,11 +20,6 @@ FINE = 0.1
 TRIES = 4
 DEPENDENCE = 2.0
 """A shuffle also breaks real ties between columns, so it undercounts by up to this factor."""
-
-
-def repeated_share(content: Hashes) -> float:
-    """The share of rows that are identical to some other row."""
-    return float(pd.Index(content).duplicated(keep=False).mean())
 
 
 def coincidental_share(rows: Rows) -> float:

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from testonce.core.finding import Finding
-from testonce.leakage.chance import coincidental_share, repeated_share
+from testonce.data.hashing import repeated_share
+from testonce.leakage.chance import coincidental_share
 from testonce.leakage.subject import Subject
 from testonce.leakage.suspicion import NO_FEATURES, allow, passed
 

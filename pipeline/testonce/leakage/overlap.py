@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from testonce.core.arrays import Bools, Hashes, Ints
 from testonce.core.finding import Finding
+from testonce.data.hashing import among
 from testonce.leakage.subject import Outline, Subject
 from testonce.leakage.suspicion import allow
 from testonce.splitting.split import TEST
@@ -29,7 +29,7 @@ def overlapping_rows(subject: Subject, partition: str) -> Ints:
 
 def seen_before(outline: Outline, keys: Hashes, partition: str) -> Bools:
     """The rows of `partition` whose key also occurs in an earlier one."""
-    return outline.within(partition) & _among(keys, keys[outline.before(partition)])
+    return outline.within(partition) & among(keys, keys[outline.before(partition)])
 
 
 def exact_copies(outline: Outline, partition: str) -> Bools:
@@ -42,8 +42,8 @@ def near_copies(outline: Outline, partition: str) -> Bools:
         return np.zeros(len(outline.content), dtype=np.bool_)
     # By content, since one pair may stand for all the copies of its two rows.
     pairs = outline.content[np.concatenate([outline.near_pairs, outline.near_pairs[:, ::-1]])]
-    linked = pairs[_among(pairs[:, 0], outline.content[outline.before(partition)]), 1]
-    near = outline.within(partition) & _among(outline.content, linked)
+    linked = pairs[among(pairs[:, 0], outline.content[outline.before(partition)]), 1]
+    near = outline.within(partition) & among(outline.content, linked)
     return near & ~exact_copies(outline, partition)
 
 
@@ -96,7 +96,3 @@ def judge_copies(
         message=f"{evidence} {excuse}",
         remedy=f"Compare the score with and without these rows, or accept them: {allow([check])}.",
     )
-
-
-def _among(keys: Hashes, known: Hashes) -> Bools:
-    return pd.Index(keys).isin(known)

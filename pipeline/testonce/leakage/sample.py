@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.arrays import Array, Floats, Hashes, Ints
-from testonce.data.hashing import hash_cells, mix
+from testonce.data.hashing import hash_cells, mix, numbered, occurrence
 from testonce.data.rows import Rows
 
 MOST_ROWS = 20_000
@@ -63,14 +63,9 @@ class Sample:
         return {name: pd.factorize(frame[name])[0] for name in self.rows.roles.named("category")}
 
 
-def occurrence(keys: Array) -> Ints:
-    """For each key, how many equal ones come before it."""
-    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), dtype=np.intp)
-
-
 def hash_order(identity: Hashes) -> Ints:
     """A shuffle that depends on the rows alone, and scatters identical ones."""
-    return np.argsort(mix(identity, occurrence(identity).astype(np.uint64)))
+    return np.argsort(numbered(identity))
 
 
 def is_whole(values: Floats) -> bool:

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from testonce.core.arrays import Array, Bools, Hashes, Ints
-from testonce.data.hashing import hash_cells
 from testonce.data.rows import Roles, Rows
 from testonce.leakage.sample import Sample
+from testonce.splitting.identity import group_hashes
+from testonce.splitting.rules import BY_TIME
 from testonce.splitting.split import PARTITIONS, TRAIN, VALIDATION, Split, SplitKind
 
 
@@ -65,12 +66,11 @@ class Subject:
 
     @classmethod
     def of(cls, rows: Rows, split: Split, *, classes: bool = True) -> Self:
-        groups = rows.roles.group
         outline = Outline(
             positions=rows.positions,
             partition=split.partition,
             content=rows.content,
-            groups=None if groups is None else hash_cells(rows.frame[groups]),
+            groups=group_hashes(rows),
             times=rows.times,
             near_pairs=split.near_pairs,
         )
@@ -94,7 +94,7 @@ class Subject:
 
     @property
     def by_time(self) -> bool:
-        return self.kind in ("time", "group_time")
+        return self.kind in BY_TIME
 
     @cached_property
     def sample(self) -> Sample:

@@ -15,6 +15,7 @@ import pandas as pd
 from testonce.core.arrays import Array, Bools
 from testonce.core.errors import InputError, SpentTestSetError
 from testonce.core.record import Look
+from testonce.data.hashing import occurrence
 from testonce.data.identity import Identity
 from testonce.sealing.entries import Entry, LedgerStorage, LookEntry, PinEntry, read_entries
 from testonce.sealing.recognition import Match, Recogniser
@@ -76,10 +77,8 @@ class Ledger:
             name = self._recogniser.name
             kin = [each for each in related if name is None or not each[1].in_doubt]
             for number, entry, _ in kin:
-                if (entry.digest, entry.settings) == (digest, settings) and name in (
-                    None,
-                    entry.name,
-                ):
+                same_split = (entry.digest, entry.settings) == (digest, settings)
+                if same_split and name in (None, entry.name):
                     return Pin(number, entry.dataset, split, inherited)
             # A folder of its own, so that no blob is ever read while another writer replaces it.
             folder = uuid.uuid4().hex
@@ -130,9 +129,8 @@ class Ledger:
         partition = match.pinned(len(identity))
         # Without ids, a later copy of a row is matched with it too.
         earlier = Snapshot.from_bytes(self._storage.get(version.snapshot))
-        ours = pd.Series(identity.rows)
-        copies = ours.map(pd.Series(earlier.labelled_keys).value_counts())
-        return np.where(ours.groupby(ours).cumcount() >= copies, "", partition)
+        copies = pd.Series(identity.rows).map(pd.Series(earlier.labelled_keys).value_counts())
+        return np.where(occurrence(identity.rows) >= copies, "", partition)
 
     def refusal(self, request: Request) -> str | None:
         """Why this request would be refused, as the ledger stands."""

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 
 from testonce.core.arrays import Array, Bools, Hashes, Ints
-from testonce.data.hashing import digest, mix
+from testonce.data.hashing import among, digest, mix, numbered, repeated_share
 from testonce.data.identity import Identity
 from testonce.sealing.entries import PinEntry
 from testonce.sealing.snapshot import SET_ASIDE, Profile, Snapshot, column_digest, row_views
@@ -38,11 +38,11 @@ class Match:
         names = np.array([*PARTITIONS, ""], dtype=object)
         return names[np.full(count, SET_ASIDE) if self.earlier is None else self.earlier]
 
-    def stale(self, among: Ints) -> int:
+    def stale(self, rows: Ints) -> int:
         """How many of these rows were in a partition before; 0 if chance explains them."""
         if self.earlier is None:
-            return len(among)
-        seen = self.earlier[among] != SET_ASIDE
+            return len(rows)
+        seen = self.earlier[rows] != SET_ASIDE
         return int(seen.sum()) if _beyond_chance(seen, self.coincidence) else 0
 
 
@@ -78,8 +78,8 @@ class Recogniser:
             return False
         snapshot = Snapshot.from_bytes(self._get(entry.snapshot))
         keys = self.identity.keys_over(columns)
-        shared = snapshot.keys[_among(snapshot.keys, keys)]
-        paired = np.flatnonzero(_among(keys, shared))[:_ROWS_TO_PAIR]
+        shared = snapshot.keys[among(snapshot.keys, keys)]
+        paired = np.flatnonzero(among(keys, shared))[:_ROWS_TO_PAIR]
         if len(paired) < _FEWEST_TO_PAIR:
             return False
         guesses = np.array([mix(keys[paired], label) for label in profile.labels])
@@ -128,9 +128,9 @@ class Recogniser:
     ) -> tuple[Match, bool]:
         labelled = mix(keys, self.identity.labels)
         # The share of rows that have a twin estimates how often a new row has one (Good-Turing).
-        repeated = _share_with_a_twin(snapshot.keys)
-        theirs = _among(snapshot.keys, keys)
-        ours = _among(keys, snapshot.keys[theirs])
+        repeated = repeated_share(snapshot.keys)
+        theirs = among(snapshot.keys, keys)
+        ours = among(keys, snapshot.keys[theirs])
         # Where twins are too rare to have shown up, the columns' own values tell how rare.
         likely = self._chance_of_a_twin(columns, len(theirs)) if 0 < ours.mean() < 1 else 0.0
         coincidence = min(max(repeated, likely), _MOST_COINCIDENCE)
@@ -143,9 +143,9 @@ class Recogniser:
         match = Match(earlier, bool(certain), coincidence)
         return match, match.certain or _beyond_chance(ours, coincidence)
 
-    def _chance_of_a_twin(self, columns: list[str], among: int) -> float:
-        """That a row equals one of `among` others, if the columns were independent."""
-        twins = np.full(len(self.identity), float(among))
+    def _chance_of_a_twin(self, columns: list[str], others: int) -> float:
+        """That a row equals one of so many `others`, if the columns were independent."""
+        twins = np.full(len(self.identity), float(others))
         for name in columns:
             codes = pd.factorize(self.identity.cells[name])[0]
             twins *= (np.bincount(codes)[codes] - 1) / len(codes)
@@ -204,17 +204,6 @@ class Recogniser:
         return {column_digest(self.identity, name): name for name in self.identity.columns}
 
 
-def _among(hashes: Hashes, others: Hashes) -> Bools:
-    """By a table of `others`, so that a large earlier version is not sorted for a small one."""
-    return pd.Series(hashes, copy=False).isin(others).to_numpy()
-
-
-def _share_with_a_twin(hashes: Hashes) -> float:
-    ordered = np.sort(hashes)
-    same = ordered[1:] == ordered[:-1]
-    return float((np.append(same, False) | np.append(False, same)).mean())
-
-
 def _beyond_chance(seen: Bools, coincidence: float) -> bool:
     expected = coincidence * len(seen)
     return bool(seen.sum() > expected + 3 * np.sqrt(expected))
@@ -224,15 +213,10 @@ def _partitions(
     snapshot: Snapshot, old_keys: Hashes, old_labelled: Hashes, keys: Hashes, labelled: Hashes
 ) -> Array:
     """Each row's earlier partition: that of its nth twin, or else of any row with its key."""
-    if not (shared := _among(old_keys, keys)).any():
+    if not (shared := among(old_keys, keys)).any():
         return np.full(len(keys), SET_ASIDE, dtype=snapshot.partition.dtype)
     partition = snapshot.partition[shared]
-    exact = pd.Index(_numbered(old_labelled[shared])).get_indexer(pd.Index(_numbered(labelled)))
+    exact = pd.Index(numbered(old_labelled[shared])).get_indexer(pd.Index(numbered(labelled)))
     by_key = pd.Series(partition).groupby(old_keys[shared]).max()
     loose = by_key.reindex(keys, fill_value=SET_ASIDE).to_numpy()
     return np.where(exact >= 0, partition[exact], loose)
-
-
-def _numbered(hashes: Hashes) -> Hashes:
-    occurrence = pd.Series(hashes).groupby(hashes).cumcount()
-    return mix(hashes, np.asarray(occurrence, dtype=np.uint64))

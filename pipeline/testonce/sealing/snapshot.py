@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 
 from testonce.core.arrays import Array, Hashes
 from testonce.core.value import Value
-from testonce.data.hashing import digest, mix
+from testonce.data.hashing import digest, mix, repeated_share
 from testonce.data.identity import Identity
 from testonce.splitting.split import PARTITIONS
 
@@ -60,7 +59,7 @@ class Profile(Value):
         views = [
             View(
                 sample=np.unique(hashes)[:_SAMPLED_ROWS].tolist(),
-                repeated=float(pd.Series(hashes).duplicated(keep=False).mean()),
+                repeated=repeated_share(hashes),
             )
             for hashes in row_views(identity, identity.columns)
         ]

@@ -34,7 +34,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.asarray(np.repeat(starts - before, lengths) + np.arange(lengths.sum()))
 
 
-def occurrence(codes: Array, order: Ints) -> Ints:
+def rank_within(codes: Array, order: Ints) -> Ints:
     """For each item, how many with its code come before it in `order`."""
     grouped = order[np.argsort(codes[order], kind="stable")]
     counted = np.empty(len(codes), dtype=np.intp)

@@ -9,7 +9,7 @@ import pandas as pd
 from testonce.core.arrays import Array, Hashes, Ints
 from testonce.data.hashing import hash_cells, hash_rows, mix
 from testonce.data.rows import Rows
-from testonce.splitting.graph import codes_of, occurrence
+from testonce.splitting.graph import codes_of, rank_within
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def row_keys(rows: Rows) -> Hashes:
         hash_rows(frame, [name for name in names if name is not None])
         for names in ([roles.id, *roles.identifiers], described)
     ]
-    ranks = occurrence(rows.content[tied], np.lexsort(tie_breaks))
+    ranks = rank_within(rows.content[tied], np.lexsort(tie_breaks))
     keys[tied] = mix(rows.content[tied], ranks.astype(np.uint64))
     return keys
 

@@ -82,13 +82,10 @@ def _named(classes: Classes, labels: Ints) -> str:
 
 
 def _rows_in(rows: int, clusters: int, unit: str) -> str:
-    if rows == clusters and unit != "group":
-        return counted(rows, "row")
-    return (
-        f"{counted(rows, 'row')} in {counted(clusters, unit)}"
-        if unit == "group"
-        else (f"{counted(rows, 'row')}, or {clusters:,} without duplicates")
-    )
+    if unit == "group":
+        return f"{counted(rows, 'row')} in {counted(clusters, unit)}"
+    distinct = "" if rows == clusters else f", or {clusters:,} without duplicates"
+    return counted(rows, "row") + distinct
 
 
 def _way_out(least_rows: int) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from testonce.config.split import SplitSettings, parse_duration
 from testonce.core.arrays import Array, Bools, Hashes
 from testonce.core.errors import InputError
-from testonce.data.hashing import mix
+from testonce.data import hashing
 from testonce.data.rows import Rows
 
 _FEWEST_NEW = 0.1
@@ -90,13 +90,13 @@ def part_groups(groups: Hashes, earlier: Bools, later: Bools, seed: int) -> tupl
     Later rows of known groups give way. Where hardly any group is new, as in a fixed panel, that
     would leave nothing to score, so some groups are held out and lose their earlier rows instead.
     """
-    known = _among(groups, groups[earlier])
+    known = hashing.among(groups, groups[earlier])
     new = np.count_nonzero(later & ~known)
     if new < _FEWEST_NEW * later.sum():
-        lots = mix(groups, seed % 2**64)
+        lots = hashing.mix(groups, seed % 2**64)
         queue, sizes = np.unique(lots[later & known], return_counts=True)
         count = np.searchsorted(np.cumsum(sizes), _HELD_OUT * later.sum() - new) + 1
-        held_out = _among(lots, queue[:count])
+        held_out = hashing.among(lots, queue[:count])
         if (earlier & ~held_out).any():
             earlier, known = earlier & ~held_out, known & ~held_out
     return earlier, later & ~known
@@ -106,13 +106,9 @@ def returning_rows(groups: Hashes, parts: list[Bools]) -> Bools:
     """The rows whose group is in an earlier part too."""
     returning, earlier = np.zeros(len(groups), dtype=bool), parts[0]
     for part in parts[1:]:
-        returning |= part & _among(groups, groups[earlier])
+        returning |= part & hashing.among(groups, groups[earlier])
         earlier = earlier | part
     return returning
-
-
-def _among(values: Hashes, known: Hashes) -> Bools:
-    return pd.Series(values).isin(known).to_numpy()
 
 
 def _span(key: str, value: float | str | None, dated: bool) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from testonce.core.arrays import Floats, Ints
-from testonce.leakage.sample import occurrence
+from testonce.data.hashing import occurrence
 
 ROWS = 600
 FEWEST_OF_A_CLASS = 20
