@@ -25,7 +25,6 @@ from testonce.core.outputs import P
 from testonce.data.readers.corpus import corpus_files
 from testonce.data.rows import Rows
 from testonce.data.source import Source
-from testonce.metrics.metric import Metric
 from testonce.runtime.language.connection import Connection
 from testonce.runtime.language.endpoint import Endpoint
 from testonce.runtime.language.huggingface import HuggingFace
@@ -34,7 +33,8 @@ from testonce.runtime.language.model import LanguageModel
 from testonce.runtime.language.prompted import PLACEHOLDER, Prompted
 from testonce.runtime.pretrained import Pretrained
 from testonce.runtime.system import Fitted, Head, Model
-from testonce.tasks.task import Task
+from testonce.tasks.learning import TaskLearner
+from testonce.tasks.settling import amended
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe
 
@@ -92,12 +92,10 @@ def language_model(config: Config) -> LanguageModel:
 
 def settle_prompted(config: Config) -> Config:
     """Folds and learning curves would multiply the requests, so they have to be asked for."""
-    validation, diagnostics = config.validation, config.diagnostics
-    if validation.kind == "auto":
-        validation = validation.model_copy(update={"kind": "holdout"})
-    unstated = {"learning_curve", "price_of_leakage"} - diagnostics.model_fields_set
-    diagnostics = diagnostics.model_copy(update=dict.fromkeys(unstated, False))
-    return config.model_copy(update={"validation": validation, "diagnostics": diagnostics})
+    if config.validation.kind == "auto":
+        config = amended(config, "validation", kind="holdout")
+    unstated = {"learning_curve", "price_of_leakage"} - config.diagnostics.model_fields_set
+    return amended(config, "diagnostics", **dict.fromkeys(unstated, False))
 
 
 def require_placeholders(template: str, known: Collection[str], key: str) -> list[str]:
@@ -162,10 +160,9 @@ class Prompter(Generic[S]):
 
 
 @dataclass(frozen=True)
-class PromptedLearner(ABC, Generic[P, S]):
+class PromptedLearner(TaskLearner[P], ABC, Generic[P, S]):
     """A response is an array of `Reply` objects. Subclasses say how to ask, and how to score."""
 
-    task: Task[P]
     settings: ClassVar[type[Any]]
     """The class `S`, whose fields are the keys of `model.params` and `model.search`."""
 
@@ -187,10 +184,6 @@ class PromptedLearner(ABC, Generic[P, S]):
 
     def baselines(self, train: Rows) -> dict[str, Recipe | Ready]:
         return {}
-
-    @property
-    def primary_metric(self) -> Metric[P]:
-        return self.task.metrics[self.task.primary[0]]
 
     def comes_fitted(self, given: Any) -> bool:
         return False
@@ -217,15 +210,6 @@ class PromptedLearner(ABC, Generic[P, S]):
             weighted=False,
         )
         return {"model": recipe, **self.baselines(train)}
-
-    def strata(self, rows: Rows) -> Array | None:
-        return None
-
-    def weights(self, rows: Rows) -> Floats | None:
-        return self.task.weights(rows)
-
-    def fit_target(self, rows: Rows, train: Rows) -> Array:
-        return rows.target
 
     def fit_weights(self, train: Rows) -> Floats | None:
         return None

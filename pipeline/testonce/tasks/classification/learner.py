@@ -19,25 +19,23 @@ from testonce.runtime.decisions import ClassHead, ScoreKind
 from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
 from testonce.tasks.classification.models import baseline_recipes, gives_scores, model_recipe
 from testonce.tasks.classification.neural import without_memory
+from testonce.tasks.learning import TaskLearner
 from testonce.training.heads import classify
 from testonce.training.learner import Finished, Held
-from testonce.training.recipe import Ready, Recipe, fitted_predictor
+from testonce.training.recipe import Ready, Recipe
 
 if TYPE_CHECKING:
     from testonce.tasks.classification.task import Classification
 
 
 @dataclass(frozen=True)
-class ClassLearner:
+class ClassLearner(TaskLearner[Classified]):
     task: "Classification"
     table: Table
 
     @property
     def primary_metric(self) -> Metric[Classified]:
         return self.task.finisher.primary
-
-    def comes_fitted(self, given: Any) -> bool:
-        return fitted_predictor(self.task.config.model, given) is not None
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         config, classes = self.task.config, self.task.classes
@@ -54,12 +52,6 @@ class ClassLearner:
             "majority": Ready("the commonest class", prior, ClassHead(classes, "probabilities")),
             **baseline_recipes(config, train, classes),
         }
-
-    def strata(self, rows: Rows) -> Array | None:
-        return rows.target
-
-    def weights(self, rows: Rows) -> Floats | None:
-        return self.task.weights(rows)
 
     def fit_target(self, rows: Rows, train: Rows) -> Array:
         # Numbered without gaps, as XGBoost insists.

@@ -10,15 +10,15 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from testonce.core.arrays import Floats, Ints
-from testonce.core.errors import InputError
 from testonce.data.hashing import digest
 from testonce.data.rows import Rows
 from testonce.data.table import Table
 from testonce.metrics.clustered import Clustered
-from testonce.metrics.metric import Metric
 from testonce.runtime.clustering import NOISE, Clusterer, ClusterHead
 from testonce.runtime.system import Fitted, Head, Model
 from testonce.tasks.clustering.models import model_recipe, random_recipe
+from testonce.tasks.learning import TaskLearner
+from testonce.training.foreign import in_file_order
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe
 
@@ -29,34 +29,20 @@ _STAMP_DIGITS = 12
 
 
 @dataclass(frozen=True)
-class ClusterLearner:
+class ClusterLearner(TaskLearner[Clustered]):
     task: "Clustering"
     table: Table
-
-    @property
-    def primary_metric(self) -> Metric[Clustered]:
-        return self.task.metrics[self.task.primary[0]]
 
     def comes_fitted(self, given: Any) -> bool:
         return False
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
-        named = set(train.roles.named())
-        features = [name for name in self.table.frame.columns if name in named]
+        features = in_file_order(train, self.table)
         standardise = self.task.problem["standardised"]
         model = model_recipe(self.task.config, features, given, standardise=standardise)
         return {"model": model, "random": random_recipe(model)}
 
-    def strata(self, rows: Rows) -> None:
-        return None
-
-    def weights(self, rows: Rows) -> None:
-        return None
-
     def fit_target(self, rows: Rows, train: Rows) -> None:
-        return None
-
-    def fit_weights(self, train: Rows) -> None:
         return None
 
     def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
@@ -79,9 +65,6 @@ class ClusterLearner:
 
     def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Clustered:
         return self.task.payload(head(response)["prediction"].to_numpy(), rows, response[:, 0])
-
-    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
-        raise InputError("A clustering has no squared error.")
 
 
 def renamed_like(clusters: Ints, reference: Ints, *, unused: int) -> Ints:

@@ -37,6 +37,7 @@ from testonce.tasks.prompting import (
     stored_failures,
 )
 from testonce.tasks.requesting import RequestingTask
+from testonce.tasks.settling import amended
 from testonce.tasks.task import Predictor, only_prediction
 from testonce.training.learner import Learner
 
@@ -61,8 +62,7 @@ class MultipleChoice(RequestingTask[Answered]):
         partitions = set(reading.benchmark_files(config.data).values())
         if config.validation.kind == "auto" and partitions == {"train", "test"}:
             # MMLU has five rows a subject to develop on, and the frozen prompts need them all.
-            validation = config.validation.model_copy(update={"kind": "kfold"})
-            config = config.model_copy(update={"validation": validation})
+            config = amended(config, "validation", kind="kfold")
         return settle_prompted(config)
 
     @classmethod

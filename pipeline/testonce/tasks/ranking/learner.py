@@ -16,11 +16,11 @@ from testonce.core.errors import InputError
 from testonce.data.pairs import Pairs
 from testonce.data.rows import Rows
 from testonce.data.table import Table
-from testonce.metrics.metric import Metric
 from testonce.metrics.ranked import Ranked
 from testonce.metrics.ranking import QUERY
 from testonce.runtime.rankers import BestFeature, ForeignRanker, Ranker, ScoreHead, Shuffled
 from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.learning import TaskLearner
 from testonce.training.foreign import ROWS_TO_TRY, file_view, in_file_order, trying
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Params, Ready, Recipe, build_recipe, fitted_predictor
@@ -32,20 +32,13 @@ _ROWS_FOR_BOOSTING = 2000
 
 
 @dataclass(frozen=True)
-class RankLearner:
+class RankLearner(TaskLearner[Ranked]):
     task: "Ranking"
     table: Table
 
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs.of(self.table, self.task.config.data, QUERY)
-
-    @property
-    def primary_metric(self) -> Metric[Ranked]:
-        return self.task.metrics[self.task.primary[0]]
-
-    def comes_fitted(self, given: Any) -> bool:
-        return fitted_predictor(self.task.config.model, given) is not None
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         features, numbers = train.roles.named(), train.roles.named("number", "boolean")
@@ -63,17 +56,8 @@ class RankLearner:
             recipes["best_feature"] = self._by_query(best)
         return recipes
 
-    def strata(self, rows: Rows) -> None:
-        return None
-
-    def weights(self, rows: Rows) -> Floats | None:
-        return rows.weights
-
     def fit_target(self, rows: Rows, train: Rows) -> Array:
         return np.maximum(rows.target, 0)
-
-    def fit_weights(self, train: Rows) -> Floats | None:
-        return train.weights
 
     def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
         return partial(Ranker, features=features)
@@ -89,9 +73,6 @@ class RankLearner:
         rounds = None if rows.index.is_unique else rows.groupby(level=0).cumcount().to_numpy()
         pairs = self.pairs.take(rows.index.to_numpy())
         return self.task.scored(pairs, self.task.grades(rows), response[:, 0], rounds)
-
-    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
-        raise InputError("An order has no squared error.")
 
     def _model(self, train: Rows, given: Any) -> Recipe | Ready:
         config = self.task.config

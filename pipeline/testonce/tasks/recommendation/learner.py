@@ -13,12 +13,12 @@ from testonce.config.model import PreprocessSettings
 from testonce.core.arrays import Array, Floats
 from testonce.core.errors import InputError
 from testonce.data.rows import Rows
-from testonce.metrics.metric import Metric
 from testonce.metrics.recommended import Recommended
 from testonce.runtime.catalogue_models import CatalogueModel, Chance, Popularity
 from testonce.runtime.history import History
 from testonce.runtime.recommender import Recommender
 from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.learning import TaskLearner
 from testonce.training.foreign import trying
 from testonce.training.learner import Finished, Held
 from testonce.training.recipe import Ready, Recipe, build_recipe, fitted_predictor
@@ -28,19 +28,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class RecommendLearner:
+class RecommendLearner(TaskLearner[Recommended]):
     task: "Recommendation"
 
     @property
     def columns(self) -> tuple[str, str]:
         return self.task.problem["query"], self.task.problem["item"]
-
-    @property
-    def primary_metric(self) -> Metric[Recommended]:
-        return self.task.metrics[self.task.primary[0]]
-
-    def comes_fitted(self, given: Any) -> bool:
-        return fitted_predictor(self.task.config.model, given) is not None
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         if not (self.fit_target(train, train) > 0).any():
@@ -50,12 +43,6 @@ class RecommendLearner:
             "popularity": Recipe("the most popular", Popularity(), [*self.columns], weighted=False),
             "random": Recipe("a random order", Chance(), [*self.columns], weighted=False),
         }
-
-    def strata(self, rows: Rows) -> None:
-        return None
-
-    def weights(self, rows: Rows) -> Floats | None:
-        return rows.weights
 
     def fit_target(self, rows: Rows, train: Rows) -> Array:
         return self.task.grades(rows.frame)
@@ -75,9 +62,6 @@ class RecommendLearner:
 
     def payload(self, head: Head, response: Floats, rows: pd.DataFrame) -> Recommended:
         return self.task.joined(head(response), rows)
-
-    def losses(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
-        raise InputError("An order has no squared error.")
 
     def _around(self, train: Rows) -> Callable[[Any], Recommender]:
         pairs, liked = train.frame[[*self.columns]], self.fit_target(train, train) > 0

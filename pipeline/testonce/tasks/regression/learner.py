@@ -8,34 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from testonce.core.arrays import Array, Floats
+from testonce.core.arrays import Floats
 from testonce.core.errors import InputError
 from testonce.data.rows import Rows
 from testonce.data.table import Table
-from testonce.metrics.metric import Metric
 from testonce.metrics.regression import Regressed
 from testonce.runtime.regression import IntervalHead, Regressor
 from testonce.runtime.system import Fitted, Head, Model
+from testonce.tasks.learning import TaskLearner
 from testonce.tasks.regression.goal import aim_of
 from testonce.tasks.regression.models import baseline_recipes, model_recipe
 from testonce.training.learner import Finished, Held
-from testonce.training.recipe import Ready, Recipe, fitted_predictor
+from testonce.training.recipe import Ready, Recipe
 
 if TYPE_CHECKING:
     from testonce.tasks.regression.task import Regression
 
 
 @dataclass(frozen=True)
-class NumberLearner:
+class NumberLearner(TaskLearner[Regressed]):
     task: "Regression"
     table: Table
-
-    @property
-    def primary_metric(self) -> Metric[Regressed]:
-        return self.task.metrics[self.task.primary[0]]
-
-    def comes_fitted(self, given: Any) -> bool:
-        return fitted_predictor(self.task.config.model, given) is not None
 
     def recipes(self, train: Rows, given: Any) -> dict[str, Recipe | Ready]:
         config = self.task.config
@@ -47,18 +40,6 @@ class NumberLearner:
             )
         model = model_recipe(config, aim, train, self.table, given)
         return {"model": model, **baseline_recipes(config, aim, train)}
-
-    def strata(self, rows: Rows) -> None:
-        return None
-
-    def weights(self, rows: Rows) -> Floats | None:
-        return rows.weights
-
-    def fit_target(self, rows: Rows, train: Rows) -> Array:
-        return rows.target
-
-    def fit_weights(self, train: Rows) -> Floats | None:
-        return train.weights
 
     def wrapper(self, train: Rows, features: list[str]) -> Callable[[Any], Fitted]:
         return partial(Regressor, features=features)
