@@ -77,3 +77,9 @@ def test_accuracy_misleads_at_low_prevalence_only():
 def test_a_goal_that_makes_no_sense_is_refused(counts, settings, message):
     with pytest.raises(InputError, match=message):
         _ = task(counts, **settings).finisher
+
+
+def test_costs_that_no_threshold_could_lower_are_refused():
+    flat = {label: {"a": 1, "b": 1} for label in "ab"}
+    with pytest.raises(InputError, match="no more than right answers"):
+        task([7, 3], costs={"matrix": flat}).given_rule()
