@@ -1,7 +1,7 @@
 """What every task provides. Shared code asks the task, and never asks which task it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal
@@ -47,6 +47,8 @@ class Task(ABC, Generic[P]):
     """By the key of their section."""
     skipped_checks: ClassVar[Mapping[str, str]] = {}
     """The leakage checks that make no sense for this task, each with the reason."""
+    in_own_units: ClassVar[Collection[str]] = ()
+    """The metrics whose unit is each model's own, so that `incomparable` may name them."""
 
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         self.config, self.problem = config, problem
@@ -100,8 +102,12 @@ class Task(ABC, Generic[P]):
     def restore(self, stored: pd.DataFrame) -> P:
         """A payload, from its columns in predictions.parquet."""
 
+    def ask(self, system: System, cells: pd.DataFrame) -> pd.DataFrame:
+        """What a served model says of raw rows."""
+        return system.predict(cells)
+
     def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> P:
-        """A payload, from what a served model says of these rows."""
+        """A payload, from what `ask` gave for these rows."""
         return self.restore(answers.assign(target=rows.target))
 
     @cached_property
@@ -140,6 +146,10 @@ class Task(ABC, Generic[P]):
 
     def incomparable(self, payloads: Sequence[P]) -> dict[str, str]:
         """The metrics on which these systems cannot be compared, each with the reason."""
+        return {}
+
+    def unlike(self, configs: Sequence[Config]) -> dict[str, str]:
+        """Likewise, the metrics that what runs stored under these configs cannot compare."""
         return {}
 
     def paired(self, runs: Sequence[Sequence[pd.DataFrame]]) -> list[list[pd.DataFrame]] | None:

@@ -21,7 +21,6 @@ from testonce.core.arrays import Array
 from testonce.core.errors import InputError
 from testonce.core.plugins import locate
 from testonce.core.section import Section
-from testonce.data.readers.corpus import corpus_files
 from testonce.data.source import NO_TARGET, Source
 from testonce.data.table import Table
 from testonce.metrics.generated import FAILURE, Generated
@@ -29,7 +28,7 @@ from testonce.metrics.metric import Metric
 from testonce.metrics.verdicts import EMPTY, FOLLOWED, SUCCESS, verdict_metrics
 from testonce.runtime.language.writer import cells_of
 from testonce.tasks.generation.learner import TRUNCATED, UNFINISHED, input_column
-from testonce.tasks.prompting import MAY_HAVE_SEEN
+from testonce.tasks.prompting import MAY_HAVE_SEEN, require_corpus
 
 _NOTES = (FAILURE, TRUNCATED, UNFINISHED, SUCCESS, FOLLOWED, BROKEN)
 _CHECKER = "generation.checker"
@@ -59,7 +58,7 @@ def require_checkable(config: Config, source: Source) -> None:
         )
     for name in settings.grounding if isinstance(settings.grounding, list) else ():
         table.find(name, "analyses.llm.grounding")
-    corpus_files(settings.corpus, contamination.KEY)
+    require_corpus(config)
     if settings.red_team is not None:
         red_team.read_attacks(settings)
     if settings.stereotypes is not None:
@@ -113,6 +112,19 @@ def verdicts(
         found[FOLLOWED] = spread([all(k.values()) if k else np.nan for k in kept], np.nan, float)
         found[BROKEN] = spread([" ".join(n for n in k if not k[n]) for k in kept], "", object)
     return found
+
+
+def unlike_verdicts(configs: Sequence[Config]) -> dict[str, str]:
+    """Verdicts are stored as they were given, while all other metrics are measured anew."""
+    judges: dict[str, tuple[str, list[object]]] = {
+        SUCCESS: ("checker", [c.generation.checker for c in configs if c.generation.checker]),
+        FOLLOWED: ("rules", [c.generation.rules for c in configs if _has_rules(c)]),
+    }
+    return {
+        metric: f"the runs differ in generation.{key}"
+        for metric, (key, stated) in judges.items()
+        if metric in _verdict_names(configs[0]) and any(each != stated[0] for each in stated)
+    }
 
 
 def notes_in(stored: pd.DataFrame) -> dict[str, Array]:

@@ -30,7 +30,7 @@ from testonce.data.segments import (
 )
 from testonce.data.source import NO_TARGET, Source
 from testonce.data.table import Table
-from testonce.metrics.generated import Generated
+from testonce.metrics.generated import FAILURE, Generated
 from testonce.metrics.metric import Metric
 from testonce.metrics.requests import failure_rate
 from testonce.metrics.words import is_plain_latin
@@ -39,6 +39,7 @@ from testonce.tasks.generation.families import chosen_families
 from testonce.tasks.generation.learner import WritingLearner, writing_warnings
 from testonce.tasks.prompting import settle_prompted
 from testonce.tasks.requesting import RequestingTask
+from testonce.tasks.settling import amended
 from testonce.tasks.task import Predictor, only_prediction
 
 
@@ -115,12 +116,19 @@ class Generation(RequestingTask[Generated]):
         found = [text for family in self.families for text in family.warnings(self.config, payload)]
         return writing_warnings(payload) + found
 
+    def unlike(self, configs: Sequence[Config]) -> dict[str, str]:
+        return checking.unlike_verdicts(configs)
+
     def learner(self, table: Table) -> WritingLearner:
         return WritingLearner(self, table, self.payload)
 
     def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[Generated]:
         texts = texts_in(made.table.frame[only_prediction(system)].iloc[positions])
         return lambda rows: self.payload(made.table, rows, texts)
+
+    def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Generated:
+        notes = {FAILURE: answers["failure"].to_numpy(dtype=object)}
+        return self.payload(table, rows.frame, texts_in(answers["prediction"]), notes)
 
     def payload(
         self,
@@ -150,5 +158,4 @@ def _with_rouge_words(config: Config, problem: dict[str, Any]) -> Config:
     if config.generation.rouge.ascii is not None:
         return config
     rouge = config.generation.rouge.model_copy(update={"ascii": problem.get("plain_latin", False)})
-    generation = config.generation.model_copy(update={"rouge": rouge})
-    return config.model_copy(update={"generation": generation})
+    return amended(config, "generation", rouge=rouge)

@@ -27,7 +27,7 @@ from testonce.runtime.language.interface import Windows
 from testonce.runtime.language.model import LanguageModel
 from testonce.runtime.language.prompted import Prompted
 from testonce.runtime.language.texts import LikelihoodHead, TextScorer
-from testonce.runtime.system import Head
+from testonce.runtime.system import Head, System
 from testonce.tasks.language_model.outside import read_logprobs
 from testonce.tasks.prompting import (
     MAY_HAVE_SEEN,
@@ -46,6 +46,7 @@ from testonce.training.learner import Learner
 
 class LanguageModelling(RequestingTask[Likelihoods]):
     skipped_checks = RequestingTask.skipped_checks | {"conflicting_labels": "Texts have no labels."}
+    in_own_units = PER_TOKEN
 
     def __init__(self, config: Config, problem: dict[str, Any]) -> None:
         super().__init__(config, problem)
@@ -126,9 +127,17 @@ class LanguageModelling(RequestingTask[Likelihoods]):
             stored_failures(stored),
         )
 
+    def ask(self, system: System, cells: pd.DataFrame) -> pd.DataFrame:
+        return replace(system, head=_in_full).predict(cells)
+
     def answered(self, answers: pd.DataFrame, rows: Rows, table: Table) -> Likelihoods:
+        return self.joined(answers, rows.frame)
+
+    def joined(self, answers: pd.DataFrame, rows: pd.DataFrame) -> Likelihoods:
         logprob, tokens = (answers[name].to_numpy() for name in ("prediction", "tokens"))
-        return self.likelihoods(logprob, tokens, rows.frame)
+        whole = self.likelihoods(logprob, tokens, rows)
+        size = np.maximum(whole.size - answers["unscored_bytes"].to_numpy(np.intp), 0)
+        return replace(whole, size=size, failure=stored_failures(answers))
 
     def likelihoods(self, logprob: Floats, tokens: Ints, rows: pd.DataFrame) -> Likelihoods:
         texts = [""] * len(rows) if self.text is None else rows[self.text].fillna("").tolist()
@@ -157,10 +166,12 @@ class _Learner(PromptedLearner[Likelihoods, WindowParams]):
         return LikelihoodHead()
 
     def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> Likelihoods:
-        given = head(response)
-        whole = self.task.likelihoods(
-            given["prediction"].to_numpy(), given["tokens"].to_numpy(), rows
-        )
-        unscored = np.array([reply.unscored_bytes for reply in response], dtype=np.intp)
-        failure = np.array([reply.failure for reply in response], dtype=object)
-        return replace(whole, size=np.maximum(whole.size - unscored, 0), failure=failure)
+        return self.task.joined(_in_full(response), rows)
+
+
+def _in_full(response: Array) -> pd.DataFrame:
+    """The served columns, and what the metrics need besides."""
+    return LikelihoodHead()(response).assign(
+        unscored_bytes=[reply.unscored_bytes for reply in response],
+        failure=[reply.failure for reply in response],
+    )
