@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from testonce.core.estimate import Comparison
 from testonce.core.record import Gate
 from testonce.operations.retraining.fresh import margin
@@ -10,11 +12,13 @@ from testonce.operations.retraining.rivals import CHAMPION, Rival
 from testonce.splitting.split import TEST
 from testonce.stages import gating, looking
 from testonce.stages.journal import Journal
-from testonce.stages.predicting import require_comparable
+from testonce.stages.predicting import Predictors, require_comparable
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
 from testonce.stats.estimates import estimate
-from testonce.stats.paired import compare, in_words
+from testonce.stats.paired import in_words
+
+_ROWS_TO_COUNT = 20
 
 
 def hold_contest(
@@ -28,7 +32,11 @@ def hold_contest(
     config, task = request.config, prepared.task
     predictors = looking.load(prepared, journal, unpickle=unpickle)
     # Whatever keeps a rival from answering must show before the rows are spent.
-    answers = {role: rival.answers(prepared) for role, rival in rivals.items()}
+    if task.primary[0] in task.in_own_units:
+        _require_same_units(prepared, predictors, rivals)
+    answers = {
+        role: rival.answers(prepared, prepared.sealed.positions) for role, rival in rivals.items()
+    }
     predicted = looking.look(request, prepared, predictors, journal)
 
     outputs, evidence = predicted.outputs, journal.record.evidence[TEST]
@@ -42,14 +50,8 @@ def hold_contest(
         payloads[role] = {rival.record.system.seeds[0]: payload}
         require_comparable(task, payloads)
         systems[role] = estimate(overall, [payload], sample, config.metrics)
-        found = compare(
-            primary,
-            outputs.seeds[:1],
-            [payload],
-            sample,
-            config.metrics,
-            names=("challenger", role),
-        )
+        pair = {"challenger": {0: outputs.seeds[0]}, role: payloads[role]}
+        (found,) = task.compare(replace(outputs, systems=pair), every_pair=False)
         comparisons.append(found)
         must_win = role == CHAMPION and config.gates.challenger == "better"
         tolerated = None if must_win else margin(config, rivals[CHAMPION].record)
@@ -59,6 +61,20 @@ def hold_contest(
         evidence.model_copy(update={"systems": systems, "comparisons": comparisons}),
     )
     return [*gates, *gating.floors(task, predicted)]
+
+
+def _require_same_units(
+    prepared: Prepared, predictors: Predictors, rivals: dict[str, Rival]
+) -> None:
+    """Judged by a few development rows, which cost no look."""
+    task, development = prepared.task, prepared.development
+    rows = development.take(np.arange(min(len(development), _ROWS_TO_COUNT)))
+    deployed = next(iter(next(iter(predictors.values())).values()))
+    payloads = {"challenger": {0: deployed(rows.frame)}}
+    for role, rival in rivals.items():
+        answers = rival.answers(prepared, rows.positions)
+        payloads[role] = {0: task.answered(answers, rows, prepared.table)}
+    require_comparable(task, payloads)
 
 
 def paired_gate(

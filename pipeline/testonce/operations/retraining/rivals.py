@@ -6,6 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from testonce.config.schema import Config
+from testonce.core.arrays import Ints
 from testonce.core.errors import InputError, listing
 from testonce.core.record import Record
 from testonce.runtime.system import System
@@ -36,8 +37,8 @@ class Rival:
     def __str__(self) -> str:
         return f"the {self.role} (version {self.version})"
 
-    def answers(self, prepared: Prepared) -> pd.DataFrame:
-        """Its predictions for the sealed rows, from raw cells as in service, and with no label."""
+    def answers(self, prepared: Prepared, positions: Ints) -> pd.DataFrame:
+        """Its predictions for these rows, from raw cells as in service, and with no label."""
         ours = prepared.task.problem
         theirs: dict[str, Any] = self.record.problem
         if ours["target"].casefold() != theirs["target"].casefold():
@@ -49,7 +50,7 @@ class Rival:
             raise InputError(f"The data lacks {listing(gone)}, which {self} predicts. {_WAY_OUT}")
         system = thaw_deployed(self.run, unpickle=prepared.task.config.test.unpickle)
         try:
-            answers = system.predict(prepared.table.frame.loc[prepared.sealed.positions])
+            answers = prepared.task.ask(system, prepared.table.frame.loc[positions])
         except ValueError as error:
             raise InputError(f"These rows do not suit {self}: {error} {_WAY_OUT}") from error
         return _for_classes(answers, system, ours.get("classes"))

@@ -7,7 +7,7 @@ from testonce import protocol
 from testonce.config.compose import compose
 from testonce.config.layers import Layer
 from testonce.config.schema import Config
-from testonce.core.errors import InputError, SpentTestSetError
+from testonce.core.errors import IncomparableError, InputError, SpentTestSetError
 from testonce.core.record import Gate, Ruling
 from testonce.operations.retraining import succession
 from testonce.operations.retraining.contest import hold_contest
@@ -123,9 +123,14 @@ class _Night:
         rivals = find_rivals(self.store, name, config)
         journal = Journal.resume(run, record, config, new_out=config.out is not None)
         follow_the_file(journal, prepared)
-        with journal.recording():
-            gates = hold_contest(request, prepared, journal, rivals, unpickle=config.test.unpickle)
-            is_ours = self._rule(journal, gates, rivals.get(CHAMPION))
+        unpickle = config.test.unpickle
+        try:
+            with journal.recording():
+                gates = hold_contest(request, prepared, journal, rivals, unpickle=unpickle)
+                is_ours = self._rule(journal, gates, rivals.get(CHAMPION))
+        except IncomparableError:  # its metric is frozen, so every later night would end here too
+            self._give_up(run_id, f"its {record.primary} does not compare with the champion's")
+            return None
         return Outcome.of(journal) if is_ours else self._overtaken(journal)
 
     def _prepare(self, champion: Rival | None) -> Prepared:
