@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import testonce
@@ -50,3 +51,39 @@ def test_different_rows_are_refused_with_the_reason(project):
         testonce.compare(first, second)
     with pytest.raises(testonce.InputError, match="two or more"):
         testonce.compare(first, first)
+
+
+def test_each_seed_follows_its_rows_into_another_files_order(project):
+    rng = np.random.default_rng(0)
+    one = pd.DataFrame({"id": range(60), "y": rng.integers(2, size=60)})
+    table = pd.concat(one.assign(seed=seed, p=rng.random(60)) for seed in range(3))
+    data = {"target": "y", "score": "p", "id": "id", "seed": "seed"}
+    runs = [
+        testonce.score({"metrics.resamples": 100}, data={"path": rows, **data})
+        for rows in (table, table.sort_values(["seed", "id"], ascending=[True, False]))
+    ]
+    compared = testonce.compare(*runs).summary
+    first, second = (compared["systems"][run.run_id]["roc_auc"]["per_seed"] for run in runs)
+    assert (
+        first == second == pytest.approx(runs[0].summary["metrics"]["test"]["roc_auc"]["per_seed"])
+    )
+    assert compared["comparisons"][0]["ci"] == [0, 0]
+
+    with pytest.raises(testonce.InputError, match="prevalence in the runs"):
+        testonce.compare(*runs, metrics={"prevalence": 0.01})
+    with pytest.raises(testonce.InputError, match="no run"):
+        testonce.compare(runs)
+    assert len({testonce.compare(*runs, scorecard=True).folder for _ in range(3)}) == 3
+
+
+def test_verdicts_under_other_rules_do_not_compare(project):
+    said = pd.DataFrame({"said": ["Yes", "No", "Not at all"] * 4, "right": "Yes"})
+    data = {"path": said, "prediction": "said", "target": "right"}
+    runs = [
+        testonce.score({"generation.rules.max_words": most}, task="generation", data=data)
+        for most in (1, 5)
+    ]
+    with pytest.raises(testonce.InputError, match=r"differ in generation\.rules"):
+        testonce.compare(*runs, metric="instructions_followed")
+    kept = testonce.compare(*runs).summary["systems"][runs[1].run_id]
+    assert ("bleu" in kept, "instructions_followed" in kept) == (True, False)

@@ -1,1 +1,1 @@
-"""What a user asks for: run, test, score, compare and status."""
+"""What a user asks for: run, test, score, compare, sweep, retrain, monitor and status."""

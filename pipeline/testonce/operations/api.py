@@ -70,7 +70,7 @@ def compare(*runs: "str | Result", **settings: Any) -> Result:
 
     With `scorecard=True`, set runs on any rows side by side, as models by scenarios.
     """
-    ids = [str(each.run_id) if isinstance(each, Result) else each for each in runs]
+    ids = [str(each.run_id if isinstance(each, Result) else each) for each in runs]
     wanted, changes = wants_scorecard(from_python(settings))
     compared = make_scorecard(ids, changes) if wanted else compare_runs(ids, changes)
     return Result(compared.summary, compared.folder.resolve())

@@ -1,10 +1,8 @@
 """Logged runs side by side, with paired tests on the rows that they share."""
 
 import io
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +11,16 @@ import pandas as pd
 
 from testonce.config.compose import amend, compose
 from testonce.config.layers import Layer
-from testonce.core.errors import InputError
-from testonce.core.files import write_atomically
+from testonce.core.errors import IncomparableError, InputError
 from testonce.core.outputs import Outputs, Sample
 from testonce.core.record import Evidence, Record
 from testonce.core.section import IntervalChart, Section, Table
 from testonce.data.hashing import hash_rows
+from testonce.operations.logged import find_runs, write_result
 from testonce.report.html import render_comparison
 from testonce.report.summary import FORMAT
 from testonce.stages.evaluating import measure
-from testonce.stages.folder import PREDICTIONS, SUMMARY, make_room
+from testonce.stages.folder import PREDICTIONS
 from testonce.stages.predicting import require_comparable
 from testonce.stages.stored_config import CONFIG, from_yaml
 from testonce.stats.paired import in_words
@@ -49,16 +47,30 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
     if other := [key for key in changes if key not in _KEYS]:
         raise InputError(f"compare has no use for {other[0]}. It takes {', '.join(_KEYS)}.")
     store = Store.open(own.tracking, create=False)
-    runs = list({run.id: run for run in (Run.find(store, each) for each in run_ids)}.values())
+    runs = find_runs(store, run_ids)
     if len(runs) < 2:
-        raise InputError("Name two or more different runs: testonce compare RUN_ID RUN_ID.")
+        raise InputError(
+            "Name two or more different runs: testonce compare RUN_ID RUN_ID. A sweep stands for "
+            "its winner."
+        )
     records = [run.record() for run in runs]
     partition, first = _shared_partition(records), records[0]
-    config = amend(from_yaml(runs[0].read(CONFIG)), {"metric": first.primary} | changes)
+    stored = [from_yaml(run.read(CONFIG)) for run in runs]
+    config = amend(stored[0], {"metric": first.primary} | changes)
+    if config.metrics.prevalence != stored[0].metrics.prevalence:
+        raise InputError(
+            "compare keeps the weights under which the rows were measured. Set metrics.prevalence "
+            "in the runs themselves."
+        )
     task = task_named(first.task)(config, first.problem)
+    left_out = task.unlike(stored)
+    if (primary := task.primary[0]) in left_out:
+        raise IncomparableError(
+            f"{primary} does not compare: {left_out[primary]}. Set another metric."
+        )
 
     outputs = paired_outputs(task, runs, records, partition)
-    left_out = require_comparable(task, outputs.systems)
+    left_out |= require_comparable(task, outputs.systems)
     evidence = _without(measure(task, outputs, as_equals=True), left_out)
     names = {record.run_id: f"{record.name} ({record.run_id[:8]})" for record in records}
     verdicts = [
@@ -69,19 +81,18 @@ def compare_runs(run_ids: Sequence[str], changes: Layer) -> Compared:
         metrics = ", ".join(name for name in left_out if left_out[name] == reason)
         verdicts.append(f"Left out: {metrics}, as {reason}.")
     plain = evidence.model_dump(mode="json")
-    summary = {"format": FORMAT, "run_id": None, "task": first.task, "primary": task.primary[0]}
-    summary |= {
+    summary = {
+        "format": FORMAT,
+        "run_id": None,
+        "task": first.task,
+        "primary": primary,
         "partition": partition,
         "systems": plain["systems"],
         "comparisons": plain["comparisons"],
     }
-    folder = Path(own.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_compare")
-    make_room(folder)
-    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
     section = _section(task, evidence, names, verdicts, partition)
-    write_atomically(
-        folder / "report.html", render_comparison("Comparison of runs", {"runs": section})
-    )
+    report = render_comparison("Comparison of runs", {"runs": section})
+    folder = write_result(own.out, "compare", summary, report)
     return Compared(folder, summary, names, evidence, verdicts)
 
 
@@ -92,7 +103,7 @@ def paired_outputs(
     first = records[0]
     tables = [_own_predictions(run, partition) for run in runs]
     tables = task.paired(tables) or [
-        [_aligned(table, record, tables[0][0], first, partition) for table in seeds]
+        _aligned(seeds, record, tables[0][0], first, partition)
         for record, seeds in zip(records, tables, strict=True)
     ]
     base = tables[0][0]
@@ -107,7 +118,6 @@ def paired_outputs(
                 f"Runs {first.run_id} and {record.run_id} weigh their rows differently. Give both "
                 "the same data.weight and metrics.prevalence."
             )
-    require_comparable(task, systems)
     sample = Sample(
         base["row"].to_numpy(),
         base["unit"].to_numpy(),
@@ -156,27 +166,28 @@ def _own_predictions(run: Run, partition: str) -> list[pd.DataFrame]:
 
 
 def _aligned(
-    table: pd.DataFrame, record: Record, base: pd.DataFrame, first: Record, partition: str
-) -> pd.DataFrame:
-    """`table` in the order of `base`, if they hold the same rows."""
+    seeds: list[pd.DataFrame], record: Record, base: pd.DataFrame, first: Record, partition: str
+) -> list[pd.DataFrame]:
+    """A run's tables in the order of `base`, if it holds the same rows. Seeds share one order."""
     if record.data.has_other_inputs(first.data):
         raise InputError(
             f"Nothing shows that runs {first.run_id} and {record.run_id} scored the same rows: "
             f"{first.data.source} and {record.data.source} have no target, and their cells differ. "
             "If the rows are the same, name what they share in data.id or data.text."
         )
-    ours, theirs = record.data.fingerprints, first.data.fingerprints
+    table, ours, theirs = seeds[0], record.data.fingerprints, first.data.fingerprints
     if len(table) == len(base) and ours.get("dataset") == theirs.get("dataset"):
-        key = "id" if "id" in table and "id" in base else "row"
-        order = _keys(table, key).get_indexer(_keys(base, key))
         same_rows = "development" in ours and ours["development"] == theirs["development"]
         if same_rows and (partition != "test" or _test_set(record) == _test_set(first)):
             order = np.arange(len(base))  # both are in the order of their hashes
+        else:
+            key = "id" if "id" in table and "id" in base else "row"
+            order = _keys(table, key).get_indexer(_keys(base, key))
         if (order >= 0).all():
             table = table.iloc[order]
             folds, base_folds = (_optional(each, "fold", np.intp) for each in (table, base))
             if _truth(table) == _truth(base) and np.array_equal(folds, base_folds):
-                return table
+                return [each.iloc[order] for each in seeds]
     raise InputError(
         f"Runs {first.run_id} and {record.run_id} were measured on different {partition} rows "
         f"({first.evidence[partition].n:,} of {first.data.source} and "

@@ -1,22 +1,19 @@
 """A scorecard of logged runs, whatever their tasks and datasets."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from testonce.config.compose import compose
 from testonce.config.layers import Layer
 from testonce.core.errors import InputError
-from testonce.core.files import write_atomically
 from testonce.core.section import Section
+from testonce.operations.logged import find_runs, write_result
 from testonce.report.html import render_comparison
 from testonce.report.scorecard import Entry, scorecard_sections
 from testonce.report.summary import FORMAT
-from testonce.stages.folder import SUMMARY, make_room
 from testonce.stages.stored_config import CONFIG, from_yaml
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -50,14 +47,10 @@ def make_scorecard(run_ids: Sequence[str], changes: Layer) -> Scorecard:
     if not run_ids:
         raise InputError("Name the runs: testonce compare RUN_ID RUN_ID scorecard=true.")
     store = Store.open(own.tracking, create=False)
-    runs = {run.id: run for run in (Run.find(store, each) for each in run_ids)}
-    entries = told_apart([_entry(run) for run in runs.values()])
+    entries = told_apart([_entry(run) for run in find_runs(store, run_ids)])
     summary = {"format": FORMAT, "run_id": None, "scorecard": [e.summarised() for e in entries]}
     sections = scorecard_sections(entries)
-    folder = Path(own.out or f"outputs/{datetime.now():%Y-%m-%d_%H%M%S}_scorecard")
-    make_room(folder)
-    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
-    write_atomically(folder / "report.html", render_comparison("Scorecard", sections))
+    folder = write_result(own.out, "scorecard", summary, render_comparison("Scorecard", sections))
     return Scorecard(folder, summary, sections)
 
 

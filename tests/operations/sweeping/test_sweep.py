@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import testonce
 from testonce.cli.main import main
 from tests.operations.sweeping.sweeps import looks, runs, sweep, with_test_metrics
 from tests.projects import churn
@@ -72,6 +73,30 @@ def test_testing_all_jobs_is_recorded_and_corrected(project):
     assert smaller["p_adjusted"] == pytest.approx(min(1, 2 * smaller["p"]))
 
 
+def test_a_sweep_is_tested_into_the_folder_that_out_names(project):
+    assert sweep(project, "model.params.C=0.0001,1") == 0
+    first = project.summary("sweep")
+    assert sweep(project, "model.params.C=2") == 0
+    for out in ("tested", "sweep"):  # a new one, and its own, which another sweep has taken
+        assert main(["test", first["sweep_id"], f"out={out}"]) == 0
+        summary = project.summary(out)
+        assert (summary["sweep_id"], summary["stage"]) == (first["sweep_id"], "test")
+        assert project.summary(f"{out}/1")["metrics"]["test"] == summary["metrics"]["test"]
+        assert not (project.folder / out / "0" / "summary.json").exists()
+    assert len(looks()) == 1
+
+
+def test_a_sweep_stands_for_its_winner_wherever_a_run_is_named(project):
+    assert sweep(project, "model.params.C=0.0001,1", "stop_after=test") == 0
+    summary = project.summary("sweep")
+    named, (loser, winner) = summary["sweep_id"], (job["run_id"] for job in summary["jobs"])
+    card = testonce.compare(named, scorecard=True).summary["scorecard"]
+    assert [(entry["run_id"], entry["partition"]) for entry in card] == [(winner, "test")]
+    assert list(testonce.compare(named, loser).summary["systems"]) == [winner, loser]
+    assert main(["retrain", "registry.name=churn", f"retrain.champion={named}"]) == 0
+    assert project.client.get_model_version_by_alias("churn", "champion").run_id == winner
+
+
 def test_finished_jobs_are_reused_until_the_data_changes(project):
     def run(*words):
         assert sweep(project, *words) == 0
@@ -113,6 +138,8 @@ def test_no_yardstick_is_chosen_by_score_even_if_only_one_job_finishes(project, 
     assert summary["winners"] == []
     assert f"differ in {word.split('=')[0]}," in capsys.readouterr().out
     assert main(["test", summary["sweep_id"]]) == 2
+    assert main(["compare", summary["sweep_id"], "scorecard=true"]) == 2
+    assert capsys.readouterr().err.count("has no winner") == 2
     assert (looks(), with_test_metrics(project)) == ([], set())
 
 

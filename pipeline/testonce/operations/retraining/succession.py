@@ -4,12 +4,12 @@ from typing import Literal
 
 from testonce.core.errors import InputError
 from testonce.core.record import Record, Ruling
+from testonce.operations.logged import find_runs
 from testonce.operations.retraining.rivals import CHAMPION, Rival, require_tested
 from testonce.sealing.entries import RulingEntry
 from testonce.sealing.rulings import History
 from testonce.tracking import registry
 from testonce.tracking.ledger_storage import MlflowLedger
-from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 
 _RUN_ID_LENGTH = 32
@@ -52,7 +52,10 @@ def appoint(store: Store, history: History, wanted: str) -> Ruling:
     elif wanted.isdecimal() and len(wanted) < _RUN_ID_LENGTH:
         version = Rival.find(store, name, CHAMPION, str(int(wanted))).version
     else:
-        version = registry.register(store, name, require_tested(Run.find(store, wanted).record()))
+        run, *others = find_runs(store, [wanted])
+        if others:
+            raise InputError(f"Sweep {wanted} has several winners. Name one by its run_id.")
+        version = registry.register(store, name, require_tested(run.record()))
     if not _succeed(store, history, "appointed", version, champion, None):
         raise InputError(f"The champion of {name!r} changed just now. See testonce status.")
     return Ruling(decision="appointed", name=name, champion=version, previous=champion)

@@ -83,7 +83,7 @@ class Opening:
 
 
 def require_winner(record: SweepRecord) -> None:
-    if not any(board.winner for board in record.boards):
+    if not record.winning_runs:
         raise InputError(
             f"Sweep {record.run_id} has no winner to test. {record.boards[0].no_winner}"
         )

@@ -11,6 +11,7 @@ from testonce.operations.comparison import paired_outputs
 from testonce.operations.sweeping.results import Board
 from testonce.operations.sweeping.running import Ended
 from testonce.splitting.split import VALIDATION
+from testonce.stages.predicting import require_comparable
 from testonce.tasks.registry import task_named
 from testonce.tracking.keys import flattened
 from testonce.tracking.runs import Run
@@ -66,6 +67,7 @@ def against_first(
     task = task_named(config.task)(config, records[0].problem)
     runs = [Run.find(store, record.run_id) for record in records]
     outputs = paired_outputs(task, runs, records, partition)
+    require_comparable(task, outputs.systems)
     return task.compare(outputs, every_pair=False)
 
 

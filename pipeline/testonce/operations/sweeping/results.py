@@ -82,3 +82,7 @@ class SweepRecord(Value):
     @property
     def entries(self) -> list[Entry]:
         return sorted((e for board in self.boards for e in board.entries), key=lambda e: e.number)
+
+    @property
+    def winning_runs(self) -> list[str]:
+        return [str(board.winner.outcome.run_id) for board in self.boards if board.winner]

@@ -86,11 +86,11 @@ def open_sweep(sweep: SweepRun, changes: Layer, progress: Progress) -> Swept:
         raise InputError(f"sweep.{min(frozen)} has no use once the sweep has run.")
     record = files.load(sweep)
     require_winner(record)
-    folder = Path(record.folder)
-    if (out := compose([changes]).out) is not None and Path(out).resolve() != folder:
-        files.empty(folder := Path(out), sweep.run.store)
-    elif owner(folder, "sweep_id") != sweep.run.id:
-        folder = new_folder(sweep.run.id)
+    out = compose([changes]).out
+    folder = Path(out or record.folder)
+    if owner(folder, "sweep_id") != sweep.run.id:  # it is new, gone, or taken by another run
+        folder = folder if out else new_folder(sweep.run.id)
+        files.empty(folder, sweep.run.store)
     test = settings.test if own else record.test
     record = record.model_copy(update={"folder": str(folder.resolve()), "test": test})
     for_each = {entry.number: changes for entry in record.entries}
@@ -114,7 +114,7 @@ def _open(sweep: SweepRun, record: SweepRecord, opening: Opening) -> Swept:
 
 def _save(sweep: SweepRun, record: SweepRecord) -> None:
     files.save(sweep, record)
-    sweep.mark_winners([str(b.winner.outcome.run_id) for b in record.boards if b.winner])
+    sweep.mark_winners(record.winning_runs)
 
 
 def _search(space: Space, trials: int, planner: Planner, runner: Runner) -> list[Ended]:

@@ -1,0 +1,49 @@
+"""What the commands share that read logged runs: finding them, and a folder for the result."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from testonce.core.errors import InputError
+from testonce.core.files import write_atomically
+from testonce.operations.sweeping import files
+from testonce.stages.folder import SUMMARY, make_room
+from testonce.tracking.runs import Run
+from testonce.tracking.store import Store
+from testonce.tracking.sweeps import SweepRun
+
+
+def find_runs(store: Store, run_ids: Sequence[str]) -> list[Run]:
+    """Each run once, in the order given. A sweep stands for its winners."""
+    runs = (Run.find(store, each) for named in run_ids for each in _meant(store, named))
+    return list({run.id: run for run in runs}.values())
+
+
+def write_result(out: str | None, kind: str, summary: dict[str, Any], report: str) -> Path:
+    folder = Path(out) if out else _unused_folder(kind)
+    make_room(folder)
+    write_atomically(folder / "report.html", report)
+    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    return folder
+
+
+def _meant(store: Store, run_id: str) -> list[str]:
+    if (sweep := SweepRun.find(store, run_id)) is None:
+        return [run_id]
+    record = files.load(sweep)
+    if not record.winning_runs:
+        raise InputError(
+            f"Sweep {run_id} has no winner. {record.boards[0].no_winner} Name its jobs by their "
+            "run_id, which its summary.json lists."
+        )
+    return record.winning_runs
+
+
+def _unused_folder(kind: str) -> Path:
+    """From Python, several results can come within one second."""
+    name = f"{datetime.now():%Y-%m-%d_%H%M%S}_{kind}"
+    numbered = (Path("outputs", name if n == 1 else f"{name}_{n}") for n in itertools.count(1))
+    return next(folder for folder in numbered if not folder.exists())
