@@ -110,6 +110,8 @@ def test_trec_runs_are_compared_query_by_query_and_each_rule_is_named(project):
     assert wins.rows == [["run0", "run1", 1, 0, 1]]
     report = (result.folder / "report.html").read_text(encoding="utf-8")
     assert all(rule in report for rule in ("Ties: equal", "Unjudged items: not", "Mean: over"))
+    assert "on 4 scored queries (6 rows)" in report
+    assert record.metrics["dcg_at_5"].bounds == (0, None)
 
 
 @pytest.mark.parametrize("task", ["ranking", "recommendation"])

@@ -22,7 +22,7 @@ from testonce.core.errors import (
 )
 from testonce.core.files import write_atomically
 from testonce.core.outputs import Outputs
-from testonce.core.record import DataFacts, Evidence, MetricFacts, Record
+from testonce.core.record import DataFacts, Evidence, Record
 from testonce.report.files import write_report
 from testonce.report.privacy import redact
 from testonce.report.summary import summarise
@@ -76,10 +76,7 @@ class Journal:
             primary=primary,
             primary_reason=reason,
             context=task.context,
-            metrics={
-                name: MetricFacts(title=metric.title, higher_is_better=metric.higher_is_better)
-                for name, metric in task.metrics.items()
-            },
+            metrics={name: metric.facts for name, metric in task.metrics.items()},
             data=data,
             environment=describe_environment(),
         )

@@ -13,7 +13,8 @@ from testonce.analyses.phrases import counted
 from testonce.config.schema import Config
 from testonce.core.arrays import Array, Floats, Ints
 from testonce.core.errors import InputError
-from testonce.core.outputs import Sample
+from testonce.core.outputs import Outputs, Sample
+from testonce.core.record import Evidence, Lists
 from testonce.data.pairs import Pairs, read_grades, read_numbers
 from testonce.data.predictions import Predictions, Submission
 from testonce.data.readers import trec
@@ -143,6 +144,12 @@ class ListTask(Task[R]):
             for fate, meets_it in fates.items()
             if (count := len(set(queries[has_it & meets_it])))
         ]
+
+    def amended(self, evidence: Evidence, outputs: Outputs[R]) -> Evidence:
+        first = outputs.seeds[0]
+        count = len(set(first.query[first.leads]))
+        lists = Lists(count=count, one=self.owner.one, many=self.owner.many)
+        return evidence.model_copy(update={"lists": lists})
 
     def read(self, made: Predictions, system: Submission, positions: Ints) -> Predictor[R]:
         if system.score is None:
