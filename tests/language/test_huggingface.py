@@ -8,6 +8,7 @@ import pytest
 
 from testonce.core.errors import InputError
 from testonce.data.examples import support_intents
+from testonce.runtime.language.forward import by_opening
 from testonce.runtime.language.huggingface import HuggingFace
 from testonce.runtime.language.interface import Decoding, Windows
 from testonce.runtime.language.model import LanguageModel
@@ -85,6 +86,17 @@ def test_sharing_an_opening_changes_no_score(tmp_path, kind):
     assert np.array([reply.logprobs for reply in replies]) == pytest.approx(
         np.array(expected), abs=1e-4
     )
+
+
+def test_prompts_are_grouped_by_the_opening_that_saves_most():
+    def prompts(subject, count):
+        return [((0,) * 9 + (subject,) * 5 + (number, 7), ()) for number in range(count)]
+
+    first, second, lone = prompts(1, 20), prompts(2, 20), prompts(3, 1)
+    assert by_opening(first + lone + second) == [(14, first), (14, second), (0, lone)]
+    few = [each for subject in range(1, 9) for each in prompts(subject, 2)]
+    assert by_opening(few) == [(9, few), (0, [])]
+    assert by_opening(prompts(1, 2)) == [(0, prompts(1, 2))]
 
 
 def test_an_encoder_decoder_scores_and_generates():

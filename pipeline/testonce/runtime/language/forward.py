@@ -5,11 +5,15 @@ import inspect
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 Tokens = tuple[int, ...]
+Pass = tuple[Tokens, Tokens]
+"""A context, and the tokens that are fed after it."""
 
-_WORTH_SHARING = 16  # tokens
+_COST_OF_A_GROUP = 32  # in tokens: its opening takes a pass of its own
+_OPENINGS_TRIED = range(4, 65, 4)
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,31 @@ def sliding(tokens: Sequence[int], size: int, stride: int) -> list[Span]:
 
 def shared_length(sequences: Sequence[Tokens]) -> int:
     """How many tokens they all begin with."""
+    if len(sequences) == 1:
+        return len(sequences[0])
     first, last = min(sequences), max(sequences)
     pairs = enumerate(zip(first, last, strict=False))
     return next((i for i, (a, b) in pairs if a != b), len(first))
+
+
+def by_opening(passes: Sequence[Pass]) -> list[tuple[int, list[Pass]]]:
+    """Groups whose contexts open alike, and for how many tokens, such that most are saved.
+
+    All prompts may share an instruction, and those of one subject their examples too.
+    """
+
+    def saving(shared: int, group: list[Pass]) -> int:
+        return max(shared * (len(group) - 1) - _COST_OF_A_GROUP, 0)
+
+    def alike_for(count: int) -> list[tuple[int, list[Pass]]]:
+        groups: dict[Tokens, list[Pass]] = {}
+        for each in passes:
+            groups.setdefault(each[0][:-1][:count], []).append(each)
+        return [(shared_length([c[:-1] for c, _ in group]), group) for group in groups.values()]
+
+    best = max(map(alike_for, _OPENINGS_TRIED), key=lambda groups: sum(starmap(saving, groups)))
+    rest = [each for shared, group in best if not saving(shared, group) for each in group]
+    return [*(pair for pair in best if saving(*pair)), (0, rest)]
 
 
 def by_length(lengths: Sequence[int], rows: int, cells: int) -> Iterator[list[int]]:
@@ -63,10 +89,11 @@ class Scorer:
 
         Spans that differ only in their last token, as the letters of options do, share one pass.
         """
-        sharing: dict[tuple[Tokens, Tokens], list[int]] = {}
+        sharing: dict[Pass, list[int]] = {}
         for position, span in enumerate(spans):
             sharing.setdefault((span.context, span.targets[:-1]), []).append(position)
-        for shared, group in self._by_opening(list(sharing)):
+        can_share = self._takes("past_key_values")
+        for shared, group in by_opening([*sharing]) if can_share else [(0, [*sharing])]:
             start = time.perf_counter()
             past = self._read(group[0][0][:shared]) if shared else None
             skip = 0 if past is None else shared
@@ -85,21 +112,6 @@ class Scorer:
                 yield from ((position, total, seconds) for position, total in found)
                 start = time.perf_counter()
 
-    def _by_opening(
-        self, passes: list[tuple[Tokens, Tokens]]
-    ) -> Iterator[tuple[int, list[tuple[Tokens, Tokens]]]]:
-        """Groups whose contexts open alike, as with the same examples, and for how long."""
-        groups: dict[Tokens, list[tuple[Tokens, Tokens]]] = {}
-        for each in passes:
-            groups.setdefault(each[0][:-1][:_WORTH_SHARING], []).append(each)
-        rest = []
-        for opening, group in groups.items():
-            if len(group) > 1 and len(opening) == _WORTH_SHARING and self._takes("past_key_values"):
-                yield shared_length([context[:-1] for context, _ in group]), group
-            else:
-                rest += group
-        yield 0, rest
-
     def _takes(self, argument: str) -> bool:
         is_causal = not self.network.config.is_encoder_decoder
         return is_causal and argument in inspect.signature(self.network.forward).parameters
@@ -115,7 +127,7 @@ class Scorer:
         is_plain = type(past) is DynamicCache and {*map(type, past.layers)} == {DynamicLayer}
         return past if is_plain else None
 
-    def _logits(self, passes: Sequence[tuple[Tokens, Tokens]], past: Any) -> list[Any]:
+    def _logits(self, passes: Sequence[Pass], past: Any) -> list[Any]:
         """For each pass, the logits after its context and after each token that is then fed.
 
         Padding is on the right, where a causal network never looks, and is never returned.
