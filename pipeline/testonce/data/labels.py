@@ -44,9 +44,6 @@ def label_key(label: str) -> str:
     return re.sub(r"^([+-]?\d+)\.0+$", r"\1", label).casefold()
 
 
-folded = label_key
-
-
 def read_labels(table: Table, name: str, settings: DataSettings, judge: Ints) -> Target:
     """Read classes as written. Only the rows in `judge` decide spellings and rarity."""
     labels = as_written(table, name)

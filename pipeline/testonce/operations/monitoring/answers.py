@@ -12,7 +12,7 @@ from testonce.config.data import DataSettings
 from testonce.core.arrays import Array, Bools, Floats
 from testonce.core.outputs import P
 from testonce.data.kinds import as_written
-from testonce.data.labels import RARE, folded
+from testonce.data.labels import RARE, label_key
 from testonce.data.predictions import Submission
 from testonce.data.table import Table
 from testonce.metrics.classified import Classified
@@ -102,10 +102,10 @@ class ClassAnswers(Answers[Classified]):
 
     def truth(self, targets: pd.Series) -> Truth:
         classes, (codes, spellings) = list(self.task.classes), pd.factorize(targets)
-        known = {folded(label): code for code, label in enumerate(classes)}
+        known = {label_key(label): code for code, label in enumerate(classes)}
         other = classes.index(RARE) if RARE in classes else -1
         found = [
-            classes.index(label) if label in classes else known.get(folded(label), other)
+            classes.index(label) if label in classes else known.get(label_key(label), other)
             for label in spellings
         ]
         coded = np.array([*found, -1], dtype=np.intp)[codes]

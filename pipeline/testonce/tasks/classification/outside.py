@@ -10,7 +10,7 @@ from testonce.core.arrays import Floats, Ints
 from testonce.core.errors import InputError, listing
 from testonce.data.dataset import find_target
 from testonce.data.kinds import as_written
-from testonce.data.labels import folded
+from testonce.data.labels import label_key
 from testonce.data.predictions import Predictions, Submission
 from testonce.metrics.classified import Classified
 from testonce.runtime.decisions import ScoreKind
@@ -24,7 +24,7 @@ def further_classes(
     made: Predictions, truth: Sequence[str], rows: Ints
 ) -> tuple[list[str], list[str]]:
     """Labels that are predicted or scored but never true, and warnings about them."""
-    table, known = made.table, {folded(label) for label in truth}
+    table, known = made.table, {label_key(label) for label in truth}
     positions = np.concatenate([repeat[rows] for repeat in made.seeds.values()])
     warnings = []
     if joined := [label for label in truth if _joins(label, known)]:
@@ -33,13 +33,15 @@ def further_classes(
     extra: dict[str, str] = {}
     for system in made.systems:
         extra |= {
-            folded(label): label for label in system.scores or {} if folded(label) not in known
+            label_key(label): label
+            for label in system.scores or {}
+            if label_key(label) not in known
         }
         if system.prediction is None:
             continue
         predicted = as_written(table, system.prediction).iloc[np.sort(positions)].dropna()
         firsts = predicted.drop_duplicates()
-        unknown = firsts[[folded(label) not in known for label in firsts]]
+        unknown = firsts[[label_key(label) not in known for label in firsts]]
         if unknown.empty:
             continue
         where, label = table.where(unknown.index[0]), unknown.iloc[0]
@@ -52,7 +54,7 @@ def further_classes(
                 f"{message}: it has {listing(truth)}. Use those, or give scores in data.score."
             )
         warnings.append(f"{message}. It counts as a class of its own.")
-        extra |= {folded(label): label for label in unknown}
+        extra |= {label_key(label): label for label in unknown}
     return list(extra.values()), warnings
 
 
@@ -114,12 +116,12 @@ def suspicious_scores(payload: Classified, auc: float | None) -> list[str]:
 def _code(label: str, classes: Sequence[str]) -> int:
     if label in classes:
         return classes.index(label)
-    return next((i for i, known in enumerate(classes) if folded(known) == folded(label)), -1)
+    return next((i for i, known in enumerate(classes) if label_key(known) == label_key(label)), -1)
 
 
 def _joins(label: str, known: set[str]) -> bool:
     parts = re.split(_SEVERAL, label.strip("[]{}()"))
-    return len(parts) > 1 and all(folded(part.strip(" '\"")) in known for part in parts)
+    return len(parts) > 1 and all(label_key(part.strip(" '\"")) in known for part in parts)
 
 
 def _several_labels(where: str, label: str) -> str:
