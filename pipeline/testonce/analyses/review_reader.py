@@ -12,6 +12,7 @@ from testonce.core.errors import InputError, did_you_mean
 from testonce.data.kinds import as_written
 from testonce.data.readers import read_table, without_credentials
 from testonce.data.table import Table, folded
+from testonce.runtime.paths import expanded
 from testonce.splitting.split import TEST, VALIDATION
 
 _KEY = "analyses.errors.reviewed"
@@ -45,7 +46,7 @@ class FilledSheet:
 def read_sheets(settings: ErrorSettings) -> list[FilledSheet]:
     """It needs no model, so a bad sheet can be refused before anything is fitted."""
     paths = settings.reviewed
-    places = [Path(path).expanduser().resolve() for path in paths]
+    places = [expanded(path).resolve() for path in paths]
     for path, place in zip(paths, places, strict=True):
         if places.count(place) > 1:
             raise InputError(

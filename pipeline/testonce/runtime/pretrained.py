@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from testonce.runtime.errors import InputError, first_line
+from testonce.runtime.paths import expanded
 
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".model", ".jinja", ".txt")
 
@@ -67,7 +68,7 @@ class Pretrained:
     def find(cls, name: str, key: str = "model.name") -> Self:
         """`name` is a folder, a name on the hub, or NAME@REVISION."""
         import_neural("torch", f"{key}={name}")
-        if (folder := Path(name).expanduser()).is_dir():
+        if (folder := expanded(name)).is_dir():
             if not {"config.json", "modules.json"} & {file.name for file in folder.iterdir()}:
                 raise InputError(
                     f"{key}: the folder {name} has no config.json. Give a folder that "

@@ -10,6 +10,7 @@ from testonce.config.compose import validate
 from testonce.config.schema import Config
 from testonce.core.secrets import HIDDEN, names_a_secret, without_secrets
 from testonce.data.readers import without_credentials
+from testonce.runtime.paths import expanded
 
 CONFIG = "config.yaml"
 
@@ -34,7 +35,7 @@ def to_yaml(config: Config, folder: Path) -> str:
 
 
 def _absolute(path: str) -> str:
-    return path if "://" in path else str(Path(path).expanduser().absolute())
+    return path if "://" in path else str(expanded(path).absolute())
 
 
 def from_yaml(text: bytes) -> Config:

@@ -18,6 +18,7 @@ from testonce.core.errors import InputError
 from testonce.core.files import write_atomically
 from testonce.core.waiting import promptly
 from testonce.data.readers import without_credentials
+from testonce.runtime.paths import expanded
 from testonce.tracking.liveness import close_abandoned
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def store_uri(settings: TrackingSettings) -> str:
     if uri.endswith((".db", ".sqlite")) and "://" not in uri:
         uri = _SQLITE + uri
     if uri.startswith(_SQLITE):
-        return _SQLITE + Path(uri.removeprefix(_SQLITE)).expanduser().resolve().as_posix()
+        return _SQLITE + expanded(uri.removeprefix(_SQLITE)).resolve().as_posix()
     return uri
 
 

@@ -10,14 +10,14 @@ from urllib.parse import unquote
 from testonce.core import limits
 from testonce.core.errors import InputError, listing
 from testonce.data.readers.formats import TABLE_SUFFIXES, suffix
+from testonce.runtime.paths import expanded
 
 # In a folder these are more often a description than a table, so they count only when alone.
 _DOUBTFUL_SUFFIXES = (".json", ".txt", "")
 
 
 def local_path(path: str) -> Path:
-    """With `~` expanded. `Path.expanduser` would raise on a file called `~old.csv`."""
-    place = Path(os.path.expanduser(path))  # noqa: PTH111
+    place = expanded(path)
     try:
         place.exists()
     except OSError as error:  # every later question about it would raise too

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from testonce.runtime.errors import InputError, first_line
 from testonce.runtime.language.interface import Reply
+from testonce.runtime.paths import expanded
 
 FORMAT = 1
 """Each format has its own file, so that releases can share a folder."""
@@ -39,7 +40,7 @@ class Cache:
 @contextmanager
 def open_cache(folder: str | None) -> Iterator[Cache]:
     """With no folder, it lasts as long as the block. Each `put` is committed on its own."""
-    path = ":memory:" if folder is None else Path(folder).expanduser() / f"replies-v{FORMAT}.sqlite"
+    path = ":memory:" if folder is None else expanded(folder) / f"replies-v{FORMAT}.sqlite"
     try:
         if isinstance(path, Path):
             path.parent.mkdir(parents=True, exist_ok=True)

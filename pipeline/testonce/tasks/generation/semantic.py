@@ -22,6 +22,7 @@ from testonce.metrics.token_matching import (
     mover_score,
     moverscore_metrics,
 )
+from testonce.runtime.paths import expanded
 from testonce.runtime.pretrained import Pretrained, import_neural
 from testonce.tasks.generation.token_vectors import TokenEncoder, Tokens
 
@@ -144,7 +145,7 @@ def _cut_warnings(title: str, count: BertScore | MoverScore, payload: Generated)
 def read_baseline(path: str, layer: int) -> Floats:
     """The precision, recall and F1 of unrelated texts, from a file as bert-score ships them."""
     try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig", errors="replace")
+        text = expanded(path).read_text(encoding="utf-8-sig", errors="replace")
         rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text)) if row]
     except (OSError, csv.Error) as error:
         cause = getattr(error, "strerror", error)
