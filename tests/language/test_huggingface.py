@@ -8,7 +8,7 @@ import pytest
 
 from testonce.core.errors import InputError
 from testonce.data.examples import support_intents
-from testonce.runtime.language.forward import by_opening
+from testonce.runtime.language.forward import by_length, by_opening
 from testonce.runtime.language.huggingface import HuggingFace
 from testonce.runtime.language.interface import Decoding, Windows
 from testonce.runtime.language.model import LanguageModel
@@ -81,7 +81,13 @@ def test_sharing_an_opening_changes_no_score(tmp_path, kind):
     encode = Pretrained.find(name).tokenizer().encode
     contexts = [f"{text_of(20)} {text_of(n, start=n)}".strip() for n in (0, 1, 5, 9)] + ["w3"]
     endings = (" w1", " w2", " w1 w5 w9")
-    replies = local(name, batch_size=3).score([(context, endings) for context in contexts])
+    network, widths = Pretrained.find(name).network("AutoModelForCausalLM", exact=False), []
+    with network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: widths.append(inputs[0].shape[1])
+    ):
+        replies = local(name, batch_size=3).score([(context, endings) for context in contexts])
+    # A sliding window's state is not copied, so only there is the longest prompt read whole.
+    assert (max(widths) > len(encode(contexts[3]))) == (kind == "mistral")
     expected = [[by_loss(name, encode(c + e), len(e.split())) for e in endings] for c in contexts]
     assert np.array([reply.logprobs for reply in replies]) == pytest.approx(
         np.array(expected), abs=1e-4
@@ -97,6 +103,13 @@ def test_prompts_are_grouped_by_the_opening_that_saves_most():
     few = [each for subject in range(1, 9) for each in prompts(subject, 2)]
     assert by_opening(few) == [(9, few), (0, [])]
     assert by_opening(prompts(1, 2)) == [(0, prompts(1, 2))]
+
+
+def test_a_batch_ends_at_its_limit_of_rows_cells_or_padding():
+    lengths = [10, 100, 11, 90, 12]
+    assert list(by_length(lengths, 3, 1000)) == [[1, 3, 4], [2, 0]]
+    assert list(by_length(lengths, 3, 150)) == [[1], [3], [4, 2, 0]]
+    assert list(by_length(lengths, 3, 1000, padding=10)) == [[1, 3], [4, 2, 0]]
 
 
 def test_an_encoder_decoder_scores_and_generates():

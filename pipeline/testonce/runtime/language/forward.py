@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ Pass = tuple[Tokens, Tokens]
 
 _COST_OF_A_GROUP = 32  # in tokens: its opening takes a pass of its own
 _OPENINGS_TRIED = range(4, 65, 4)
+_MOST_PADDING = 16  # tokens a row
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,21 @@ def by_opening(passes: Sequence[Pass]) -> list[tuple[int, list[Pass]]]:
     return [*(pair for pair in best if saving(*pair)), (0, rest)]
 
 
-def by_length(lengths: Sequence[int], rows: int, cells: int) -> Iterator[list[int]]:
-    """Positions in batches, the longest first so that memory runs out early if at all."""
+def by_length(
+    lengths: Sequence[int], rows: int, cells: int, padding: float = math.inf
+) -> Iterator[list[int]]:
+    """Positions in batches, the longest first so that memory runs out early if at all.
+
+    No row is shorter than its batch's first by more than `padding`.
+    """
     order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
     start = 0
     while start < len(order):
-        count = max(1, min(rows, cells // max(lengths[order[start]], 1)))
-        yield order[start : start + count]
-        start += count
+        longest = lengths[order[start]]
+        count = max(1, min(rows, cells // max(longest, 1)))
+        batch = [i for i in order[start : start + count] if longest - lengths[i] <= padding]
+        yield batch
+        start += len(batch)
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,11 @@ class Scorer:
         """The most tokens in a batch. Each has a logit for the whole vocabulary."""
         return 2048 if self.network.device.type == "cpu" else 8192
 
+    @property
+    def _padding(self) -> float:
+        """On a CPU, padding costs as much as text, and one more pass costs little."""
+        return _MOST_PADDING if self.network.device.type == "cpu" else math.inf
+
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, float, float]]:
         """Each span's position, log-probability and seconds.
 
@@ -92,13 +106,12 @@ class Scorer:
         sharing: dict[Pass, list[int]] = {}
         for position, span in enumerate(spans):
             sharing.setdefault((span.context, span.targets[:-1]), []).append(position)
-        can_share = self._takes("past_key_values")
-        for shared, group in by_opening([*sharing]) if can_share else [(0, [*sharing])]:
+        for shared, group in by_opening([*sharing]) if self._cache_name else [(0, [*sharing])]:
             start = time.perf_counter()
             past = self._read(group[0][0][:shared]) if shared else None
             skip = 0 if past is None else shared
             lengths = [len(context) + len(fed) for context, fed in group]
-            for batch in by_length(lengths, self.batch_size, self.cells):
+            for batch in by_length(lengths, self.batch_size, self.cells, self._padding):
                 passes = [group[i] for i in batch]
                 logits = self._logits([(context[skip:], fed) for context, fed in passes], past)
                 found = []
@@ -112,6 +125,11 @@ class Scorer:
                 yield from ((position, total, seconds) for position, total in found)
                 start = time.perf_counter()
 
+    @property
+    def _cache_name(self) -> str:
+        """transformers renamed this argument within version 5. Empty if the network has none."""
+        return next(filter(self._takes, ("cache", "past_key_values")), "")
+
     def _takes(self, argument: str) -> bool:
         is_causal = not self.network.config.is_encoder_decoder
         return is_causal and argument in inspect.signature(self.network.forward).parameters
@@ -123,7 +141,7 @@ class Scorer:
 
         with torch.inference_mode():
             output = self.network.base_model(input_ids=self._padded([opening]), use_cache=True)
-        past = getattr(output, "past_key_values", None)
+        past = getattr(output, self._cache_name, None)
         is_plain = type(past) is DynamicCache and {*map(type, past.layers)} == {DynamicLayer}
         return past if is_plain else None
 
@@ -146,8 +164,8 @@ class Scorer:
             inputs = self._padded([context + fed for context, fed in passes])
             options: dict[str, Any] = {"use_cache": past is not None}
             if past is not None:
-                options["past_key_values"] = copy.deepcopy(past)
-                options["past_key_values"].batch_repeat_interleave(len(passes))
+                options[self._cache_name] = own = copy.deepcopy(past)
+                own.batch_repeat_interleave(len(passes))
             if self._takes("logits_to_keep"):
                 options["logits_to_keep"] = inputs.shape[1] - min(len(c) for c, _ in passes) + 1
             mask = inputs.new_ones(len(passes), inputs.shape[1] + _length(past))
