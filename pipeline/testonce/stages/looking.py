@@ -14,7 +14,7 @@ from testonce.stages.candidate import Predicted
 from testonce.stages.evaluating import evaluate
 from testonce.stages.freezing import WITNESS_ROWS, thaw
 from testonce.stages.journal import Journal
-from testonce.stages.predicting import Predictors, gather, predict, predictor
+from testonce.stages.predicting import Predictors, deployed, gather, predict, predictor
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
 from testonce.stages.validating import overlap
@@ -60,9 +60,8 @@ def load(prepared: Prepared, journal: Journal, *, unpickle: bool) -> Predictors:
     }
     if any(isinstance(s.model, Costly) for seeds in systems.values() for s in seeds.values()):
         return predictors  # its replies would be paid for and kept, though the look may be refused
-    deployed = next(iter(next(iter(predictors.values())).values()))
     try:
-        prepared.sealed.rehearse(deployed, prepared.development.target[0])
+        prepared.sealed.rehearse(deployed(predictors), prepared.development.target[0])
     except Exception as error:  # it is the user's model, and may raise anything
         raise InputError(
             f"The model cannot score the test rows, which stay sealed. {type(error).__name__}: "

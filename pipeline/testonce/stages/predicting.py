@@ -28,6 +28,11 @@ def predictor(learner: Learner[Any], model: Model, head: Head) -> Predictor[Any]
     return ModelPredictor(model, partial(learner.payload, head))
 
 
+def deployed(predictors: Predictors) -> Predictor[Any]:
+    """The first system's first seed."""
+    return next(iter(next(iter(predictors.values())).values()))
+
+
 def predict(predictors: Predictors, rows: Rows) -> dict[str, dict[int, Any]]:
     return {
         name: {seed: each(rows.frame) for seed, each in seeds.items()}

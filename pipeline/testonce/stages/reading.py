@@ -12,6 +12,7 @@ from testonce.core.record import DataFacts
 from testonce.data.dataset import Dataset, build_dataset, find_target
 from testonce.data.predictions import Predictions
 from testonce.data.roles import describe_roles
+from testonce.splitting.rules import BY_TIME
 from testonce.stages.request import Request
 from testonce.tasks.registry import task_named
 from testonce.tasks.task import Task
@@ -44,7 +45,7 @@ def read(request: Request) -> Read:
         task_type.read_target,
         outputs=made.columns if made else (),
         repeats=made.repeats if made else None,
-        in_row_order=settings.time is None and config.split.kind in ("time", "group_time"),
+        in_row_order=settings.time is None and config.split.kind in BY_TIME,
     )
     roles = dataset.rows.roles
     preflight(config.analyses, settings, roles)  # a bad setting should cost neither fit nor look

@@ -8,6 +8,7 @@ from testonce.config.split import ValidationSettings
 from testonce.core.arrays import Array
 from testonce.core.errors import InputError
 from testonce.core.outputs import P
+from testonce.splitting.rules import BY_TIME
 from testonce.splitting.split import TRAIN, VALIDATION, Fold
 from testonce.training.trainer import Trainer
 
@@ -52,7 +53,7 @@ def choose_scheme(
     if kind == "auto" and not has_test:
         kind = "nested"
     elif kind == "auto" and small and not keep_holdout:
-        in_time = trainer.kind in ("time", "group_time")
+        in_time = trainer.kind in BY_TIME
         repeats = settings.repeats or (1 if in_time else 3)
         for count in range(settings.folds, 1, -1):
             try:
@@ -78,7 +79,7 @@ def _folded(trainer: Trainer[P], count: int, repeats: int, inner: int | None = N
     times = folds[-1].repeat + 1
     description = (
         f"{count}-fold cross-validation"
-        + (" forward in time" if trainer.kind in ("time", "group_time") else "")
+        + (" forward in time" if trainer.kind in BY_TIME else "")
         + (f", {times} times" if times > 1 else "")
         + (f", nested around {inner} inner folds" if inner else "")
         + f", then refitted on all {len(trainer.rows):,} development rows"

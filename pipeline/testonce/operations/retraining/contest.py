@@ -12,7 +12,7 @@ from testonce.operations.retraining.rivals import CHAMPION, Rival
 from testonce.splitting.split import TEST
 from testonce.stages import gating, looking
 from testonce.stages.journal import Journal
-from testonce.stages.predicting import Predictors, require_comparable
+from testonce.stages.predicting import Predictors, deployed, require_comparable
 from testonce.stages.request import Request
 from testonce.stages.splitting import Prepared
 from testonce.stats.estimates import estimate
@@ -69,8 +69,7 @@ def _require_same_units(
     """Judged by a few development rows, which cost no look."""
     task, development = prepared.task, prepared.development
     rows = development.take(np.arange(min(len(development), _ROWS_TO_COUNT)))
-    deployed = next(iter(next(iter(predictors.values())).values()))
-    payloads = {"challenger": {0: deployed(rows.frame)}}
+    payloads = {"challenger": {0: deployed(predictors)(rows.frame)}}
     for role, rival in rivals.items():
         answers = rival.answers(prepared, rows.positions)
         payloads[role] = {0: task.answered(answers, rows, prepared.table)}
