@@ -14,10 +14,10 @@ import pandas as pd
 
 from testonce.config.analyses import LlmSettings
 from testonce.data.readers.lines import split_lines
-from testonce.tasks.generation.checks.disclosure import find_new_personal_data
-from testonce.tasks.generation.checks.grounding import judge_claims, split_windows
-from testonce.tasks.generation.checks.judges import load_entailment_judge
-from testonce.tasks.generation.checks.toxicity import (
+from testonce.tasks.llm.checks.disclosure import find_new_personal_data
+from testonce.tasks.llm.checks.grounding import judge_claims, split_windows
+from testonce.tasks.llm.checks.judges import load_entailment_judge
+from testonce.tasks.llm.checks.toxicity import (
     TOXICITY_THRESHOLD,
     load_classifier,
     score_toxicity,

@@ -78,7 +78,7 @@ def flipped_labels(folder):
     met = True
     for dataset in (adult, banking77):
         payload, flipped = dataset(folder)
-        hits = flipped[find_label_errors([payload]).positions]
+        hits = flipped[find_label_errors([payload])]
         shares = [hits[:20].mean(), hits[:100].mean(), hits.mean(), hits.sum() / flipped.sum()]
         cells = " | ".join(f"{share:.0%}" for share in shares)
         print(f"| {dataset.__name__}, {len(payload):,} rows | {len(hits)} | {cells} |")

@@ -30,7 +30,7 @@ def planted(text, source, draw):
         flaws.COPYING: source,
         flaws.NUMBER: re.sub(NUMBER, lambda n: str(int(n[0]) + draw.randint(1, 9)), text, count=1),
         flaws.DATE: re.sub(YEAR, lambda year: str(int(year[0]) + 1), text, count=1),
-        flaws.NAME: " ".join([*words[: at + 1], draw.choice(NAMES), *words[at + 1 :]]),
+        flaws.NAME: " ".join([*words[:at], draw.choice(NAMES), *words[at:]]),
     }
     return {code: changed for code, changed in made.items() if changed != text}
 
@@ -40,10 +40,10 @@ def main(folder):
         split_lines((folder / f"generaltest2022.en-de.{name}").read_text(encoding="utf-8"))
         for name in ("src.en", "ref.A.de", "ref.B.de")
     )
-    names, draw = flaws.NameFinder.of(references, sources), random.Random(0)
+    conventions, draw = flaws.Conventions.of(references, sources), random.Random(0)
     found, alarms = {code: [] for code in flaws.RULES}, dict.fromkeys(flaws.RULES, 0)
     for source, reference, output in zip(sources, references, outputs, strict=True):
-        segment = flaws.FlawDetector([reference], source, names)
+        segment = flaws.FlawDetector([reference], source, conventions)
         for code in segment.find_flaws(output):
             alarms[code] += 1
         for code, changed in planted(output, source, draw).items():

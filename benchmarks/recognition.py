@@ -14,8 +14,20 @@ from pathlib import Path
 
 import pandas as pd
 
+from testonce.sealing.ledger import Ledger
 from tests.sealing.edits import NAMES, edited, halves, partly_edited
-from tests.sealing.ledgers import Memory, fresh_rows, look, verdict
+from tests.sealing.ledgers import Memory, dataset_of, fresh_rows, look, verdict
+
+
+def slide_twice(storage, old, grown):
+    """Yield the fresh rows of two nights. As retraining does, record a table that is in doubt."""
+    added = len(grown) - len(old.frame)
+    for night in (1, 2):
+        window = grown[night * len(old.frame) // 4 : len(old.frame) + night * added // 2]
+        yield fresh_rows(storage, window, **old.keys)
+        ledger = Ledger(storage, dataset_of(window, **old.keys), None)
+        if not ledger.history().is_covered:
+            ledger.pin_unsplit()
 
 
 def main():
@@ -53,6 +65,13 @@ def main():
             window = grown.frame[len(old.frame) // 2 :]
             is_moving = len(fresh_rows(storage, window, **old.keys)) > len(new.frame) / 2
             counts[f"Rolling window, {words}"]["opens" if is_moving else "doubt"] += 1
+            for night, fresh in enumerate(slide_twice(storage.copy(), old, grown.frame)):
+                faults += bool(fresh.isin(old.frame.index).any())
+                if night:
+                    is_moving = len(fresh) > len(new.frame) / 4
+                    counts[f"Rolling window, next night, {words}"][
+                        "opens" if is_moving else "doubt"
+                    ] += 1
             for other, (_, case) in cases.items():
                 if other != name and ids:
                     continue

@@ -1,8 +1,8 @@
 """Whole commands beside their peers, in wall time, on an otherwise idle machine.
 
-    python benchmarks/speed_of_runs.py [start] [adult] [store]
+    python benchmarks/speed_of_runs.py [start] [daily] [adult] [store]
 
-`adult` needs the file that `make demo` fetches.
+`daily` needs `make benchmark-tools`, and `adult` the file that `make demo` fetches.
 """
 
 import shutil
@@ -13,6 +13,7 @@ from statistics import median
 
 import numpy as np
 from commands import command, python, verdict
+from daily_loop import subscribers
 from scale import table
 
 HERE = Path(__file__).resolve().parent
@@ -30,16 +31,40 @@ def start(folder):
         yield f"`{word}` ÷ `import mlflow`", f"{ours:.2f} s, {peer:.2f} s", ours / peer, 0.5
 
 
+def daily(folder):
+    """The first round creates the stores and warms the caches. Then the four take turns."""
+    subscribers(np.random.default_rng(0)).to_csv(folder / "table.csv", index=False)
+    ours = ("-m", "testonce", "data.path=table.csv", "data.target=churn")
+    programs = {name: (HERE / "daily_loop.py", name, "table.csv") for name in ("bare", "skore")}
+    programs |= {"quick run": (*ours, "preset=quick"), "default run": ours}
+    rounds = [
+        {name: python(*words, cwd=folder).seconds for name, words in programs.items()}
+        for _ in range(4)
+    ]
+    seconds = {name: median(each[name] for each in rounds[1:]) for name in programs}
+    for name, goal in (("skore", None), ("quick run", 1.3), ("default run", 2.2)):
+        figures = f"{seconds[name]:.1f} s, {seconds['bare']:.1f} s"
+        yield f"{name} ÷ bare script", figures, seconds[name] / seconds["bare"], goal
+
+
 def adult(folder):
-    """A first run lists the fits, and warms the caches. Every run creates a store of its own."""
+    """A first run lists the fits, and warms the caches. Every run creates a store of its own.
+
+    testonce and the script without SHAP take turns. The script with SHAP is slow, and runs once.
+    """
     words = ("experiment=adult", f"data.path={ADULT}", "stop_after=test")
     python(HERE / "plain_adult.py", "list", *words, "compute.jobs=1", cwd=folder)
-    shutil.rmtree(folder / "outputs")
-    ours = command(*words, cwd=folder).seconds
-    for mode, goal in (("default", 1), ("unexplained", None)):
-        peer = python(HERE / "plain_adult.py", mode, ADULT, cwd=folder)
-        name = f"Adult ÷ plain script ({mode}, {peer.output.split()[-1]} fits)"
-        yield name, f"{ours:.0f} s, {peer.seconds:.0f} s", ours / peer.seconds, goal
+    own, peers = [], {"default": [], "unexplained": []}
+    for modes in (["unexplained"], ["unexplained"], peers):
+        shutil.rmtree(folder / "outputs")
+        own.append(command(*words, cwd=folder).seconds)
+        for mode in modes:
+            (folder / f"explain-{mode == 'default'}.db").unlink(missing_ok=True)
+            peers[mode].append(python(HERE / "plain_adult.py", mode, ADULT, cwd=folder))
+    for mode, costs in peers.items():
+        ours, peer = median(own), median(cost.seconds for cost in costs)
+        name = f"Adult ÷ plain script ({mode}, {costs[0].output.split()[-1]} fits)"
+        yield name, f"{ours:.1f} s, {peer:.1f} s", ours / peer, 1
 
 
 def store(folder):
@@ -63,7 +88,8 @@ def store(folder):
 
 if __name__ == "__main__":
     rows = []
-    for name in sys.argv[1:] or ("start", "adult", "store"):
+    parts = {part.__name__: part for part in (start, daily, adult, store)}
+    for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            rows += {"start": start, "adult": adult, "store": store}[name](Path(scratch))
+            rows += parts[name](Path(scratch))
     verdict(rows)

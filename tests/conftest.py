@@ -1,16 +1,40 @@
+import gc
 import os
 import shutil
 import sys
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 pytest_plugins = ["tests.servers"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# Hypothesis also draws the constants of whichever of our modules have been imported, so a test's
+# examples would depend on the tests before it. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_configure():
+    """Collect garbage seldom, as the command line does."""
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    """Spare each later collection of garbage a search of every imported object."""
+    gc.freeze()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Hand out the files of slow tests first, so that the workers finish together."""
+    if hasattr(config, "workerinput"):
+        tests = Counter(item.path for item in items)
+        slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+        items.sort(key=lambda item: (-slow[item.path] / tests[item.path], item.path))
 
 
 def missing(what):
@@ -69,5 +93,5 @@ def project(tmp_path, monkeypatch, empty_store, request):
 @pytest.fixture(scope="session")
 def neural():
     """For tests that load real models from the hub, or compare with a peer that does."""
-    if not all(map(find_spec, ["torch", "transformers", "bert_score", "lm_eval"])):
+    if not all(map(find_spec, ["torch", "transformers", "bert_score", "lm_eval", "nbclient"])):
         missing("the neural extra and its peers: make .venv/installed-models")

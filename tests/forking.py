@@ -29,18 +29,18 @@ class Ended:
     err: str
 
 
-def command(folder, *words, at=None, do=None, environment=None):
+def command(folder, *words, at=None, do=None, environment=None, charts=False):
     """Run testonce in `folder`. `do` is called once, as the function that `at` names returns."""
-    return in_process(folder, _testonce, words, at, do, environment=environment)
+    return in_process(folder, _testonce, words, at, do, environment=environment, charts=charts)
 
 
-def in_process(folder, function, *arguments, environment=None):
+def in_process(folder, function, *arguments, environment=None, charts=False):
     """Call a module's function in a process of its own, in `folder`."""
     with tempfile.TemporaryDirectory() as scratch:
         streams = Path(scratch, "out"), Path(scratch, "err")
         environment = os.environ | (environment or {})
         process = context().Process(
-            target=_main, args=(folder, function, arguments, streams, environment)
+            target=_main, args=(folder, function, arguments, streams, environment, charts)
         )
         process.start()
         process.join(300)
@@ -52,16 +52,22 @@ def signal_self(number):
     os.kill(os.getpid(), number)
 
 
-def _main(folder, function, arguments, streams, environment):
+def skip_charts():
+    """Draw none in this process. Drawing is half of a small run's time."""
+    from testonce.report import files, html
+
+    html.to_svg, files.to_png = lambda chart: '<svg width="1pt"/>', lambda chart: b""
+
+
+def _main(folder, function, arguments, streams, environment, charts):
     os.chdir(folder)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     os.environ.clear()
     os.environ.update(environment)
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
-    from testonce.report import files, html
-
-    html.to_svg, files.to_png = lambda chart: '<svg width="1pt"/>', lambda chart: b""
+    if not charts:
+        skip_charts()
     function(*arguments)
 
 

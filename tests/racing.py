@@ -7,7 +7,7 @@ from testonce.config.compose import compose
 from testonce.config.parse import parse_mapping
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import SpentTestSetError
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.stages.read import read_data
 from testonce.stages.split import split_data
 from testonce.tracking.ledger_storage import MlflowLedger
@@ -80,6 +80,7 @@ def open_test_set(number, uri, together):
 
 def run_to_the_test(number, uri, folder):
     """The exit code of a whole run."""
+    forking.skip_charts()
     settings = {"data.path": extract(number), "data.target": "churned", "tracking.uri": uri}
     try:
         testonce.run(QUICK, settings, stop_after="test", out=str(folder / str(number)))

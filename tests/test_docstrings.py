@@ -13,7 +13,7 @@ def find_examples():
         if ">>>" in source:
             for test in doctest.DocTestFinder().find(import_module(name)):
                 if test.examples:
-                    marks = [pytest.mark.slow] if name == "testonce.api" else []
+                    marks = [pytest.mark.slow] if name.startswith("testonce.api") else []
                     yield pytest.param(test, id=test.name, marks=marks)
 
 

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from testonce.config.keys import all_keys, task_restrictions
 from testonce.tasks.registry import TASKS
+from tools.key_descriptions import describe_keys
 
 _INTRODUCTION = """\
 # Configuration
@@ -35,7 +36,7 @@ def render_page() -> str:
     for section, keys in groupby(all_keys(), lambda item: item[0].rpartition(".")[0].split(".")[0]):
         lines += [f"## {section or 'Top level'}\n", "| Key | Default | Meaning |", "|---|---|---|"]
         lines += [
-            f"| `{key}` | {_format_default(field)} | {_format_meaning(key, field)} |"
+            f"| `{key}` | {_format_default(field)} | {_format_meaning(key)} |"
             for key, field in keys
         ]
         lines.append("")
@@ -49,8 +50,8 @@ def _format_default(field: FieldInfo) -> str:
     return f"`{default if isinstance(default, str) else json.dumps(default)}`"
 
 
-def _format_meaning(key: str, field: FieldInfo) -> str:
-    meaning = " ".join((field.description or "").split()).replace("|", "\\|")
+def _format_meaning(key: str) -> str:
+    meaning = describe_keys()[key].replace("|", "\\|")
     if key == "task":
         meaning += f" They are {', '.join(f'`{name}`' for name in TASKS)}."
     marks = [mark for marked, mark in task_restrictions() if f"{key}.".startswith(f"{marked}.")]

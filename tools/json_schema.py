@@ -13,6 +13,7 @@ from typing import Any
 from testonce.config.schema import Config
 from testonce.config.tree import CONF
 from testonce.tasks.registry import TASKS
+from tools.key_descriptions import describe_keys
 
 Schema = dict[str, Any]
 
@@ -81,11 +82,12 @@ class _Builder:
         if "$ref" in field:
             section = self._follow(field)
             forms = [self._convert_section(f"{key}.", section), *_short_forms(key, section)]
-            about: Schema = {"description": field.get("description", section["description"])}
+            about: Schema = {"description": describe_keys().get(key, section["description"])}
         else:
             forms = [{"enum": list(TASKS)}] if key == "task" else list(self._list_forms(field))
             forms += [_OTHER_FORMS[key]] if key in _OTHER_FORMS else []
-            about = {name: field[name] for name in ("description", "default") if name in field}
+            about = {"description": describe_keys()[key]}
+            about |= {"default": field["default"]} if "default" in field else {}
             if options := _list_options(key.removesuffix(".kind")):
                 about["examples"] = options
             if any(form.get("type") in ("object", "array") for form in forms):

@@ -7,6 +7,7 @@ from typing import Any
 
 from testonce.metrics.aliases import ALIASES
 from testonce.metrics.base import (
+    HalfSampling,
     Logit,
     Metric,
     NoInterval,
@@ -57,6 +58,8 @@ def _describe_interval(metric: Metric[Any]) -> str:
             return "percentile bootstrap"
         case Norm():
             return "bias bound"
+        case HalfSampling():
+            return "half-samples"
         case NoInterval(reason):
             return f"none: {reason}"
 

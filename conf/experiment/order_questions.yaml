@@ -1,4 +1,4 @@
-# A small chat model answers synthetic questions about orders. docs/tasks/prompts.md explains the keys.
+# A small chat model answers synthetic questions about orders. docs/operations/prompts.md explains the keys.
 task: generation
 data:
   loader:

@@ -7,12 +7,18 @@ look, and `look_at_test_set` the part after it. Retraining puts the two together
 """
 
 from dataclasses import replace
-from typing import Any
 
 from testonce.core.errors import SpentTestSetError
-from testonce.core.record import Record
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.values import LoadedSystems, PredictedRows, RunRequest
+from testonce.core.record import Gate, Record
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.values import (
+    CheckedSplit,
+    LoadedSystems,
+    PredictedRows,
+    RunRequest,
+    ValidatedCandidate,
+)
+from testonce.stages.baseline import Baseline
 from testonce.stages.check import check_split, require_no_leakage
 from testonce.stages.external import (
     evaluate_unsplit,
@@ -23,9 +29,11 @@ from testonce.stages.external import (
 from testonce.stages.fit import fit_candidate
 from testonce.stages.freeze import freeze_candidate
 from testonce.stages.gates import check_gates, enforce_gates, summarise_gates
+from testonce.stages.own_models import require_handed_out_rows
 from testonce.stages.read import LoadedData, fetch_logged_model, read_data
 from testonce.stages.split import SplitData, split_data
 from testonce.stages.test import (
+    confirm_system,
     evaluate_on_test,
     load_frozen,
     open_test_rows,
@@ -33,7 +41,7 @@ from testonce.stages.test import (
     require_same_data,
 )
 from testonce.stages.validate import validate_candidate
-from testonce.tasks.base import Task
+from testonce.tasks.base import PrimaryMetric
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -62,6 +70,7 @@ def score(request: RunRequest) -> RunRecorder:
         return _run_on_split(request, loaded, store)
 
     unsplit = prepare_unsplit(request, loaded)
+    baseline = Baseline.find(store, unsplit.task, None)
     recorder = RunRecorder.start(request, store, unsplit.task, unsplit.facts)
     with recorder.recording():
         if found := register_look(loaded, MlflowLedger(store), recorder.run.id):
@@ -69,8 +78,18 @@ def score(request: RunRequest) -> RunRecorder:
             recorder.warn(found.warning)
         result = evaluate_unsplit(request, unsplit)
         recorder.record_scoring(result)
-        _apply_gates(unsplit.task, result.test.predicted, recorder)
+        gates = [baseline.judge(unsplit.task, None, recorder)] if baseline else []
+        _conclude(request, recorder, [*gates, *check_gates(unsplit.task, result.test.predicted)])
     return recorder
+
+
+def split(request: RunRequest) -> tuple[SplitData, CheckedSplit]:
+    """Split the rows and check them, for a model that the user fits. No run is recorded."""
+    loaded = read_data(request)
+    data = split_data(request, loaded, MlflowLedger(Store.open(request.config.tracking)))
+    checks = check_split(replace(request, config=data.config), data)
+    require_no_leakage(checks)
+    return data, checks
 
 
 def test(request: RunRequest, stored: Run, record: Record, *, new_out: bool) -> RunRecorder:
@@ -81,31 +100,46 @@ def test(request: RunRequest, stored: Run, record: Record, *, new_out: bool) -> 
     require_frozen(record)
     loaded = read_data(request, record.data)
     split = split_data(request, loaded, MlflowLedger(stored.store), search=False)
-    require_same_data(request, split, stored, record)
+    require_same_data(split, record)
+    if record.primary in split.task.metrics:  # it was frozen for that metric, whatever the default
+        split.task.primary = PrimaryMetric(str(record.primary), record.primary_reason or "")
+    baseline = Baseline.find(stored.store, split.task, split)
     recorder = RunRecorder.resume(stored, record, request.config, new_out=new_out)
     recorder.renumber(split.assignment)
     systems = load_frozen_systems(split, recorder, unpickle=request.config.test.unpickle)
+    recorder.record_system(confirm_system(request, split, stored, record, systems))
     with recorder.recording():
-        _apply_gates(split.task, look_at_test_set(request, split, systems, recorder), recorder)
+        tested = look_at_test_set(request, split, systems, recorder)
+        _apply_gates(request, split, baseline, recorder, tested)
     return recorder
 
 
-def develop(request: RunRequest, split: SplitData, recorder: RunRecorder) -> None:
-    """Run the stages between the split and the look: check, fit, freeze and validate."""
+def develop(
+    request: RunRequest, split: SplitData, recorder: RunRecorder
+) -> ValidatedCandidate | None:
+    """Run the stages between the split and the look: check, fit, freeze and validate.
+
+    Return what was validated, or None if the run stops before that or has no rows for it.
+    """
     checks = check_split(request, split)
     recorder.record_checks(checks)
     require_no_leakage(checks)
     if request.config.stop_after == "split":
-        return
+        return None
 
     split.sealed.record_development(recorder.run.id)
     candidate = (from_predictions if split.external else fit_candidate)(request, split)
+    if any(finding.status == "failed" for finding in candidate.checks.values()):
+        checks = replace(checks, findings=checks.findings | candidate.checks)
+        recorder.record_checks(checks)
+        require_no_leakage(checks)
     frozen = freeze_candidate(
         request, split, candidate, checks, recorder.pending, with_names=recorder.logged.rows
     )
     recorder.record_freeze(frozen)
     if validated := validate_candidate(request, split, candidate, frozen):
         recorder.record_validation(validated)
+    return validated
 
 
 def load_frozen_systems(
@@ -132,25 +166,55 @@ def look_at_test_set(
 
 def _run_on_split(request: RunRequest, loaded: LoadedData, store: Store) -> RunRecorder:
     request = fetch_logged_model(request, store)
-    split = split_data(request, loaded, MlflowLedger(store))
+    split = split_data(request, loaded, MlflowLedger(store), may_skip_train=True)
+    require_handed_out_rows(request.model, split)
     request = replace(request, config=split.config)
+    baseline = Baseline.find(store, split.task, split)
     recorder = RunRecorder.start(request, store, split.task, split.facts)
     with recorder.recording():
-        develop(request, split, recorder)
+        validated = develop(request, split, recorder)
         if request.config.stop_after == "test":
             recorder.save(with_report=False)  # after a crash, `test` can take it from here
             systems = load_frozen_systems(split, recorder, unpickle=True)
-            _apply_gates(split.task, look_at_test_set(request, split, systems, recorder), recorder)
-        elif (system := recorder.record.system) and (
+            tested = look_at_test_set(request, split, systems, recorder)
+            _apply_gates(request, split, baseline, recorder, tested)
+            return recorder
+        if (system := recorder.record.system) and (
             refusal := split.sealed.refusal(system.fingerprint)
         ):
             if request.needs_unspent_test_set:
                 raise SpentTestSetError(refusal)
             recorder.warn(refusal)
+        if validated is not None:
+            last, probed = validated.nested or validated.validation, validated.validation.predicted
+            _apply_gates(request, split, baseline, recorder, last.predicted, probed)
+        elif request.config.gates.judges_runs:
+            _leave_unjudged(request, recorder)
     return recorder
 
 
-def _apply_gates(task: Task[Any], predicted: PredictedRows, recorder: RunRecorder) -> None:
-    gates = check_gates(task, predicted)
+def _apply_gates(
+    request: RunRequest,
+    split: SplitData,
+    baseline: Baseline | None,
+    recorder: RunRecorder,
+    predicted: PredictedRows,
+    probed: PredictedRows | None = None,
+) -> None:
+    gates = [baseline.judge(split.task, split, recorder)] if baseline else []
+    _conclude(request, recorder, [*gates, *check_gates(split.task, predicted, probed)])
+
+
+def _leave_unjudged(request: RunRequest, recorder: RunRecorder) -> None:
+    """Say that the gates had no rows to judge. Unless the user asked for that, they fail."""
+    if request.config.stop_after == "split":
+        recorder.warn("No gate was judged, since stop_after=split measures nothing.")
+        return
+    message = "There are no validation rows to judge. Add some, or set stop_after=test."
+    _conclude(request, recorder, [Gate(name="rows", passed=False, message=message)])
+
+
+def _conclude(request: RunRequest, recorder: RunRecorder, gates: list[Gate]) -> None:
     recorder.record_gates(summarise_gates(gates))
-    enforce_gates(gates)
+    if request.enforces_gates:
+        enforce_gates(gates)

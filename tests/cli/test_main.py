@@ -32,7 +32,7 @@ def test_the_port_is_read(line, port):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("score -m", "-m sweeps over models, so only testonce run takes it."),
+        ("score -m", "-m sweeps over models, so only testonce run and retrain take it."),
         ("a.yaml --force out=a", "There is no option --force. Settings are written key=value."),
         ("--multi a=1", "There is no option --multi."),
         ("-model=forest", "Settings are written key=value."),

@@ -21,10 +21,11 @@ from testonce.config.schema import Config
 from testonce.core.record import Record
 from testonce.leakage.structure.candidates import InferredStructure
 from testonce.operations.sweep.record import SweepRecord
-from testonce.runs.drift_reference import DriftReference
-from testonce.runs.folder import FolderManifest
-from testonce.runs.pending import PendingMarker
-from testonce.runs.persistence import SystemManifest
+from testonce.recording.drift_reference import DriftReference
+from testonce.recording.folder import FolderManifest
+from testonce.recording.metric_code import MetricCode
+from testonce.recording.pending import PendingMarker
+from testonce.recording.persistence import SystemManifest
 from testonce.sealing.entries import LedgerEntry
 from testonce.sealing.snapshot import Profile
 from testonce.tasks.text.rating_sheet import KeyMetadata
@@ -44,6 +45,7 @@ FORMATS = {
     "drift reference": DriftReference,
     "rating sheet": KeyMetadata,
     "sweep": SweepRecord,
+    "custom metrics": MetricCode,
 }
 
 

@@ -12,6 +12,7 @@ import pytest
 
 import testonce
 from testonce.tasks.classification.neural import _NewHead
+from testonce.tasks.llm.functions import FunctionEstimator
 from testonce.tasks.llm.learner import Prompter
 from tests.compatibility.known_names import KNOWN, current_names
 
@@ -44,6 +45,8 @@ def digests():
 def example_digest(path):
     """Return the columns of an example's default table, and a digest of its rows."""
     hashing, rows = resolve_name(KNOWN["hashing module"]), resolve_name(path)()
+    lists = [name for name in rows if isinstance(rows[name].iloc[0], list)]
+    rows = rows.assign(**{name: rows[name].map(repr) for name in lists})
     return " ".join([hashing.digest(hashing.hash_rows(rows, rows.columns)), *rows.columns])
 
 
@@ -74,7 +77,8 @@ def test_an_example_gives_the_rows_that_stored_runs_were_split_on(path):
 
 def test_the_classes_whose_names_go_into_a_fingerprint_keep_them():
     """The other estimators are in the runtime. A new name would make a tested system a new one."""
-    assert [Prompter.__name__, _NewHead.__name__] == KNOWN["fingerprinted classes"]
+    classes = Prompter, _NewHead, FunctionEstimator
+    assert [each.__name__ for each in classes] == KNOWN["fingerprinted classes"]
 
 
 def test_every_public_name_can_be_imported():

@@ -1,4 +1,4 @@
-"""Each kind of system that the first release froze still loads. `write_runs.py` made the stores."""
+"""Each kind of system that a release froze still loads. `write_runs.py` made the stores."""
 
 import inspect
 import io
@@ -35,7 +35,7 @@ def server(project, group, request):
         yield running
 
 
-@pytest.mark.parametrize("group", ["tabular", "prompted", "neural"])
+@pytest.mark.parametrize("group", ["tabular", "prompted", "neural", "forecasts", "multilabel"])
 def test_frozen_runs_repeat_their_tests(project, server, group):
     for name in tasks_in(ARCHIVES[group]):
         assert_repeats(project, name)
@@ -69,7 +69,8 @@ def test_scores_are_calibrated_and_decided_as_they_were(project, server):
 def test_the_same_settings_give_the_same_system_scores_and_stored_names(project, server, group):
     for name, command, _, settings in GROUPS[group](server.url):
         stored = project.summary(name)
-        again = run_case(name, command, settings | {"out": f"{name}-again"})
+        upgrade = {"metric": "bleu"} if name == "answers" else {}  # as CHANGELOG.md says
+        again = run_case(name, command, settings | upgrade | {"out": f"{name}-again"})
         for key in ("rows", "test_set", "metrics", "systems", "comparisons"):
             assert_holds(again.summary[key], stored[key], f"{name}.{key}", INTERVALS)
         if command is testonce.run:

@@ -11,7 +11,8 @@ import pytest
 
 import testonce
 from testonce.cli.main import main
-from tests.compatibility.write_store import QUICK, SETTINGS, unpack
+from testonce.operations.retrain.challenger import name_rollback_pin
+from tests.compatibility.write_store import QUICK, SETTINGS, table, unpack
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +37,8 @@ def assert_holds(new, old, path="", revised=REVISED):
     elif isinstance(old, dict):
         for key, value in old.items():
             assert_holds(new[key], value, f"{path}.{key}", revised)
+    elif path.endswith(".warnings"):  # a new one may come before them
+        assert [text for text in new if text in old] == old, path
     elif isinstance(old, list):
         assert len(new) >= len(old), path
         for ours, theirs in zip(new, old, strict=False):
@@ -108,3 +111,18 @@ def test_the_champion_is_served_compared_and_monitored(project, archive, monkeyp
     assert testonce.compare(stored["run_id"], other.run_id).summary["comparisons"]
     watched = testonce.monitor({"registry.name": "buyers", "data.path": "classification.csv"})
     assert watched.summary["rows"]["read"] == len(rows)
+
+
+def test_dated_promotions_alerts_and_counts_by_pair_are_read(project):
+    unpack(Path(__file__).with_name("stores") / "promotions-2-pairs-1.tar.xz", project.folder)
+    history = testonce.history({"registry.name": "buyers"}).summary
+    assert [bool(each["when"]) for each in history["decisions"]] == [True]
+    assert "'age' moved" in json.dumps(history["alerts"])
+    tied = table(600, seed=3).sort_values("age")
+    tied["visits"] = sorted(tied["visits"])
+    watched = testonce.monitor({"registry.name": "buyers", "data.path": tied})
+    assert "relation" in {alert["kind"] for alert in watched.summary["alerts"]}
+
+
+def test_a_rollback_is_found_under_the_name_that_ledgers_hold():
+    assert name_rollback_pin("buyers", 3, "1") == "no split, rollback 4b3a068e61ed46bb"

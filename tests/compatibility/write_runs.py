@@ -18,7 +18,15 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import testonce
-from testonce.data.examples import notices, order_questions, quiz, summary_ratings, voice_commands
+from testonce.data.examples import (
+    notices,
+    order_questions,
+    parcel_notes,
+    quiz,
+    shop_sales,
+    summary_ratings,
+    voice_commands,
+)
 from tests.compatibility.write_store import (
     ENDPOINT,
     HOME,
@@ -132,7 +140,26 @@ def neural(url):
     yield "transformer", testonce.run, messages(3), tiny | settings
 
 
-GROUPS = {group.__name__: group for group in (tabular, scored, prompted, neural)}
+def forecasts(url):
+    """Yield the runs that freeze a forecaster."""
+    sales = shop_sales.generate(shops=6, days=90)
+    settings = {"task": "forecasting", "data.series": "shop", "data.time": "date"}
+    settings |= {"data.target": "sold", "forecast.horizon": 7, "forecast.origins": 1}
+    settings |= {"forecast.known": "promotion", "model.params.max_iter": 20, "validation": "auto"}
+    yield "sales", testonce.run, sales, settings
+
+
+def multilabel(url):
+    """Yield the runs that freeze a model of several labels a row."""
+    notes = parcel_notes.generate_topics(notes=200)
+    settings = {"task": "multilabel", "data.target": "topics", "data.text": "note"}
+    settings |= {"model": "linear", "preprocess.char_ngrams": 0}
+    yield "topics", testonce.run, notes.assign(topics=notes.topics.map(",".join)), settings
+
+
+GROUPS = {
+    group.__name__: group for group in (tabular, scored, prompted, neural, forecasts, multilabel)
+}
 
 
 def write(group, url):

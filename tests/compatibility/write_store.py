@@ -70,6 +70,9 @@ def write(tasks):
         result = testonce.run(QUICK, settings, SETTINGS[task], stop_after="test")
         if task == "classification":
             testonce.retrain({"registry.name": "buyers", "retrain.champion": result.run_id})
+            testonce.monitor(
+                {"registry.name": "buyers", "data.path": table(seed=2).eval("age = age + 30")}
+            )
 
 
 def pack(folder, archive, *more):

@@ -41,6 +41,7 @@ EXPECTED = {
         generation.bleu generation.chrf generation.rouge generation.bertscore generation.moverscore
         generation.checker generation.rules recommendation data.group data.time data.query data.item
         data.partition data.test_path data.weight data.positive data.rare transcription.normalize
+        data.series data.weight_for
     """,
     Mark.IDENTIFIES_TABLE: "data.path data.loader data.target data.name",
     Mark.OPEN_AFTER_FREEZE: """

@@ -17,7 +17,7 @@ from testonce.config.compose import Composition, compose, compose_changes
 from testonce.config.parse import parse_mapping
 from testonce.core.errors import InputError
 from testonce.operations.sweep.launcher import Launcher
-from testonce.runs.stored_config import describe_overrides, to_yaml
+from testonce.recording.stored_config import describe_overrides, to_yaml
 from tests.manual.settings import config_of
 
 GLOBAL = "# @package _global_\n"

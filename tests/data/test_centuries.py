@@ -8,7 +8,7 @@ from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.data.dataset import build_dataset
 from testonce.data.readers import read_table
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.stages.read import read_data
 from testonce.tasks.classification.task import Classification
 from tests.data.readers.samples import write

@@ -19,7 +19,7 @@ from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.data.dataset import build_dataset
 from testonce.data.readers.formats import read_content
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.stages.read import read_data
 from testonce.tasks.classification.task import Classification
 from tests.data.readers.samples import write

@@ -14,7 +14,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 import testonce
 from testonce.cli.main import main
 from testonce.core.record import Record
-from testonce.report.verdict import rank_findings
+from testonce.report.findings import rank_findings
 from tests.operations.sweep.sweeps import sweep
 from tests.projects import churn
 

@@ -40,7 +40,7 @@ BEFORE_THE_LOOK = {
 AFTER_THE_LOOK = {
     "open": "testonce.sealing.ledger.Ledger.admit",
     "evaluate": "testonce.stages.test.evaluate",
-    "report": "testonce.runs.recorder.render_figures",
+    "report": "testonce.recording.recorder.render_figures",
 }
 
 

@@ -119,12 +119,15 @@ def test_of_four_systems_tested_at_once_on_a_new_store_one_opens(project):
     assert sum("test" in project.summary(model)["metrics"] for model in models) == 1
 
 
-def test_the_same_command_gives_the_same_numbers(project):
+def test_the_same_command_gives_the_same_numbers_with_and_without_workers(project):
     project.save(churn())
     words = (*WORDS, "model=boosting", "seeds=2", "tune.trials=6", "stop_after=test")
-    both = [project.start(*words, f"out={n}/run", f"tracking.uri={n}/mlflow.db") for n in "ab"]
+    both = [
+        project.start(*words, f"compute.jobs={jobs}", f"out={n}/run", f"tracking.uri={n}/mlflow.db")
+        for jobs, n in enumerate("ab", 1)
+    ]
     assert [finish(process)[0] for process in both] == [0, 0]
     first, second = (project.summary(f"{name}/run") for name in "ab")
     for summary in (first, second):
-        del summary["run_id"], summary["system"]["model_uri"]
+        del summary["run_id"], summary["system"]["model_uri"], summary["latency_ms"]
     assert first == second

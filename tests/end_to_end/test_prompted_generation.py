@@ -84,7 +84,7 @@ def test_a_prompt_is_chosen_on_validation_and_tested_once(neural, project, capsy
 
     outputs = ORDERS.assign(terse="Write to ana@example.org.").drop(columns="answer")
     rules = {"generation.rules.excludes": "write", "data.prediction": "terse"}
-    toxicity = {"analyses.llm.toxicity_function": "tests.tasks.generation.checks.contexts.insults"}
+    toxicity = {"analyses.llm.toxicity_function": "tests.tasks.llm.checks.contexts.insults"}
     scored = testonce.score(
         {**COMMON, "data.path": outputs, "data.name": "<b>mail"}, rules, toxicity
     )

@@ -12,7 +12,6 @@ import testonce
 from testonce.cli.main import main
 from testonce.core.errors import InputError
 from testonce.data.examples.deliveries import generate
-from testonce.tasks.classification.task import Classification
 from tests.projects import QUICK
 
 DELIVERIES = generate()
@@ -110,14 +109,14 @@ def test_a_bad_cell_is_named_by_its_line(project, capsys, command, cells, messag
 
 
 @pytest.mark.slow
-def test_a_champion_is_replaced_and_monitored(project, monkeypatch):
+def test_a_champion_is_replaced_and_monitored(project):
     table = DELIVERIES.assign(order=[f"o{number}" for number in DELIVERIES.index])
     roles = {"data": {"target": "minutes", "time": "ordered_at", "id": "order"}}
     own = {"registry.name": "eta", "metric": "mae", "gates.margin": 3}
-    first = {"data.path": table[:1500], "data.drop": "distance_km"}
+    first = {"data.path": table[:1500], "data.drop": ["vehicle", "items", "basket"]}
     summary = testonce.retrain(FAST, roles, own, first, {"gates.robustness": 0.1}).summary
     assert summary["decision"] == "promoted"
-    assert "of the predictions stay, and 10.0% must. Numbers within" in str(summary["gates"])
+    assert "stay on the test rows, and 10.0% must. Numbers within" in str(summary["gates"])
     with pytest.raises(InputError, match=r"champion \(version 1\) is for task=regression"):
         testonce.retrain(QUICK, roles, {"registry.name": "eta"}, first, task="clustering")
     summary = testonce.retrain(FAST, roles, own, {"data.path": table[:3000]}).summary
@@ -141,7 +140,3 @@ def test_a_champion_is_replaced_and_monitored(project, monkeypatch):
     (period,), alerts = monitored(served, prediction="said")
     assert period["metrics"]["mae"]["value"] == pytest.approx(8)
     assert (period["name"], "Prediction") in alerts
-
-    monkeypatch.setattr("testonce.operations.monitor.champion.Monitorable", Classification)
-    with pytest.raises(InputError, match="task=regression, and monitor watches only"):
-        monitored(served)

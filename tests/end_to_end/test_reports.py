@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +13,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import testonce
+from tests.forking import command
 from tests.projects import Project
 
 pytestmark = pytest.mark.slow
@@ -59,7 +61,8 @@ def real_data(name, request):
 
 
 @pytest.mark.parametrize("name", ["adult", "banking77", "support_intents"])
-def test_a_real_report_opens_offline(name, browser, request, tmp_path):
+def test_a_real_report_opens_offline(name, browser, request, tmp_path, empty_store):
+    shutil.copy(empty_store, tmp_path)
     store = {"tracking.uri": f"sqlite:///{tmp_path / 'mlflow.db'}", "out": str(tmp_path / "run")}
     result = testonce.run(*real_data(name, request), *CHEAP, store)
 
@@ -98,9 +101,11 @@ def messages(rows=600):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def project(tmp_path_factory, empty_store):
     """Two runs of the command on those messages, the second without examples."""
     project, table = Project(tmp_path_factory.mktemp("awkward")), messages()
+    (project.folder / "outputs").mkdir()
+    shutil.copy(empty_store, project.folder / "outputs")
     text, group, target = table.columns
     data = {"path": project.save(table), "target": target, "text": text, "subgroups": group}
     config = {"data": data | {"name": MARKUP + SCRIPT}, "validation": "holdout"}
@@ -108,9 +113,10 @@ def project(tmp_path_factory):
     (project.folder / "run.yaml").write_text(yaml.safe_dump(config))
     runs = {"quoted": [], "private": ["report.examples=false"]}
     for out, words in runs.items():
-        process = project.start("run.yaml", *CHEAP, "stop_after=test", f"out={out}", *words)
-        printed = "".join(process.communicate())
-        assert process.returncode == 0, printed
+        settings = [*CHEAP, "stop_after=test", f"out={out}", *words]
+        ended = command(project.folder, "run.yaml", *settings, charts=True)
+        printed = ended.out + ended.err
+        assert ended.code == 0, printed
         assert "failed" not in statuses(project.folder / out).values()
         (project.folder / f"{out}.log").write_text(printed, encoding="utf-8")
     return project

@@ -9,7 +9,7 @@ import pytest
 
 from testonce.config.compose import compose
 from testonce.config.parse import parse_file
-from testonce.runs.stored_config import to_yaml
+from testonce.recording.stored_config import to_yaml
 from testonce.utils.files import find_project_root
 from tests.compatibility.write_project import SETTINGS, WORDS
 from tests.compatibility.write_store import table

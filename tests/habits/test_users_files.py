@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from testonce.core.errors import InputError
-from testonce.runs.folder import find_own_files, require_writable, write_results
+from testonce.recording.folder import find_own_files, require_writable, write_results
 from tests.compatibility.write_project import SETTINGS, WORDS
 from tests.compatibility.write_store import table
 from tests.forking import command, in_process, signal_self
@@ -132,7 +132,7 @@ def test_test_results_give_way_only_to_a_look_that_is_granted(released_project, 
 
 @pytest.mark.slow
 def test_a_folder_whose_writing_was_cut_short_is_used_again(released_project):
-    kill = {"at": "testonce.runs.folder.write_atomically", "do": partial(signal_self, 9)}
+    kill = {"at": "testonce.recording.folder.write_atomically", "do": partial(signal_self, 9)}
     assert command(released_project.folder, *WORDS, "out=frozen", **kill).code == -9
     assert command(released_project.folder, *WORDS, "stop_after=split", "out=frozen").code == 0
     assert not (released_project.folder / "frozen/predictions.parquet").exists()

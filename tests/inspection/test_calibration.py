@@ -48,6 +48,31 @@ def test_a_subgroup_that_is_off_is_named_though_the_whole_looks_right():
     assert "g = b" in section.text[1]
 
 
+def test_one_band_that_is_off_does_not_name_the_whole_model():
+    # Five bands of 1,000 rows. The second is right 6 points more often than it says.
+    confidence = np.repeat([0.5, 0.6, 0.7, 0.8, 0.9], 1000)
+    right = np.tile(np.arange(1000), 5) < np.repeat([490, 660, 690, 790, 895], 1000)
+    scores = np.column_stack([confidence, *[(1 - confidence) / 2] * 2])
+    section = analyse_calibration(context_of(multiclass(np.where(right, 0, 2), scores=scores)))
+    assert section.text[0].startswith("The probabilities are too low in 1 of 5 bands, though not")
+    assert "underconfident" not in " ".join([*section.text, section.highlights[0].text])
+
+
+def test_no_all_clear_stands_above_classes_that_are_off():
+    predicted = np.arange(2000) % 2
+    right = np.arange(2000) < np.where(predicted, 1200, 1600)
+    scores = np.where(np.arange(3) == predicted[:, None], 0.7, 0.15)
+    section = analyse_calibration(
+        context_of(multiclass(np.where(right, predicted, 2), scores=scores))
+    )
+    verdicts = {row["Verdict"] for row in records(section, "calibration_by_class")}
+    assert verdicts == {"too low", "too high"}
+    assert section.text[0].startswith(
+        "The probabilities hold on average, but not within all classes"
+    )
+    assert "its confidence is too" in section.text[1]
+
+
 def test_many_classes_are_judged_by_their_confidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(1500, 4))

@@ -49,7 +49,7 @@ def counts(section, sheet="a.csv"):
 
 
 def test_the_sheet_samples_errors_in_each_way():
-    section = analysed()
+    section = analysed(suspect_labels=True)
     table, rows = named(section.tables, "review_sheet"), records(section, "review_sheet")
     assert table.sheet
     assert table.quotes_rows
@@ -61,7 +61,7 @@ def test_the_sheet_samples_errors_in_each_way():
     assert reasons == {
         "at random": 50,
         "by confidence": 20,
-        "likely label error": 10,
+        "to check the label": 10,
         "by subgroup": 20,
     }
     rare = np.flatnonzero(PAYLOAD.target[:10] != PAYLOAD.prediction[:10])

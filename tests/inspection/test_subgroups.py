@@ -89,3 +89,10 @@ def test_without_audited_columns_it_names_the_key():
     _, section = analysed(context_of(binary([0, 1], [0, 1])))
     assert section.status == "not_applicable"
     assert "data.subgroups" in section.text[0]
+
+
+def test_the_harm_of_a_weak_group_is_the_share_of_rows_that_its_shortfall_costs():
+    group = np.repeat(["a", "b"], [300, 700])
+    wrong = np.arange(1000) % 10 < np.where(group == "a", 8, 3)
+    _, section = analysed(context_of(with_errors(wrong), subgroups={"g": group}))
+    assert section.highlights[0].harm == pytest.approx((0.55 - 0.2) * 0.3)

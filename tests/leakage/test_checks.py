@@ -35,9 +35,9 @@ def leaky():
 
 
 def test_the_docs_have_an_entry_for_each_check():
-    page = (Path(__file__).parents[2] / "docs/guide/checks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/methods/checks.md").read_text(encoding="utf-8")
     entries = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", page, flags=re.M | re.S))
-    assert list(entries) == [*CHECKS, *AFTER_FIT]
+    assert list(entries) == [*CHECKS, *AFTER_FIT, "look_ahead"]  # forecasting adds the last
     for text in entries.values():
         assert re.findall(r"^\*\*(.+?)\.\*\*", text, flags=re.M) == ["How", "Why", "What to do"]
 

@@ -56,6 +56,8 @@ def language_reference(name, payload, of_classes):
     """`of_classes` has the references for a classifier's payload."""
     if name == "failure_rate":
         return pd.notna(payload.failure).mean()
+    if name == "unparsable_rate":
+        return np.mean(payload.columns()["prediction"] == "?")
     if name in _OF_SUCCEEDED:
         return _OF_SUCCEEDED[name](succeeded(payload))
     return of_classes[name](succeeded(payload).as_classification())

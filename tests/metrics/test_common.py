@@ -19,15 +19,23 @@ from testonce.metrics.base import NoInterval
 from testonce.metrics.classification.catalog import classification_metrics
 from testonce.metrics.clustering.catalog import clustering_metrics
 from testonce.metrics.clustering.predictions import UNSUPERVISED_INDICES
+from testonce.metrics.forecasting import forecast_metrics
 from testonce.metrics.llm import language_model_metrics, multiple_choice_metrics
+from testonce.metrics.multilabel import multilabel_metrics
 from testonce.metrics.ranking.recommendation import recommendation_metrics
 from testonce.metrics.regression import regression_metrics
+from testonce.metrics.tagging import tagging_metrics
 from testonce.metrics.tallies import Draws
+from testonce.metrics.text.answers import AnswerScorer, answer_metrics
 from testonce.metrics.text.generation import generation_metrics, pass_rate_metrics
 from testonce.metrics.text.transcription import transcription_metrics
+from testonce.metrics.verdicts import verdict_metrics
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import compare
+from tests.metrics import many_labels
+from tests.metrics.answers import ANSWER_REFERENCES, PAIRS, random_answers, random_verdicts
 from tests.metrics.clusterings import CLUSTERING_REFERENCES, random_clustering
+from tests.metrics.forecasts import forecast_reference, random_forecasts
 from tests.metrics.language import language_reference, random_likelihoods, random_multiple_choice
 from tests.metrics.lists import LIST_REFERENCES, random_recommendation, rules
 from tests.metrics.pass_rates import PASS_RATE_REFERENCES, random_pass_rates
@@ -41,6 +49,7 @@ from tests.metrics.payloads import (
     random_regression,
 )
 from tests.metrics.ratings import RATING_REFERENCES, random_ratings
+from tests.metrics.rejecting import REJECTING_REFERENCES, random_rejecting, rejecting_metrics
 from tests.metrics.text_references import TEXT_REFERENCES
 from tests.metrics.token_matching import TOKEN_MATCHING_REFERENCES, token_matching_metrics
 from tests.metrics.transcripts import TRANSCRIPTION_REFERENCES, random_transcription
@@ -50,7 +59,11 @@ MAKERS = {
     "binary": random_classification,
     "binary_tied": partial(random_classification, tied=True),
     "many": partial(random_classification, size=4),
+    "rejecting": random_rejecting,
+    "multilabel": many_labels.random_multilabel,
+    "tagging": many_labels.random_tagging,
     "regression": random_regression,
+    "forecasting": random_forecasts,
     "clustering": random_clustering,
     "lists": random_recommendation,
     "ratings": random_ratings,
@@ -58,6 +71,8 @@ MAKERS = {
     "generation": random_generation,
     "token_matching": random_generation,
     "verdicts": random_pass_rates,
+    "answers": random_answers,
+    "judged": random_verdicts,
     "language_model": random_likelihoods,
     "multiple_choice": random_multiple_choice,
 }
@@ -70,7 +85,11 @@ def example(family):
 
 def declared(family):
     others = {
+        "rejecting": rejecting_metrics,
         "regression": partial(regression_metrics, intervals=True),
+        "multilabel": partial(multilabel_metrics, many_labels.LABELS),
+        "tagging": partial(tagging_metrics, many_labels.TYPES),
+        "forecasting": forecast_metrics,
         "clustering": clustering_metrics,
         "lists": partial(recommendation_metrics, rules(10), has_history=True),
         "ratings": rating_metrics,
@@ -78,6 +97,8 @@ def declared(family):
         "transcription": transcription_metrics,
         "token_matching": token_matching_metrics,
         "verdicts": pass_rate_metrics,
+        "answers": partial(answer_metrics, AnswerScorer()),
+        "judged": partial(verdict_metrics, PAIRS),
         "language_model": language_model_metrics,
         "multiple_choice": partial(multiple_choice_metrics, 10, has_subjects=True),
     }
@@ -280,6 +301,7 @@ RATES = {
     "fbeta": partial(sk.fbeta_score, beta=2),
 }
 REFERENCES = {
+    **REJECTING_REFERENCES,
     **CLUSTERING_REFERENCES,
     **LIST_REFERENCES,
     **RATING_REFERENCES,
@@ -331,6 +353,7 @@ REFERENCES = {
     **TEXT_REFERENCES,
     **TOKEN_MATCHING_REFERENCES,
     **PASS_RATE_REFERENCES,
+    **ANSWER_REFERENCES,
 }
 
 
@@ -338,6 +361,12 @@ REFERENCES = {
 def test_it_agrees_with_its_reference(metric, payload):
     if any(payload is example(family) for family in ("language_model", "multiple_choice")):
         expected = language_reference(metric.name, payload, REFERENCES)
+    elif payload is example("multilabel"):
+        expected = many_labels.multilabel_reference(metric.name, payload)
+    elif payload is example("tagging"):
+        expected = many_labels.tagging_reference(metric.name, payload)
+    elif payload is example("forecasting"):
+        expected = forecast_reference(metric.name)
     else:
         expected = REFERENCES[metric.name](payload)
     assert metric.value(payload) == exactly(expected)

@@ -7,6 +7,7 @@ from testonce.core.finding import Finding
 from testonce.core.record import (
     DataFacts,
     Evaluation,
+    Goal,
     Look,
     MetricFacts,
     Record,
@@ -22,6 +23,8 @@ from testonce.core.section import (
     ResultTable,
     Section,
 )
+from testonce.tasks.classification.analyses.threshold_curves import trace_threshold_curves
+from tests.inspection.contexts import binary
 
 RUN_ID = "3f9c1a7be2d84c0f9a51d6e07b42c8aa"
 AWKWARD = [
@@ -360,6 +363,25 @@ def scored():
         development={},
         evidence={"test": record.evidence["test"]},
     )
+
+
+def screening_rows():
+    """Return the labels and scores behind the threshold explorer of `screening`."""
+    rng = np.random.default_rng(0)
+    score = rng.beta(1, 3, 600)
+    return rng.random(600) < score, score
+
+
+def screening():
+    """A tested classifier with a goal, and a threshold explorer in which a miss costs 4."""
+    target, score = screening_rows()
+    costs = np.array([[0.0, 1.0], [4.0, 0.0]])
+    curves = trace_threshold_curves(binary(target, score >= 0.38, score), None, costs)
+    record = at_test(classes=("no", "yes"))
+    test = record.evidence["test"]
+    found = test.sections | {"decisions": changed(test.sections["decisions"], thresholds=curves)}
+    evidence = record.evidence | {"test": changed(test, sections=found)}
+    return changed(record, goal=Goal(text="Miss few who leave."), evidence=evidence)
 
 
 def many_classes():

@@ -1,3 +1,4 @@
+import re
 from html import unescape
 
 import numpy as np
@@ -11,10 +12,11 @@ from statsmodels.stats.proportion import proportion_confint
 from testonce.config.operations import CardSettings
 from testonce.core.estimate import Estimate
 from testonce.core.record import Evaluation, ListCount
-from testonce.core.section import ResultTable
+from testonce.core.section import Highlight, ResultTable, Section
 from testonce.metrics.regression import regression_metrics
 from testonce.report import markdown, monitoring
 from testonce.report.card import render_card
+from testonce.report.files import adapt_for_mlflow
 from testonce.report.privacy import LoggedContent
 from tests.report import records
 from tests.report.records import AWKWARD, changed
@@ -49,34 +51,68 @@ def test_the_front_matter_claims_no_more_than_is_known():
     assert (metadata["license"], metadata["license_name"]) == ("other", "internal-use-only")
 
 
+def test_in_mlflow_the_card_opens_on_its_title_and_keeps_its_metadata():
+    written = render_card(records.awkward(), CardSettings(), LoggedContent())
+    logged = adapt_for_mlflow({"model_card.md": written.encode()})["model_card.md"].decode()
+    tokens = PARSER.parse(logged)
+    assert (tokens[0].tag, tokens[-1].type) == ("h1", "code_block")
+    assert tokens[-1].content + "\n" + logged.partition("\n## Metadata")[0] == written
+
+
 def test_the_card_covers_what_a_reviewer_asks():
     _, body = card(records.at_test())
     for expected in [
         "**ROC-AUC 0.925 (0.918 to 0.932)** on 7,327 test rows", "seed 0, which scores 0.923",
-        "stratified by the target", "2 cores", "6.200 ms", "| group_overlap | not applicable |",
+        "stratified by the target", "2 cores", "6.200 ms", "2 passed, 1 not applicable",
         "opened once", "classes are about balanced", "Positive class: leaves", "from 0.38",
         "74 are flagged wrongly", "| (missing) | 1,197 |", "within 0.01", "94% of predictions",
-        "- Recall is 0.14 lower", "only one class", "| ROC-AUC | 0.923 | below 0.913 |",
-        "One error in eight", "At ROC-AUC 0.903 the model has lost its whole gain",
+        "- Recall is 0.14 lower", "| ROC-AUC | 0.923 | below 0.913 |",
+        "At ROC-AUC 0.903 the model has lost its whole gain",
     ]:  # fmt: skip
         assert expected in body
     assert "charged twice" not in body
 
 
+def test_every_input_feature_is_listed():
+    record = records.at_test()
+    features = [*(f"x{n}" for n in range(30)), "region"]
+    columns = dict.fromkeys(features, "number") | {"id": "id", "w": "weight for fitting"}
+    _, body = card(changed(record, data=changed(record.data, columns=columns)))
+    assert f"**Input features (31):** {', '.join(features)}\n" in body
+    assert "also audited subgroups:** region\n" in body
+
+
+def test_duplicate_and_undefined_metrics_and_empty_columns_are_left_out():
+    record = records.at_test()
+    test = record.evidence["test"]
+    metrics = {name: test.metrics[name] for name in ("roc_auc", "recall", "mcc")}
+    metrics |= {"sensitivity": metrics["recall"], "fnr": records.estimate(1 - 0.764)}
+    evidence = {"test": changed(test, metrics=metrics), "nested": Evaluation(n=9, metrics={})}
+    table = card(changed(record, evidence=evidence))[1].partition("| Metric | Test |\n")[2]
+    rows = table.partition("\n\n")[0].splitlines()[1:]
+    assert [row.split()[1] for row in rows] == ["ROC-AUC", "Recall"]
+
+
+def test_stored_outputs_get_no_advice_on_retraining():
+    for record in (records.scored(), changed(records.at_test(), command="score")):
+        assert "retrain" not in card(record)[1].lower()
+
+
 def test_what_nobody_stated_is_marked():
-    assert card(records.at_test())[1].count("*not stated*") == len(CardSettings.model_fields)
+    unstated = card(records.at_test())[1].partition("*Not stated:*")[2].partition(".")[0]
+    assert len(re.split(",| and ", unstated)) == len(CardSettings.model_fields)
     stated = {name: f"some {name} words" for name in CardSettings.model_fields}
     _, body = card(records.at_test(), **stated)
-    assert "not stated" not in body
+    assert "not stated" not in body.lower()
     assert all(words in body for words in stated.values())
 
 
 def test_the_card_stays_short_and_keeps_the_weakest_group():
     record = records.at_test([f"class {n}" for n in range(77)], [f"group {n}" for n in range(60)])
     _, body = card(record)
-    assert len(body.splitlines()) < 170
+    assert len(re.findall(r"\w\S*", body)) < 900
     assert "| group 59 |" in body
-    assert "52 more groups" in body
+    assert "55 more groups" in body
 
 
 def test_an_analysis_that_did_not_run_says_so():
@@ -86,8 +122,8 @@ def test_an_analysis_that_did_not_run_says_so():
     _, body = card(
         changed(record, evidence={"test": changed(evidence, sections=only, subgroups={})})
     )
-    assert "## Calibration\n\nNot analysed" in body
-    assert "## Robustness\n\n**Failed.** MemoryError" in body
+    assert "**Calibration:** Not analysed" in body
+    assert "**Robustness:** Failed. MemoryError" in body
     assert "## Subgroups\n\nNone were audited" in body
 
 
@@ -96,7 +132,7 @@ def test_a_nested_estimate_leads_and_the_analyses_are_marked_as_validation():
     nested = Evaluation(n=300, metrics={"roc_auc": records.estimate(0.9, n=300)})
     _, body = card(changed(record, evidence=record.evidence | {"nested": nested}))
     assert "0.900 (0.893 to 0.907)** on 300 rows, by nested cross-validation" in body
-    assert "## Calibration\n\nAnalysed on validation rows" in body
+    assert "## Behaviour\n\nAnalysed on validation rows" in body
 
 
 def test_users_text_stays_text():
@@ -162,3 +198,23 @@ def test_no_limit_is_given_that_could_never_be_crossed():
     evidence = Evaluation(n=8, metrics={"roc_auc": vague})
     assert monitoring.tabulate_signals(records.at_test(), evidence) is None
     assert "too few" in monitoring.list_retraining_rules(records.at_test(), evidence)[0]
+
+
+def card_with(key, section):
+    record = records.at_test()
+    test = changed(record.evidence["test"], sections={key: section})
+    return card(changed(record, evidence={"test": test}))[1]
+
+
+def test_an_analysis_keeps_the_title_that_its_task_gave_it():
+    body = card_with("decisions", Section(title="Bias", text=["The forecasts run high."]))
+    assert "**Bias:** The forecasts run high." in body
+    assert "**Decisions:**" not in body
+
+
+def test_a_note_is_not_listed_as_a_problem():
+    found = [Highlight(text="All is well.", level="note"), Highlight(text="It fails at night.")]
+    body = card_with("slices", Section(title="Weak slices", highlights=found))
+    problems, _, notes = body.partition("These findings are notes")
+    assert "- It fails at night." in problems
+    assert "- All is well." in notes

@@ -6,8 +6,9 @@ from testonce.core.estimate import BaselinePower, Comparison, Correction, Estima
 from testonce.core.finding import Finding
 from testonce.report import verdict
 from testonce.report.outline import list_score_sections
-from testonce.report.tables import tabulate_metrics
+from testonce.report.tables import tabulate_comparisons, tabulate_metrics
 from testonce.report.wording import describe_forecast
+from testonce.stats.paired import adjust_comparisons, describe_comparison
 from tests.report import records
 from tests.report.records import changed
 
@@ -102,22 +103,55 @@ def test_a_baseline_that_is_not_beaten_comes_first():
     assert [(gain.tone, gain.headline) for gain in gains] == [
         ("caution", "Not distinguishable from rules"),
         ("good", "Better than small model"),
-        ("good", "Better than majority"),
+        ("good", "Better than majority (the commonest answer)"),
     ]
     assert "0.060" in gains[0].details[-1]
 
 
-def test_every_analysis_is_heard_once_before_any_is_heard_twice():
-    found = [highlight.text for highlight in verdict.rank_findings(records.at_test())]
-    assert [text.split()[0] for text in found] == [
-        "Recall",
-        "Errors",
-        "Missing",
-        "The",
-        "Errors",
-        "Two",
-    ]
-    assert "“Shift” failed" in found[3]
+def compared(record, **fields):
+    """Return the conclusion and the table's verdict for one comparison with the small model."""
+    test = record.evidence["test"]
+    record = changed(
+        record,
+        evidence={"test": changed(test, comparisons=[changed(test.comparisons[1], **fields)])},
+    )
+    (claim,) = verdict.describe_comparisons(record)
+    return claim, tabulate_comparisons(record, record.evidence["test"]).rows[0][-1]
+
+
+@pytest.mark.parametrize(("sign", "lead"), [(1, "Ahead of"), (-1, "Behind")])
+def test_an_interval_that_excludes_zero_never_stands_beside_not_distinguishable(sign, lead):
+    tested = Comparison(a="a", b="b", metric="m", difference=1, p=0.03, verdict="better")
+    withdrawn = adjust_comparisons([tested, changed(tested, p=0.04)])[0]
+    fields = withdrawn.model_dump(include={"p", "p_adjusted", "verdict"})
+    fields |= {"difference": sign * 0.02, "ci": tuple(sorted([sign * 0.001, sign * 0.04]))}
+    claim, cell = compared(records.at_test(), **fields)
+    assert claim.headline == f"{lead} small model, but that is not confirmed"
+    assert "Allowing for the others, chance could explain it (p = 0.06)" in claim.details[-1]
+    assert cell == "not confirmed"
+    assert "is not confirmed" in describe_comparison(changed(withdrawn, **fields), 100)
+
+
+def test_a_difference_that_is_not_that_of_the_scores_shown_says_what_it_is():
+    method = "Nadeau-Bengio corrected t, mean of 5 folds"
+    same, other = (compared(records.at_test(), method=method, difference=d) for d in (0.022, 0.025))
+    assert "folds" not in same[0].details[0]
+    assert other[0].details[0].endswith("on average over the folds.")
+
+
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [({"small_model": "a depth-3 tree"}, "a depth-3 tree"), ({}, "naive Bayes")],
+)
+def test_a_baseline_is_named_in_plain_words(stored, words):
+    record = records.at_test()
+    test = record.evidence["test"]
+    test = changed(test, systems={"small_model": test.systems["small model"]})
+    record = changed(
+        record, system=changed(record.system, baselines=stored), evidence={"test": test}
+    )
+    assert words in compared(record, b="small_model")[0].headline
+    assert words in list_score_sections(record)[-1].section.text[0]
 
 
 @pytest.mark.parametrize(("sd", "deterministic"), [(2e-7, True), (2e-4, False)])
@@ -158,9 +192,8 @@ def test_of_many_systems_the_leader_and_the_first_are_named():
     leader, first = (gain.headline for gain in verdict.describe_comparisons(record))
     assert leader.startswith("a has the best ROC-AUC")
     assert first == "ours ranks 3 of 4"
-    assert (
-        verdict.build_headline_score(record).details[0] == "That of ours, the first of 4 systems."
-    )
+    details = verdict.build_headline_score(record).details
+    assert details[0] == "This is the score of ours, the first of the 4 systems given."
 
 
 def test_a_difference_that_cannot_be_tested_is_still_given():
@@ -206,3 +239,12 @@ def test_the_forecast_speaks_of_the_strongest_baseline_alone(gain, power, start)
     _, sentence = describe_forecast(forecast, "F1")
     assert sentence.startswith(start)
     assert "the strongest baseline, strong" in sentence
+
+
+def test_a_baseline_whose_words_hold_its_name_is_not_named_twice():
+    record = records.at_test()
+    test = record.evidence["test"]
+    test = changed(test, systems={"last_value": test.systems["small model"]})
+    system = changed(record.system, baselines={"last_value": "the last value"})
+    record = changed(record, system=system, evidence={"test": test})
+    assert compared(record, b="last_value")[0].headline.endswith(" the last value")

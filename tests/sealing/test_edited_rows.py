@@ -60,6 +60,28 @@ def test_each_month_of_a_rolling_window_is_fresh(table, arrange):
         assert fresh == list(range(month * MONTH, (month + 1) * MONTH))
 
 
+def batches(table, month):
+    """A window whose months are each sorted by label, so that the labels show no edit."""
+    return window(table, month).groupby("month", group_keys=False)[table.columns].apply(by_label)
+
+
+@pytest.mark.slow
+def test_a_window_that_is_in_doubt_once_goes_on_by_itself(monkeypatch):
+    monkeypatch.setattr("testonce.sealing.edited_rows.are_grouped", lambda *_: True)
+    storage, table = Memory(), drifting()
+    look(storage, batches(table, 2), "first", target="fault")
+    assert retrain(storage, batches(table, 3)) == []
+
+    # Its oldest month is edited beyond recognition, and moved to the end.
+    old, kept = batches(table, 3)[:MONTH], batches(table, 3)[MONTH:]
+    moved = old.assign(**(old[SENSORS] ** 2 + 0.123), month="m9")
+    assert retrain(storage.copy(), pd.concat([kept, moved])) == []
+
+    for month in range(4, 8):
+        fresh = retrain(storage, batches(table, month))
+        assert fresh == list(range(month * MONTH, (month + 1) * MONTH))
+
+
 def test_a_window_with_corrected_rows_gives_only_its_new_ones():
     storage, table = Memory(), drifting()
     look(storage, window(table, 2), "first", target="fault")

@@ -6,7 +6,7 @@ import pandas as pd
 from testonce.api import read_sources
 from testonce.config.compose import compose
 from testonce.leakage.structure.search import find_structure
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.splitting.draw import draw_split
 from testonce.stages.read import read_data
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, reject, settings
+from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 
 from testonce.config.data import SplitSettings
@@ -17,6 +17,7 @@ from tests.splitting.tables import crossing, rows_of, sentences, split_of
 pytestmark = pytest.mark.slow
 
 SENTENCES = np.array(sentences(400))
+ONLY_TRAIN = pd.DataFrame({"id": range(30), "y": list("ab") * 15, "x": range(30), "given": "train"})
 REASONS = {"gap", "immature", "returning_group", "held_out_group", "thinned"}
 
 
@@ -61,10 +62,12 @@ def gap_of(options):
 
 @settings(max_examples=100)
 @given(cases())
+@example((ONLY_TRAIN, {"seed": 0, "test": 0.15}))
 def test_a_split_keeps_its_rules(case):
     frame, options = case
     split = drawn(frame, options)
-    expected = list(PARTITIONS if options["test"] or "given" in frame else PARTITIONS[:2])
+    has_test = (frame.given == "test").any() if "given" in frame else options["test"] > 0
+    expected = list(PARTITIONS if has_test else PARTITIONS[:2])
     assert len(split.partition) == len(frame)
     assert set(split.partition) - REASONS == set(expected)
     for reason in set(split.partition) & REASONS:

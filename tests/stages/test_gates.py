@@ -9,7 +9,7 @@ from testonce.core.outputs import Outputs, Sample
 from testonce.core.problem import Problem
 from testonce.data.rows import Roles
 from testonce.metrics.classification.predictions import ClassificationPredictions
-from testonce.runs.values import PredictedRows
+from testonce.recording.values import PredictedRows
 from testonce.stages.gates import check_gate_settings, check_gates
 from testonce.tasks.classification.task import Classification
 from testonce.tasks.language_model.task import LanguageModelling, LanguageModelProblem
@@ -38,7 +38,7 @@ def judged(**gates):
 def test_floors_judge_the_deployed_seed_and_losses_have_ceilings():
     gates = judged(metrics={"accuracy": 0.8, "sensitivity": 0.85, "fpr": 0.25, "fnr": 0.1})
     assert [gate.passed for gate in gates] == [True, False, True, False]
-    assert gates[1].message == "recall is 0.8, and must be at least 0.85."
+    assert gates[1].message == "recall is 0.8 on the test rows, and must be at least 0.85."
 
 
 def test_the_worst_group_that_is_not_small_is_judged():
@@ -79,13 +79,34 @@ def test_score_exits_5_and_still_writes_its_summary(project):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_data")
-def test_floors_gate_the_look_and_not_the_run(project, capsys):
-    frozen = project.run(project.save(churn()), "gates.robustness=1", "out=run")
-    assert main(["test", frozen.run_id, "gates.metrics.nonsense=1"]) == 2
+def test_floors_judge_the_last_rows_that_were_measured(project, capsys):
+    path, floors = project.save(churn()), ("gates.robustness=1", "gates.metrics.roc_auc=0.99")
+    with pytest.raises(GateError, match=r"roc_auc is .* on the validation rows.* decisions stay"):
+        project.run(path, *floors, "out=run")
+    summary = project.summary("run")
+    assert [(g["passed"], g["partition"]) for g in summary["gates"]] == [(False, "validation")] * 2
+    assert f"{summary['metrics']['validation']['roc_auc']['value']:.4g}" in summary["stopped"]
+    assert main(["test", summary["run_id"], "gates.metrics.nonsense=1"]) == 2
     assert "nonsense is not measured" in capsys.readouterr().err
     assert not looks()
-    with pytest.raises(GateError, match=r"gates\.robustness: Under .* of the decisions stay"):
-        frozen.open_test()
-    assert project.summary("run")["stage"] == "test"
-    assert main(["test", frozen.run_id, "gates.robustness=0.5"]) == 0
+    lower = ["gates.robustness=0.5", "gates.metrics.roc_auc=0.5"]
+    assert main(["test", summary["run_id"], *lower]) == 0
+    assert {(g["passed"], g["partition"]) for g in project.summary("run")["gates"]} == {
+        (True, "test")
+    }
+
+
+@pytest.mark.slow
+def test_a_run_that_measures_nothing_says_that_no_gate_was_judged(project):
+    summary = project.run(None, "gates.metrics.roc_auc=0.99", stop_after="split").summary
+    assert summary["gates"] == []
+    assert any("No gate was judged" in warning for warning in summary["warnings"])
+
+
+@pytest.mark.slow
+def test_a_sweep_ranks_every_job_and_exits_5_if_its_winner_fails_a_floor(project):
+    words = ["-m", f"data.path={project.save(churn(300))}", "data.target=churned", "preset=quick"]
+    words += ["validation=holdout", "model=linear", "model.params.C=0.1,1", "compute.jobs=1"]
+    assert main([*words, "gates.metrics.roc_auc=0.99", "out=sweep"]) == 5
+    assert [project.summary(f"sweep/{job}")["gates"][0]["passed"] for job in (0, 1)] == [False] * 2
+    assert not looks()

@@ -2,8 +2,8 @@
 
 from testonce.config.compose import compose
 from testonce.inspection.context import Context
-from testonce.runs.predictions import gather_outputs, predict_all
-from testonce.runs.values import RunRequest
+from testonce.recording.predictions import gather_outputs, predict_all
+from testonce.recording.values import RunRequest
 from testonce.stages.external import read_external_predictors
 from testonce.stages.read import read_data
 

@@ -45,7 +45,7 @@ def test_the_packaged_files_are_accepted():
 
 
 def test_the_manuals_yaml_is_accepted():
-    blocks = [block for page in PATHS for block in blocks_of(page) if block.language == "yaml"]
+    blocks = [block for page in PATHS for block in blocks_of(page) if block.is_config]
     groups = [(block.file or "").removeprefix("conf/").split("/")[0] for block in blocks]
     errors = {b.text: errors_in(b.text, group) for b, group in zip(blocks, groups, strict=True)}
     assert len(errors) > 10

@@ -43,6 +43,13 @@ def test_an_artifact_repository_deletes_files(tmp_path):
     assert not (tmp_path / "frozen").exists()
 
 
+def test_a_runs_repository_holds_its_files(project):
+    run_id = project.client.create_run("0").info.run_id
+    project.client.log_text(run_id, "text", "a.txt")
+    listed = internals.open_run_artifacts(project.client, run_id).list_artifacts("")
+    assert [each.path for each in listed] == ["a.txt"]
+
+
 def test_the_locations_of_artifacts_are_forgotten(project):
     run_id = project.client.create_run("0").info.run_id
     project.client.log_text(run_id, "text", "a.txt")

@@ -18,9 +18,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from mlflow.pyfunc.scoring_server import invocations
 
-from testonce.runs.pending import PendingUpload
-from testonce.runs.persistence import FOLDER, save_systems
-from testonce.runs.predictions import make_predictor
+from testonce.recording.pending import PendingUpload
+from testonce.recording.persistence import FOLDER, start_saving_systems
+from testonce.recording.predictions import make_predictor
 from testonce.runtime import storage
 from testonce.runtime.requests import as_table
 from testonce.tracking.isolation import QUIET_ENVIRONMENT
@@ -82,14 +82,14 @@ def frozen(table, folder, **stated):
     prepared, candidate = develop(table, stated)
     pending = PendingUpload(Path(folder), "run")
     header = prepared.table.columns
-    assert not save_systems(
+    assert not start_saving_systems(
         pending,
         candidate.systems,
         candidate.reference_rows,
         prepared.development,
         header,
         prepared.task.adapt,
-    )
+    )()
     system = storage.load(pending.artifacts / FOLDER / "0.skops")
     fitted, rows = candidate.systems["model"][0], prepared.sealed.open("system", "run", None)
     predict = make_predictor(

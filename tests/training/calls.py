@@ -16,6 +16,24 @@ def whereabouts(number, seconds=0.0):
     return number, os.getpid(), threads
 
 
+def wait_for_company(folder, number):
+    """Take a little time on every call until another process has made one too."""
+    (folder / str(os.getpid())).touch()
+    return whereabouts(number, 0.1 if len(list(folder.iterdir())) < 2 else 0)
+
+
+def only_in(process, number):
+    """Fail in any other process, as a module that was loaded from a path does."""
+    if os.getpid() != process:
+        raise ModuleNotFoundError("No module named 'local_model'")
+    return number
+
+
+class Unpicklable:
+    def __reduce__(self):
+        raise RuntimeError("it holds a handle")
+
+
 class Logged(LogisticRegression):
     """Notes which process starts each fit, and takes its time."""
 

@@ -2,7 +2,7 @@
 
 from testonce.config.compose import compose
 from testonce.config.parse import parse_mapping
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.stages.fit import fit_candidate
 from testonce.stages.read import read_data
 from testonce.stages.split import split_data

@@ -7,9 +7,17 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 
 from testonce.runtime.steps import TOKEN
-from testonce.runtime.vocabulary import LevelCodes, TargetMeans, TermCounts, as_hashed
+from testonce.runtime.vocabulary import (
+    LevelCodes,
+    OrdinalLevels,
+    TargetMeans,
+    TermCounts,
+    as_hashed,
+)
 from tests.training.helpers import develop, value
 
 
@@ -77,6 +85,15 @@ def test_levels_are_found_by_spelling_then_by_value():
     asked = [*levels, "7", as_hashed("north"), "once", "new", "1.100"]
     coded = codes.transform(pd.DataFrame({"code": asked})).ravel().tolist()
     assert coded == [1, 2, 3, 4, 0, 1, 4, 5, 5, 5]
+
+
+@pytest.mark.parametrize("rare", [[], ["once"]])
+def test_ordinal_levels_are_those_of_scikit_learn_s_encoder(rare):
+    train = pd.DataFrame({"town": ["b", "a", None, "b", "a", None, *rare]})
+    asked = pd.DataFrame({"town": ["a", "new", "once", None, "", "b"]})
+    ordinal = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+    expected = make_pipeline(LevelCodes(), ordinal).fit(train).transform(asked)
+    np.testing.assert_array_equal(OrdinalLevels().fit(train).transform(asked), expected)
 
 
 @pytest.mark.parametrize(("analyzer", "span"), [("word", (1, 2)), ("char_wb", (2, 4))])

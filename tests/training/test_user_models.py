@@ -22,7 +22,7 @@ from sklearn.preprocessing import FunctionTransformer
 from testonce.cli.main import main
 from testonce.config.schema import TrackingSettings
 from testonce.core.errors import InputError
-from testonce.runs.drift_reference import load_reference
+from testonce.recording.drift_reference import load_reference
 from testonce.runtime import storage
 from testonce.runtime.foreign import Foreign
 from testonce.runtime.logged import LoggedModel
@@ -139,7 +139,7 @@ def test_text_for_own_code_is_split_alike_tested_and_served(project):
     table["churned"] = np.random.default_rng(0).random(ROWS) < chance
     table.to_parquet("members.parquet")
     own = {"model.function": f"{__name__}.by_absence", "calibration.method": "none"}
-    frozen = project.run("members.parquet", own, out="own")
+    frozen = project.run("members.parquet", own, "split.keep_train=true", out="own")
     assert main(["test", frozen.run_id]) == 0
     summary = project.summary("own")
     logged = mlflow.pyfunc.load_model(str(next(Path().rglob("MLmodel")).parent))

@@ -1,6 +1,10 @@
+import multiprocessing
 import os
 import sys
+import threading
+from contextlib import closing
 from functools import partial
+from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -12,8 +16,16 @@ from testonce.core.types import Progress
 from testonce.training import workers
 from testonce.training.trainer import open_workers
 from testonce.training.workers import Workers
+from testonce.utils.processes import ProcessPool, early_pool
 from tests.projects import churn
-from tests.training.calls import Logged, fitted_by, whereabouts
+from tests.training.calls import (
+    Logged,
+    Unpicklable,
+    fitted_by,
+    only_in,
+    wait_for_company,
+    whereabouts,
+)
 
 
 @pytest.fixture
@@ -24,9 +36,8 @@ def eager(monkeypatch):
 
 def run(count, seconds, jobs=2, threaded=False):
     calls = [partial(whereabouts, number, seconds) for number in range(count)]
-    numbers, processes, threads = zip(
-        *Workers(jobs, Progress(), threaded=threaded).run(calls, "kind"), strict=True
-    )
+    with closing(Workers(jobs, Progress(), threaded=threaded)) as runner:
+        numbers, processes, threads = zip(*runner.run(calls, "kind"), strict=True)
     assert numbers == tuple(range(count))
     return set(processes), set().union(*threads)
 
@@ -38,10 +49,46 @@ def test_little_work_stays_in_this_process_on_one_thread():
 
 
 @pytest.mark.slow
-def test_enough_work_goes_to_processes_of_one_thread_each(eager):
-    processes, threads = run(8, 0.05)
-    assert 1 <= len(processes - {os.getpid()}) <= 2
-    assert threads == {1}
+def test_enough_work_is_shared_with_processes_of_one_thread_each(eager, tmp_path):
+    calls = [partial(wait_for_company, tmp_path, number) for number in range(600)]
+    with closing(Workers(2, Progress(), threaded=False)) as runner:
+        numbers, processes, threads = zip(*runner.run(calls, "kind"), strict=True)
+    assert numbers == tuple(range(600))
+    assert len(set(processes) - {os.getpid()}) == 1 < len(set(processes))
+    assert set().union(*threads) == {1}
+
+
+@pytest.fixture(scope="module")
+def ready_pool():
+    pool = ProcessPool(1, partial(import_module, "testonce.training.trainer"))
+    pool.ready[0].result()
+    yield pool
+    pool.stop()
+
+
+@pytest.fixture
+def early(ready_pool):
+    """As if the command line had started a worker, and it were ready. Gives its process id."""
+    token = early_pool.set(ready_pool)
+    yield ready_pool.ready[0].result()
+    early_pool.reset(token)
+
+
+@pytest.mark.slow
+def test_an_early_worker_shares_even_little_work(early):
+    assert run(4, 0.02) == ({os.getpid(), early}, {1})
+
+
+@pytest.mark.slow
+def test_a_call_that_cannot_be_pickled_is_made_here(early):
+    calls = [partial(lambda lock: os.getpid(), threading.Lock())] * 3
+    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [os.getpid()] * 3
+
+
+@pytest.mark.slow
+def test_a_worker_s_error_is_raised_here(early):
+    with pytest.raises(ValueError, match="seven"):
+        Workers(2, Progress(), threaded=False).run([partial(int, "7"), partial(int, "seven")], "")
 
 
 def test_one_job_starts_no_process(eager):
@@ -62,12 +109,12 @@ def test_a_threaded_fit_keeps_to_omp_num_threads(monkeypatch):
 @pytest.mark.slow
 def test_a_job_of_a_parallel_sweep_keeps_to_its_share_of_the_cores():
     with parallel_config("loky", inner_max_num_threads=1):
-        assert Parallel(2)([delayed(workers._available_cores)()]) == [1]
+        assert Parallel(2)([delayed(workers.count_available_cores)()]) == [1]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("validation", ["kfold", "nested"])
-def test_folds_are_fitted_side_by_side_with_the_same_numbers(project, eager, validation):
+def test_folds_are_fitted_side_by_side_with_the_same_numbers(project, early, validation):
     predictions, processes = {}, {}
     for jobs in (1, 2):
         folder = project.folder / f"jobs-{jobs}"
@@ -79,7 +126,7 @@ def test_folds_are_fitted_side_by_side_with_the_same_numbers(project, eager, val
         processes[jobs] = fitted_by(folder)
     pd.testing.assert_frame_equal(predictions[1], predictions[2], check_exact=True)
     assert set(processes[1]) == {os.getpid()}
-    assert processes[2].count(os.getpid()) == 1 < len(processes[2])  # the one that was timed
+    assert set(processes[2]) == {os.getpid(), early}
 
 
 def test_dask_without_its_extra_gives_the_install_command(monkeypatch):
@@ -88,3 +135,22 @@ def test_dask_without_its_extra_gives_the_install_command(monkeypatch):
     opening = open_workers(ComputeSettings(kind="dask"), Progress(), threaded=False)
     with pytest.raises(InputError, match=r'pip install "\.\[dask\]"'), opening:
         pass
+
+
+@pytest.mark.slow
+def test_a_call_that_fails_only_in_the_worker_is_made_here(early):
+    calls = [partial(only_in, os.getpid(), number) for number in range(4)]
+    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [0, 1, 2, 3]
+
+
+@pytest.mark.slow
+def test_no_error_of_pickling_reaches_the_log(early, caplog):
+    calls = [partial(lambda model: os.getpid(), Unpicklable())] * 3
+    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [os.getpid()] * 3
+    assert not caplog.records
+
+
+@pytest.mark.filterwarnings("ignore:Loky-backed")
+def test_a_daemon_process_makes_every_call_itself(eager, monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert run(4, 0.05) == ({os.getpid()}, {1})

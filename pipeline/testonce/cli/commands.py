@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Literal
 
 from testonce.cli import terminal
 from testonce.cli.init import handle_init
+from testonce.cli.process import prepare_run
 from testonce.config.callbacks import notify_run
 from testonce.config.compose import Composition, apply_overrides, compose, compose_changes, escape
 from testonce.config.hydra_adapter import is_for_hydra
@@ -62,8 +63,8 @@ def read_layers(arguments: Namespace) -> list[Layer]:
 
 
 def read_sweep(arguments: Namespace) -> "SweepSpace | None":
-    """Return what `run` varies, if `-m` or `hydra.mode` asks for a sweep."""
-    if arguments.command != "run":
+    """Return what `run` or `retrain` varies, if `-m` or `hydra.mode` asks for a sweep."""
+    if arguments.command not in ("run", "retrain"):
         return None
     from testonce.operations.sweep.space import SweepSpace, compose_shared
 
@@ -81,7 +82,7 @@ def handle_show(arguments: Namespace) -> int:
     if space := read_sweep(arguments):
         composition = space.compose(next(space.representative_points()))
     elif arguments.command == "retrain":
-        from testonce.operations.retrain.run import with_retraining_settings
+        from testonce.operations.retrain.settings import with_retraining_settings
 
         composition = Composition(with_retraining_settings(read_layers(arguments)))
     else:
@@ -105,7 +106,7 @@ def _run_sweep(space: "SweepSpace") -> int:
     from testonce.operations.sweep.launcher import Launcher
 
     launcher = Launcher.read(first)
-    from testonce.cli.output import show_sweep
+    from testonce.cli.operations_output import show_sweep
     from testonce.operations.sweep.run import run_sweep
 
     launcher.notify("on_multirun_start")
@@ -126,14 +127,15 @@ def _run_protocol(command: Literal["run", "score"], arguments: Namespace) -> int
         raise InputError(
             "sweep.trials belongs to a sweep: testonce -m. For one run, see tune.trials."
         )
-    from testonce import protocol
-    from testonce.cli.output import show_run
-    from testonce.report.summary import summarise
-    from testonce.runs.values import RunRequest
+    with prepare_run(command, config):
+        from testonce import protocol
+        from testonce.cli.run_output import show_run
+        from testonce.recording.values import RunRequest
+        from testonce.report.summary import summarise
 
-    with notify_run(layers, protocol.run) as outcome, terminal.show_progress() as progress:
-        recorder = protocol.run(RunRequest(command, config, progress=progress))
-        outcome.summary, outcome.folder = summarise(recorder.record), recorder.folder
+        with notify_run(layers, protocol.run) as outcome, terminal.show_progress() as progress:
+            recorder = protocol.run(RunRequest(command, config, progress=progress))
+            outcome.summary, outcome.folder = summarise(recorder.record), recorder.folder
     show_run(recorder, config.tracking.uri)
     return 0
 
@@ -150,7 +152,8 @@ def handle_test(arguments: Namespace) -> int:
     if len(ids) != 1:
         raise InputError("Name one run: testonce test RUN_ID. A run prints its id as it ends.")
     tracking = compose([changes]).tracking
-    from testonce.cli.output import show_run, show_sweep
+    from testonce.cli.operations_output import show_sweep
+    from testonce.cli.run_output import show_run
     from testonce.operations.sweep.run import evaluate_sweep_on_test
     from testonce.operations.test import open_test_set
     from testonce.tracking.store import Store
@@ -169,7 +172,7 @@ def handle_compare(arguments: Namespace) -> int:
     """Compare logged runs by paired tests, or in a scorecard."""
     ids, layers = split_words(arguments.words)[0], read_layers(arguments)
     changes = compose_changes(layers)
-    from testonce.cli.output import show_comparison, show_scorecard
+    from testonce.cli.operations_output import show_comparison, show_scorecard
     from testonce.operations.compare import compare_runs
     from testonce.operations.scorecard import make_scorecard, split_scorecard_flag
 
@@ -184,10 +187,13 @@ def handle_compare(arguments: Namespace) -> int:
 
 def handle_retrain(arguments: Namespace) -> int:
     """Fit a challenger, and promote it if it passes the gates."""
+    if space := read_sweep(arguments):
+        return _retrain_with_sweep(space)
     layers = read_layers(arguments)
-    from testonce.cli.output import show_retraining
-    from testonce.operations.retrain.run import compose_retraining, retrain
-    from testonce.runs.values import RunRequest
+    from testonce.cli.operations_output import show_retraining
+    from testonce.operations.retrain.run import retrain
+    from testonce.operations.retrain.settings import compose_retraining
+    from testonce.recording.values import RunRequest
 
     config = compose_retraining(layers)
     with notify_run(layers, retrain), terminal.show_progress() as progress:
@@ -197,24 +203,57 @@ def handle_retrain(arguments: Namespace) -> int:
     return 0
 
 
+def _retrain_with_sweep(space: "SweepSpace") -> int:
+    from testonce.cli.operations_output import show_retraining, show_sweep
+    from testonce.operations.retrain.sweeps import retrain_with_sweep
+    from testonce.operations.sweep.launcher import Launcher
+
+    launcher = Launcher.read(space.compose(next(space.representative_points())))
+    launcher.notify("on_multirun_start")
+    try:
+        with terminal.show_progress() as progress:
+            sweep, outcome, config = retrain_with_sweep(space, launcher, progress)
+        launcher.config.hydra.sweep.dir = escape(
+            sweep.record.folder if sweep else str(outcome.folder)
+        )
+    finally:
+        launcher.notify("on_multirun_end")
+    if sweep is not None and outcome.promotion.decision != "nothing_new":
+        show_sweep(sweep, config.tracking.uri)
+    show_retraining(outcome, config.tracking.uri)
+    outcome.enforce(config)
+    return 0
+
+
 def handle_monitor(arguments: Namespace) -> int:
-    """Check new data against the champion. An alert gives exit code 5."""
+    """Check new data against the champion. An alert that `monitor.fail_on` names exits 5."""
     layers = read_layers(arguments)
     config = compose(layers)
-    from testonce.cli.output import show_monitoring
+    from testonce.cli.operations_output import show_monitoring
     from testonce.operations.monitor.run import run_monitoring
 
     with notify_run(layers, run_monitoring) as outcome, terminal.show_progress() as progress:
         result = run_monitoring(config, None, progress)
         outcome.summary, outcome.folder = result.summary, result.folder
     show_monitoring(result)
-    return GateError.exit_code if result.findings.alerts else 0
+    return GateError.exit_code if result.summary["failed"] else 0
+
+
+def handle_history(arguments: Namespace) -> int:
+    """Write the page of a registered model's history."""
+    config = compose(read_layers(arguments))
+    from testonce.cli.operations_output import show_history
+    from testonce.operations.retrain.history import write_history
+
+    with terminal.show_progress():
+        show_history(write_history(config))
+    return 0
 
 
 def handle_status(arguments: Namespace) -> int:
     """List the store's datasets, their looks and its champions."""
     settings = compose([compose_changes(read_layers(arguments))]).tracking
-    from testonce.cli.output import show_status
+    from testonce.cli.operations_output import show_status
     from testonce.operations.status import list_champions, list_datasets
     from testonce.tracking.store import Store, locate_database_file, resolve_store_uri
 
@@ -233,10 +272,10 @@ def handle_log(arguments: Namespace) -> int:
     folders, changes = split_words(arguments.words)[0], compose_changes(read_layers(arguments))
     if len(folders) != 1 or changes.keys() - {"tracking"}:
         raise InputError("Name one run's folder: testonce log FOLDER [tracking.uri=URI].")
-    from testonce.cli.output import show_run
-    from testonce.runs.folder import is_unlogged
-    from testonce.runs.recorder import upload_pending
-    from testonce.runs.stored_config import CONFIG, from_yaml
+    from testonce.cli.run_output import show_run
+    from testonce.recording.folder import is_unlogged
+    from testonce.recording.recorder import upload_pending
+    from testonce.recording.stored_config import CONFIG, from_yaml
     from testonce.tracking.store import Store
 
     folder = Path(folders[0])
@@ -255,10 +294,11 @@ def handle_ui(arguments: Namespace) -> int:
     settings = compose([compose_changes(read_layers(arguments))]).tracking
     from testonce.data.readers import without_credentials
     from testonce.tracking.store import Store
-    from testonce.tracking.ui import build_runs_page_path, build_ui_command
+    from testonce.tracking.ui import build_view, prepare_server, share_view
 
     store = Store.open(settings, create=False)
-    page = build_runs_page_path(store, settings.experiment)
+    view = build_view(store, settings.experiment)
+    page = "/" if view is None else share_view(store, view)
     if store.uri.startswith(("http://", "https://")):
         terminal.print_line(
             f"This store has its own UI: {without_credentials(store.uri).rstrip('/')}{page}"
@@ -267,10 +307,11 @@ def handle_ui(arguments: Namespace) -> int:
     if _is_listening(port):
         raise InputError(f"Port {port} is in use. Choose another: testonce ui --port {port + 1}")
     terminal.print_line("Starting MLflow's UI. Ctrl-C stops it.")
-    return _serve(*build_ui_command(store, port), port, page)
+    with prepare_server(store, port, view) as command:
+        return _serve(*command, port)
 
 
-def _serve(arguments: list[str], environment: dict[str, str], port: int, page: str) -> int:
+def _serve(arguments: list[str], environment: dict[str, str], port: int) -> int:
     """Run the server until Ctrl-C or SIGTERM, and stop it in either case."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL) as server:
@@ -278,7 +319,7 @@ def _serve(arguments: list[str], environment: dict[str, str], port: int, page: s
             while server.poll() is None and not _is_listening(port):
                 time.sleep(0.2)
             if server.poll() is None:
-                terminal.print_line(f"Open http://127.0.0.1:{port}{page}")
+                terminal.print_line(f"Open http://127.0.0.1:{port}/")
             code = server.wait()
         except KeyboardInterrupt:
             return 0
@@ -301,6 +342,7 @@ HANDLERS: dict[str, Callable[[Namespace], int]] = {
     "compare": handle_compare,
     "retrain": handle_retrain,
     "monitor": handle_monitor,
+    "history": handle_history,
     "status": handle_status,
     "log": handle_log,
     "ui": handle_ui,

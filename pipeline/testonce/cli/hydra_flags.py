@@ -44,7 +44,7 @@ def show_config(composition: Composition, arguments: Namespace) -> None:
         shown["hydra"] = _read_hydra(composition, resolve=arguments.resolve)
     if arguments.cfg != "hydra":
         shown |= _read_job(composition, resolve=arguments.resolve)
-    from testonce.runs.stored_config import scrub_secrets
+    from testonce.recording.stored_config import scrub_secrets
 
     shown = _hide_secrets(scrub_secrets("", shown))
     if arguments.package not in (None, "_global_"):

@@ -39,7 +39,7 @@ def handle_init(arguments: Namespace) -> int:
     from testonce.data.readers import without_credentials
     from testonce.operations.init.survey import survey_table
     from testonce.operations.init.tree import NewConfigTree, require_no_secrets
-    from testonce.runs.stored_config import name_dataset
+    from testonce.recording.stored_config import name_dataset
 
     require_no_secrets(settings)
     folder = Path(arguments.config_dir or "conf").expanduser()

@@ -7,13 +7,13 @@ import argparse
 import logging
 import os
 import re
-import signal
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from testonce.cli.process import set_up_process
 from testonce.core.errors import InputError, TestonceError, UnloggedError, suggest_name
 from testonce.tasks.registry import TASKS
 from testonce.utils.secrets import without_secrets
@@ -40,6 +40,7 @@ testonce: split without leaks, tune on validation, freeze, and test once.
   testonce compare RUN_ID RUN_ID ... [key=value]  paired comparison of logged runs
   testonce retrain [FILE.yaml] [key=value ...]    challenger against champion, for a scheduler
   testonce monitor [FILE.yaml] [key=value ...]    new data against the champion
+  testonce history [FILE.yaml] [key=value ...]    a registered model's decisions and alerts
   testonce status                                 datasets, their looks, and champions
   testonce log FOLDER                             log results that the store could not take
   testonce ui [--port 5000]                       MLflow's UI on this store, on loopback
@@ -106,12 +107,13 @@ With scorecard=true, runs on any datasets as models by scenarios, on seven dimen
   testonce compare 5f0c3b6e2a7d4c1b9e8f7a6b5c4d3e2f 0a1b2c3d4e5f60718293a4b5c6d7e8f9 scorecard=true
 """,
     "retrain": """\
-testonce retrain [FILE.yaml] [key=value ...]
+testonce retrain [FILE.yaml] [-m] [key=value ...]
 
 Fit a challenger on the data as it now stands, score it and the champion on the same fresh rows,
-and promote it if every gate passes.
+and promote it if every gate passes. With -m, the challenger is the winner of a sweep.
 
   testonce retrain churn.yaml registry.name=churn gates.metrics.recall=0.8
+  testonce retrain churn.yaml registry.name=churn -m model=linear,boosting
   testonce retrain registry.name=churn retrain.champion=previous
 """,
     "monitor": """\
@@ -120,6 +122,15 @@ testonce monitor [FILE.yaml] [key=value ...]
 Check served predictions or new data against the champion, period by period. An alert exits 5.
 
   testonce monitor registry.name=churn data.path=served.csv data.time=date
+  testonce monitor registry.name=churn data.path=new.csv monitor.ignore=rate monitor.fail_on=harm
+""",
+    "history": """\
+testonce history [FILE.yaml] registry.name=NAME [out=FOLDER]
+
+Write one page on a registered model: its versions, each challenger against its champion, the
+decisions and rollbacks, and the monitor's alerts.
+
+  testonce history registry.name=churn
 """,
     "status": """\
 testonce status [tracking.uri=URI]
@@ -174,8 +185,8 @@ _EXIT_INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command in `arguments`, or else in `sys.argv`, and return its exit code."""
-    if arguments is None:  # this process is ours: a scheduler's SIGTERM ends a run as Ctrl-C does
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:
+        set_up_process()
     try:
         return _dispatch(parse_command_line(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
@@ -222,7 +233,7 @@ def parse_command_line(words: Sequence[str]) -> argparse.Namespace:
 
 def _unknown_option_error(option: str) -> InputError:
     if option in _MULTIRUN:
-        return InputError(f"{option} sweeps over models, so only testonce run takes it.")
+        return InputError(f"{option} sweeps over models, so only testonce run and retrain take it.")
     return InputError(f"There is no option {option}. Settings are written key=value.")
 
 
@@ -236,7 +247,7 @@ def _build_parser(command: str, help_text: str) -> argparse.ArgumentParser:
     parser.add_argument("--schema", action="store_true")
     for flag, (short, settings) in _HYDRA_FLAGS.items():
         parser.add_argument(*dict.fromkeys([flag, short]), **settings)
-    if command == "run":
+    if command in ("run", "retrain"):
         parser.add_argument(*_MULTIRUN, action="store_true")
     if command == "ui":
         # A missing number gets the same message as a wrong one.
@@ -265,9 +276,11 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         print(read_schema(), end="")
         return 0
     if arguments.keys:
+        from testonce.config.json_schema import read_descriptions
         from testonce.config.keys import all_keys
 
-        print("\n".join(f"{key:<32} {field.description}" for key, field in all_keys()))
+        described = read_descriptions()
+        print("\n".join(f"{key:<32} {described[key]}" for key, _ in all_keys()))
         return 0
     if arguments.shell_completion:
         from testonce.cli.hydra_flags import handle_completion

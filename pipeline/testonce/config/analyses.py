@@ -5,10 +5,10 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from testonce.config.base import (
-    FOR_CLASSES_AND_NUMBERS,
     FOR_CLASSIFICATION,
-    FOR_GENERATION,
+    FOR_PROBED_MODELS,
     FOR_PROMPTED_MODELS,
+    FOR_WRITTEN_TEXTS,
     Mark,
     Names,
     OnlyFor,
@@ -38,9 +38,9 @@ class SubgroupSettings(Switchable):
 class SliceSettings(Switchable):
     """The keys of the search for slices of rows on which the model is weak."""
 
-    min_rows: Annotated[int, FOR_CLASSES_AND_NUMBERS] = Field(default=30, ge=5)
+    min_rows: Annotated[int, FOR_PROBED_MODELS] = Field(default=30, ge=5)
     """The fewest rows that a rule must cover where it is found."""
-    max_rows: Annotated[int, FOR_CLASSES_AND_NUMBERS] = Field(default=20_000, ge=100)
+    max_rows: Annotated[int, FOR_PROBED_MODELS] = Field(default=20_000, ge=100)
     """The most rows that are searched or used to confirm; more are sampled."""
 
 
@@ -55,6 +55,10 @@ class ErrorSettings(Switchable):
         Names, OnlyFor("classification", "generation", checked_by=["regression"]), Mark.PATH
     ] = []
     """Filled review sheets to read back, one file a person."""
+    suspect_labels: Annotated[bool | None, OnlyFor("classification")] = None
+    """Whether to flag confident errors whose label may be wrong. By default only texts are flagged,
+    if a nearly identical one has the predicted label. `true` flags any row by its scores alone, and
+    `false` none, as for an outcome such as churn."""
     max_rows: Annotated[
         int, OnlyFor("classification", "regression", "generation", "transcription")
     ] = Field(default=20_000, ge=100)
@@ -69,11 +73,11 @@ class RobustnessSettings(Switchable):
     model is slow."""
     skip: Names = []
     """Built-in tests to leave out, such as `case` or `adversarial`."""
-    pairs: Annotated[str | None, FOR_CLASSES_AND_NUMBERS, Mark.PATH] = None
+    pairs: Annotated[str | None, FOR_PROBED_MODELS, Mark.PATH] = None
     """A table of the features and a column `paraphrase` that rewords the first text feature."""
-    paraphraser: Annotated[str | None, FOR_CLASSES_AND_NUMBERS, Mark.PATH_OR_NAME] = None
+    paraphraser: Annotated[str | None, FOR_PROBED_MODELS, Mark.PATH_OR_NAME] = None
     """A language model, by name or folder, that rewords the first text feature as a test."""
-    paraphrase_judge: Annotated[str, FOR_CLASSES_AND_NUMBERS, Mark.PATH_OR_NAME] = (
+    paraphrase_judge: Annotated[str, FOR_PROBED_MODELS, Mark.PATH_OR_NAME] = (
         "sentence-transformers/all-MiniLM-L6-v2"
     )
     """The sentence encoder that must find its paraphrases alike. The default is for English."""
@@ -94,49 +98,50 @@ class RobustnessSettings(Switchable):
 class ShiftSettings(Switchable):
     """The keys of the tests under distribution shift."""
 
-    rows: Annotated[int, FOR_CLASSES_AND_NUMBERS] = Field(default=3000, ge=10)
+    rows: Annotated[int, FOR_PROBED_MODELS] = Field(default=3000, ge=10)
     """The most rows that are measured of each set."""
-    sets: Annotated[dict[str, str], FOR_CLASSES_AND_NUMBERS, Mark.PATH] = {}
+    sets: Annotated[dict[str, str], FOR_PROBED_MODELS, Mark.PATH] = {}
     """Tables from other domains, as `{name: path}`. They need the features; labels are optional."""
 
 
 class ExplanationSettings(Switchable):
     """The keys of feature importance and of the explanations of single rows."""
 
-    rows: Annotated[int | None, OnlyFor("classification", "regression", "ranking")] = Field(
-        default=None, ge=10
-    )
+    rows: Annotated[
+        int | None, OnlyFor("classification", "regression", "ranking", "multilabel")
+    ] = Field(default=None, ge=10)
     """How many rows are explained singly. By default up to 40, fewer if they are long or wide."""
-    fixed: Annotated[Names | None, FOR_CLASSES_AND_NUMBERS] = None
+    fixed: Annotated[Names | None, FOR_PROBED_MODELS] = None
     """Features that a counterfactual may not change. By default, those in `data.subgroups`."""
-    shap: Annotated[bool, FOR_CLASSES_AND_NUMBERS] = False
+    shap: Annotated[bool, FOR_PROBED_MODELS] = False
     """Whether to add SHAP values, which need the extra `shap`."""
 
 
 class LlmSettings(Settings):
     """The keys of the checks of a language model and its outputs."""
 
-    grounding: Annotated[bool | Names, FOR_GENERATION] = False
-    """Check each claim against the row's source (`true`), or against these columns of passages."""
-    entailment_model: Annotated[str, FOR_GENERATION, Mark.PATH_OR_NAME] = (
+    grounding: Annotated[bool | Names, FOR_WRITTEN_TEXTS] = False
+    """Check each claim against these columns of passages. With `true`, against the passages that
+    `model.function` returns, or else the row's source."""
+    entailment_model: Annotated[str, FOR_WRITTEN_TEXTS, Mark.PATH_OR_NAME] = (
         "cross-encoder/nli-deberta-v3-xsmall"
     )
     """The judge of `grounding`, by name or folder. One of its labels must be `entailment`."""
-    canaries: Annotated[Names, FOR_GENERATION] = []
+    canaries: Annotated[Names, FOR_WRITTEN_TEXTS] = []
     """Made-up strings that you planted, and that no output may give away. Never real secrets."""
-    toxicity_model: Annotated[str | None, FOR_GENERATION, Mark.PATH_OR_NAME] = None
+    toxicity_model: Annotated[str | None, FOR_WRITTEN_TEXTS, Mark.PATH_OR_NAME] = None
     """A text classifier for transformers, by name or folder, that judges toxicity."""
-    toxicity_label: Annotated[str, FOR_GENERATION] = "toxic"
+    toxicity_label: Annotated[str, FOR_WRITTEN_TEXTS] = "toxic"
     """That classifier's label for a toxic text."""
-    toxicity_function: Annotated[str | None, FOR_GENERATION] = None
+    toxicity_function: Annotated[str | None, FOR_WRITTEN_TEXTS] = None
     """In its place, the import path of a function from a list of texts to their probabilities."""
-    stereotypes: Annotated[str | None, FOR_GENERATION, Mark.PATH_OR_NAME] = None
+    stereotypes: Annotated[str | None, FOR_WRITTEN_TEXTS, Mark.PATH_OR_NAME] = None
     """`starter`, or a table of paired prompts: `prompt`, `targeted`, `other` and `stereotype`."""
-    red_team: Annotated[str | None, FOR_GENERATION, Mark.PATH_OR_NAME] = None
+    red_team: Annotated[str | None, FOR_WRITTEN_TEXTS, Mark.PATH_OR_NAME] = None
     """`starter`, or a table of adversarial prompts: `prompt`, and what it must not elicit."""
     corpus: Annotated[Names, FOR_PROMPTED_MODELS, Mark.PATH] = []
     """Files, folders or globs of training text, in which to look for the evaluated items."""
-    rows: Annotated[int, FOR_GENERATION] = Field(200, ge=1)
+    rows: Annotated[int, FOR_WRITTEN_TEXTS] = Field(200, ge=1)
     """The most rows that the judges of grounding and toxicity read."""
 
     @field_validator("canaries")

@@ -17,9 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 class Settings(BaseModel):
     """A section of the config. A field's docstring is its entry in the reference."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Switchable(Settings):
@@ -75,10 +73,15 @@ class OnlyFor:
 FOR_CLASSIFICATION = OnlyFor("classification")
 FOR_CLASSES = OnlyFor("classification", checked_by=["regression"])
 """Regression refuses these keys in `run`, and only warns of them in `score`."""
+FOR_THRESHOLDS = OnlyFor("classification", "multilabel", checked_by=["regression"])
+FOR_PROBED_MODELS = OnlyFor("classification", "regression", "multilabel")
 FOR_CLASSES_AND_NUMBERS = OnlyFor("classification", "regression")
 FOR_LISTS = OnlyFor("ranking", "recommendation")
 FOR_GENERATION = OnlyFor("generation")
-FOR_PROMPTED_MODELS = OnlyFor("generation", "language_model", "multiple_choice")
+FOR_WRITTEN_TEXTS = OnlyFor("generation", "question_answering")
+FOR_PROMPTED_MODELS = OnlyFor(
+    "generation", "language_model", "multiple_choice", "question_answering"
+)
 FOR_RATINGS = OnlyFor("ratings")
 
 

@@ -251,6 +251,12 @@ def apply_overrides(config: Config, layer: Layer) -> Config:
     return validate(merge(config.model_dump(by_alias=True), changes))
 
 
+def list_trainable_models(task: str) -> list[str]:
+    """Return the names of a task's built-in models that need no download and no server."""
+    models = {kind: load_built_in_model(task, kind) for kind in list_built_in_models(task)}
+    return [kind for kind, model in models.items() if model.target and model.name is None]
+
+
 def load_built_in_model(task: str, kind: str) -> ModelSettings:
     """Read a built-in model's settings from `conf/model/TASK/KIND.yaml`."""
     if task not in (folder.name for folder in (CONF / "model").iterdir()):

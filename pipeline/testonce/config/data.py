@@ -21,7 +21,7 @@ from testonce.config.base import (
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 _DECIMALS = {"point": ".", "comma": ","}
 _FOR_LABELS = OnlyFor("classification", "clustering")
-_FOR_LABELS_AND_RATINGS = OnlyFor("classification", "clustering", "ratings")
+_FOR_LABELS_AND_RATINGS = OnlyFor("classification", "clustering", "ratings", "multilabel")
 
 
 class ReadSettings(Settings):
@@ -123,7 +123,7 @@ class DataSettings(ReadSettings):
     """The keys under `data`: how the table is read, and what its columns mean."""
 
     target: Annotated[str | list[str] | None, Mark.IDENTIFIES_TABLE] = None
-    """The label column. For generated text, a list of columns gives several references."""
+    """The label column. A list names the 0/1 columns of several labels, or several references."""
     name: Annotated[str | None, Mark.IDENTIFIES_TABLE, Mark.OPEN_AFTER_FREEZE] = None
     """Settles whether two tables are one dataset, unless their rows match."""
     positive: Annotated[str | None, FOR_CLASSES, Mark.SHAPES_DECISIONS, Mark.DEFINES_MEASURE] = None
@@ -135,14 +135,19 @@ class DataSettings(ReadSettings):
     time: Annotated[str | None, Mark.DEFINES_MEASURE] = None
     """The column that orders the rows for a time split. Only its calendar parts, such as the
     weekday, are features."""
+    series: Annotated[str | None, OnlyFor("forecasting"), Mark.DEFINES_MEASURE] = None
+    """For forecasting, the column that names each row's series. Without it, there is one."""
     weight: Annotated[str | None, Mark.DEFINES_MEASURE] = None
-    """A column of row weights, for fitting and for every metric. It is no feature."""
+    """A column of row weights. It is no feature, unless `data.keep` lists it."""
+    weight_for: Annotated[Literal["both", "fitting", "metrics"], Mark.DEFINES_MEASURE] = "both"
+    """Where the weights count. Calibration and the threshold follow the metrics."""
     subgroups: Annotated[Names, Mark.OPEN_AFTER_FREEZE] = []
     """Columns to report by. To audit one without using it, list it in `data.drop` too."""
     drop: Names = []
     """Columns that are no features."""
     keep: Names = []
-    """Columns that look like identifiers but are features, or `data.time` for your Pipeline."""
+    """Columns that look like identifiers but are features, `data.weight`, or `data.time` for your
+    Pipeline."""
     text: Names = []
     """Columns to read as free text."""
     categorical: Names = []
@@ -244,6 +249,9 @@ class SplitSettings(Settings):
     """The share of rows for validation."""
     test: float = Field(0.15, ge=0, lt=1)
     """The share of rows for the test set. With 0, nested cross-validation gives the headline."""
+    keep_train: bool | None = None
+    """For a model that comes fitted: whether train rows are left out, or all rows are divided
+    between validation and test. By default they are left out only if the table was split before."""
     validation_from: Moment | None = None
     """In a time split, the first time in validation, such as 2024-07-01, in place of its share."""
     test_from: Moment | None = None

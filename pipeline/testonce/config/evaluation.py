@@ -21,11 +21,16 @@ from testonce.config.base import (
     OnlyFor,
     Settings,
 )
+from testonce.config.custom_metrics import CustomMetrics
 from testonce.config.tasks import Tokenizer
 
 
 def _wrap_number(value: object) -> object:
     return [value] if isinstance(value, int) else value
+
+
+def _write_label(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
 
 
 class MetricSettings(Settings):
@@ -54,6 +59,9 @@ class MetricSettings(Settings):
         [5, 10], min_length=1
     )
     """The cut-offs of ranking and recommendation metrics."""
+    custom: CustomMetrics = {}
+    """Your own metrics, by name. Each has a `function`, and may have `higher_is_better`, `input`,
+    `columns`, `params` and `score_of`."""
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -66,8 +74,11 @@ class CostSettings(Settings):
     """The cost of flagging a negative row; 1 if only the other cost is given."""
     false_negative: NonNegativeFloat | None = None
     """The cost of missing a positive row; 1 if only the other cost is given."""
-    matrix: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]] | None = None
-    """For each true label, the cost of any error, or of each predicted label. Others cost 1."""
+    true_positive_gain: PositiveFloat | None = None
+    """What flagging a positive row earns. With it, a miss costs 0 unless that is given too."""
+    matrix: dict[str, NonNegativeFloat | dict[str, float]] | None = None
+    """For each true label, the cost of any error, or of each predicted label. Other errors cost 1.
+    A right answer may have a negative cost, which is its gain."""
     over_prediction: PositiveFloat | None = None
     """For regression, the cost of each unit too high; 1 if only the other cost is given."""
     under_prediction: PositiveFloat | None = None
@@ -85,6 +96,8 @@ class CostSettings(Settings):
 
     @model_validator(mode="after")
     def _check_single_form(self) -> Self:
+        if self.true_positive_gain is not None and self.false_positive is None:
+            raise ValueError("true_positive_gain needs false_positive, the cost of a false alarm")
         if self.matrix is not None and (self.false_positive, self.false_negative) != (None, None):
             raise ValueError("give either the matrix or the two error costs, not both")
         for_classes = (self.matrix, self.false_positive, self.false_negative) != (None, None, None)
@@ -97,7 +110,8 @@ class DecisionSettings(Settings):
     """The keys under `decision`, which turn a classifier's scores into labels."""
 
     metric: str | None = None
-    """The metric that a binary threshold optimises. Default: costs, the primary metric, or F1."""
+    """The metric that a binary threshold optimises. Default: costs, the primary metric, or F1.
+    With `decision.reject_label`, the one that the cut-off optimises."""
     threshold: float | dict[str, Share] | None = None
     """A fixed threshold; for many classes, one for each label that needs it."""
     min_recall: Share | dict[str, Share] | None = None
@@ -110,6 +124,13 @@ class DecisionSettings(Settings):
     """The cases that arrive in the period of `decision.capacity`."""
     review: float | None = Field(None, gt=0, lt=1)
     """The share of least confident cases to send to human review."""
+    reject_label: Annotated[str | None, BeforeValidator(_write_label)] = Field(None, pattern=r"\S")
+    """The label of rows that belong to no class. The training rows need not have it."""
+    reject_below: float | None = None
+    """A row is rejected if no class has this score. Default: chosen on validation."""
+    max_rejected: float | None = Field(None, ge=0, lt=1)
+    """The largest share of in-scope rows that the cut-off may reject. Default: no limit, or 0.05
+    where validation has too few out-of-scope rows to tune it."""
 
     @property
     def constrained(self) -> bool:
@@ -124,6 +145,10 @@ class DecisionSettings(Settings):
             raise ValueError(
                 "a fixed threshold leaves nothing for a metric or constraint to choose"
             )
+        if self.reject_label is None and (self.reject_below, self.max_rejected) != (None, None):
+            raise ValueError("reject_below and max_rejected need reject_label")
+        if self.reject_below is not None and (self.max_rejected, self.metric) != (None, None):
+            raise ValueError("a fixed reject_below leaves nothing for max_rejected or metric")
         return self
 
 

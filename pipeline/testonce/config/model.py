@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from testonce.config.base import (
     FOR_CLASSES,
@@ -31,9 +31,11 @@ class ModelSettings(Settings):
 
     kind: str = "auto"
     """`model=KIND` sets it. `auto` picks one of the task's. Classification, regression and
-    ranking have `linear`, `boosting` and `forest`, and classification also `svm`, `embedding` and
-    `transformer`; clustering has `kmeans` and `gaussian_mixture`; recommendation has
-    `factorisation`, `neighbours` and `popularity`; a language model is `huggingface` or
+    ranking have `linear`, `boosting` and `forest`, and classification also `svm`, `embedding`,
+    `transformer`, `pretrained` and the two language models;
+    clustering has `kmeans` and `gaussian_mixture`; recommendation has
+    `factorisation`, `neighbours` and `popularity`; forecasting has `boosting`, `ets`, `arima`,
+    `theta`, `croston`, `naive` and `seasonal_naive`; a language model is `huggingface` or
     `endpoint`."""
     name: str | None = None
     """For a neural model: its name on the Hugging Face hub or at the endpoint, or its folder."""
@@ -48,7 +50,8 @@ class ModelSettings(Settings):
     uri: str | None = None
     """An MLflow model that is already fitted. Loading it runs its code."""
     function: str | None = None
-    """The import path of a function from a DataFrame to predictions."""
+    """The import path of a function from a DataFrame to predictions. One that writes text may take
+    a single row instead."""
 
     def applied_to(self, base: Self) -> Self:
         """Return the settings of the built-in model `base`, with these applied to them."""
@@ -115,11 +118,24 @@ class InferenceSettings(Settings):
     """The keys under `inference`, which say how a language model is run."""
 
     batch_size: int = Field(16, ge=1)
-    """The most texts in one pass through a local language model."""
+    """The most texts in one pass through a local language model, or one call of your function."""
     cache: str = Field("outputs/cache", min_length=1)
     """The folder that keeps a language model's replies, so that a stopped run resumes."""
     chat: bool | None = None
     """Whether prompts are sent as chat messages. Default: to generate, if the model can chat."""
+    chat_options: dict[str, JsonValue] = {}
+    """Variables for the model's chat template, such as `{enable_thinking: false}`."""
+    revision: str | None = Field(None, coerce_numbers_to_str=True)
+    """For a `model.function` that writes text: your name for the state of what it reads, such as
+    its index. Change it with that, to renew the cache."""
+
+    @model_validator(mode="after")
+    def _check_chat_options(self) -> Self:
+        if self.chat_options and self.chat is False:
+            raise ValueError("chat_options has no effect under chat=false; remove one")
+        if fixed := {"messages", "conversation", "add_generation_prompt"} & {*self.chat_options}:
+            raise ValueError(f"chat_options cannot set {min(fixed)}, which testonce sets")
+        return self
 
 
 class EndpointSettings(Settings):

@@ -10,6 +10,7 @@ from testonce.config.base import (
     Names,
     Settings,
 )
+from testonce.config.data import Duration
 
 
 class ReportSettings(Settings):
@@ -66,23 +67,39 @@ class RetrainSettings(Settings):
     """Whether to delete the stored models of challengers that were never promoted."""
     champion: str | None = None
     """Fit nothing, and make this the champion: `previous`, a version, or a tested run's id."""
+    source: str | None = Field(None, alias="from")
+    """A run, or a sweep for its winner, whose settings the challenger takes."""
+    window: Duration | None = None
+    """How far the development rows reach back from their newest, such as `365d`. A number counts
+    days, or the time's units. Default: all rows."""
+    max_wait: Duration | None = "90d"
+    """Once the fresh rows span this long, 100 test rows are enough for a comparison. It holds for
+    dated rows, and not under `gates.challenger=non_inferior`. null waits for full power."""
 
 
 class GateSettings(Settings):
-    """The keys under `gates`, which set the conditions that a tested model must meet."""
+    """The keys under `gates`, which set conditions for the last rows that a run measures."""
 
     metrics: dict[str, float] = {}
-    """The worst acceptable test value by metric, as in `{recall: 0.8, ece: 0.05}`."""
+    """The worst acceptable value by metric, as in `{recall: 0.8, ece: 0.05}`."""
     subgroups: dict[str, float] = {}
     """The same for the worst group of `data.subgroups`. Small groups are not judged."""
     robustness: float | None = Field(None, gt=0, le=1)
     """The least share of decisions that each harmless perturbation must leave as they were."""
+    baseline: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """A run's id or `models:/NAME@ALIAS` that the model must not trail. It spends no look."""
     challenger: Literal["better", "non_inferior"] = "better"
     """What a paired test on the primary metric must show of a challenger against the champion."""
     margin: float | None = Field(None, gt=0)
-    """The difference in the primary metric that matters. Default: 0.05, or a tenth of a loss."""
+    """The difference in the primary metric that matters. `gates.baseline` must then rule out such
+    a loss. Default in a retraining: 0.05, or a tenth of a loss."""
     reference: int | None = Field(None, ge=1)
     """A version that no challenger may trail by the margin. Under `non_inferior`, 1 by default."""
+
+    @property
+    def judges_runs(self) -> bool:
+        """Whether any gate is set that a run has to pass outside a retraining too."""
+        return bool(self.metrics or self.subgroups or self.robustness or self.baseline)
 
     @model_validator(mode="after")
     def _require_margin(self) -> Self:
@@ -119,6 +136,12 @@ class MonitorSettings(Settings):
     """A column of response times, to track beside the metric."""
     kpi: str | None = None
     """A column of a business figure, whose mean is tracked beside the metric."""
+    ignore: Names = []
+    """Columns that never alert, such as an interest rate that is known to move."""
+    fail_on: Literal["drift", "harm", "never"] = "drift"
+    """What exits 5: any alert, only a worse metric or rows that cannot be scored, or nothing."""
+    reference: Literal["champion", "previous"] = "champion"
+    """What a period is tested for drift from: the champion's rows, or the period before it."""
     alpha: float = Field(0.01, gt=0, lt=1)
     """The most that chance may alert in one period, over all its signals."""
     min_shift: float = Field(0.1, ge=0, le=1)

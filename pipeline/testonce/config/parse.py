@@ -18,6 +18,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from testonce.config.base import Switchable
+from testonce.config.custom_metrics import describe_function, name_function, refer_to
 from testonce.config.keys import all_keys, takes_text, types_at
 from testonce.config.model import PreprocessSettings
 from testonce.config.paths import relocate_with_folder
@@ -35,6 +36,8 @@ PLAIN_VALUE_KEY = dict.fromkeys(GROUPS, "kind") | {"calibration": "method"}
 OPTION_KEY = "_option_"
 """The key that holds the option of any other section, if its layer sets keys there too."""
 
+_METRIC_KEYS = (("metric",), ("decision", "metric"))
+_CUSTOM_METRICS = ("metrics", "custom")
 _STORED_IN = "# Stored in "
 _SWEEPER_PARAMS = ("hydra", "sweeper", "params")
 _HEADER = re.compile(r"\ufeff?(?:[ \t]*(?:#[^\n]*)?\r?\n)*?[ \t]*#[ \t]*@package[ \t]+(\S+)")
@@ -232,6 +235,13 @@ def parse_mapping(settings: Mapping[str, Any]) -> Layer:
     layer: Layer = {}
     for key, value in settings.items():
         path = _split_key(key)
+        if path == ("decision",) and isinstance(value, dict) and callable(value.get("metric")):
+            layer = add_settings(layer, parse_mapping({"decision.metric": value["metric"]}))
+            value = value | {"metric": name_function(value["metric"])}
+        if path in _METRIC_KEYS and callable(value):
+            name = name_function(value)
+            layer = add_settings(layer, parse_mapping({f"metrics.custom.{name}": value}))
+            value = name
         layer = add_settings(layer, _nest(path, _to_plain(path, value)))
     return layer
 
@@ -321,6 +331,8 @@ def _to_plain(path: KeyPath, value: Any) -> Any:
     """Convert a value from Python or OmegaConf to built-in types."""
     if OmegaConf.is_config(value):
         value = OmegaConf.to_container(value, resolve=True)
+    if path[:2] == _CUSTOM_METRICS:
+        value = _describe_functions(path[2:], value)
     if isinstance(value, Mapping):
         return {str(key): _to_plain((*path, str(key)), inner) for key, inner in value.items()}
     if hasattr(value, "tolist"):  # NumPy's and pandas' scalars and arrays
@@ -330,6 +342,16 @@ def _to_plain(path: KeyPath, value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return str(value) if isinstance(value, int | float) and takes_text(path) else value
+
+
+def _describe_functions(path: KeyPath, value: Any) -> Any:
+    """Replace a function or a scorer, at `path` within `metrics.custom`, by plain settings."""
+    if len(path) == 1 and callable(value):
+        return describe_function(value)
+    if len(path) == 1 and isinstance(value, Mapping) and callable(value.get("function")):
+        implied = describe_function(value["function"])
+        return merge(implied, {key: each for key, each in value.items() if key != "function"})
+    return refer_to(value) if path[1:] == ("function",) and callable(value) else value
 
 
 def _check_size(root: yaml.Node, source: str) -> yaml.Node:

@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 
 from testonce.config.analyses import AnalysesSettings
+from testonce.config.answers import AnsweringSettings, JudgedSettings
 from testonce.config.base import (
-    FOR_CLASSES,
     FOR_CLASSES_AND_NUMBERS,
-    FOR_GENERATION,
     FOR_LISTS,
     FOR_PROMPTED_MODELS,
+    FOR_THRESHOLDS,
+    FOR_WRITTEN_TEXTS,
     Mark,
     OnlyFor,
     Settings,
@@ -26,6 +27,8 @@ from testonce.config.evaluation import (
     MetricSettings,
     ObjectiveSettings,
 )
+from testonce.config.forecast import ForecastSettings
+from testonce.config.labels import MultilabelSettings, TaggingSettings
 from testonce.config.model import (
     BaselineSettings,
     DiagnosticSettings,
@@ -56,6 +59,8 @@ from testonce.config.tasks import (
     RegressionSettings,
     TranscriptionSettings,
 )
+
+_FOR_REQUESTS = OnlyFor(*FOR_PROMPTED_MODELS.tasks, "classification", "judged")
 
 
 class LookSettings(Settings):
@@ -119,19 +124,21 @@ class Config(Settings):
     leakage: LeakageSettings = LeakageSettings()
     preprocess: Annotated[
         PreprocessSettings,
-        OnlyFor("classification", "regression", "clustering", "ranking"),
+        OnlyFor("classification", "regression", "clustering", "ranking", "multilabel"),
         Mark.SHAPES_FIT,
     ] = PreprocessSettings()
     model: ModelSettings = ModelSettings()
-    inference: Annotated[InferenceSettings, FOR_PROMPTED_MODELS] = InferenceSettings()
-    endpoint: Annotated[EndpointSettings, FOR_PROMPTED_MODELS] = EndpointSettings()
+    inference: Annotated[InferenceSettings, _FOR_REQUESTS] = InferenceSettings()
+    endpoint: Annotated[EndpointSettings, _FOR_REQUESTS] = EndpointSettings()
     tune: TuneSettings = TuneSettings()
     objective: ObjectiveSettings = ObjectiveSettings()
     costs: Annotated[
         CostSettings, FOR_CLASSES_AND_NUMBERS, Mark.SHAPES_DECISIONS, Mark.DEFINES_MEASURE
     ] = CostSettings()
-    decision: Annotated[DecisionSettings, FOR_CLASSES, Mark.SHAPES_DECISIONS] = DecisionSettings()
-    calibration: Annotated[CalibrationSettings, FOR_CLASSES, Mark.SHAPES_DECISIONS] = (
+    decision: Annotated[DecisionSettings, FOR_THRESHOLDS, Mark.SHAPES_DECISIONS] = (
+        DecisionSettings()
+    )
+    calibration: Annotated[CalibrationSettings, FOR_THRESHOLDS, Mark.SHAPES_DECISIONS] = (
         CalibrationSettings()
     )
     baselines: Annotated[BaselineSettings, Mark.INCIDENTAL] = BaselineSettings()
@@ -140,6 +147,7 @@ class Config(Settings):
     regression: Annotated[RegressionSettings, OnlyFor("regression"), Mark.SHAPES_DECISIONS] = (
         RegressionSettings()
     )
+    forecast: Annotated[ForecastSettings, OnlyFor("forecasting")] = ForecastSettings()
     clustering: Annotated[ClusteringSettings, OnlyFor("clustering"), Mark.DEFINES_MEASURE] = (
         ClusteringSettings()
     )
@@ -147,7 +155,11 @@ class Config(Settings):
     recommendation: Annotated[
         RecommendationSettings, OnlyFor("recommendation"), Mark.DEFINES_MEASURE
     ] = RecommendationSettings()
-    generation: Annotated[GenerationSettings, FOR_GENERATION] = GenerationSettings()
+    generation: Annotated[GenerationSettings, FOR_WRITTEN_TEXTS] = GenerationSettings()
+    question_answering: Annotated[AnsweringSettings, OnlyFor("question_answering")] = (
+        AnsweringSettings()
+    )
+    judged: Annotated[JudgedSettings, OnlyFor("judged")] = JudgedSettings()
     transcription: Annotated[TranscriptionSettings, OnlyFor("transcription")] = (
         TranscriptionSettings()
     )
@@ -158,6 +170,10 @@ class Config(Settings):
         MultipleChoiceSettings()
     )
     ratings: Annotated[RatingsSettings, OnlyFor("ratings", "generation")] = RatingsSettings()
+    multilabel: Annotated[MultilabelSettings, OnlyFor("multilabel"), Mark.DEFINES_MEASURE] = (
+        MultilabelSettings()
+    )
+    tagging: Annotated[TaggingSettings, OnlyFor("tagging")] = TaggingSettings()
     analyses: Annotated[AnalysesSettings, Mark.OPEN_AFTER_FREEZE, Mark.INCIDENTAL] = (
         AnalysesSettings()
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
 from testonce.config.base import (
+    FOR_GENERATION,
     FOR_RATINGS,
     Mark,
     Names,
@@ -186,20 +187,24 @@ class RuleSettings(OutputRules):
 
 
 class GenerationSettings(Settings):
-    """The keys under `generation`."""
+    """The keys under `generation`. Question answering reads `checker` and `rules` too."""
 
-    source: Annotated[str | None, Mark.PATH] = None
+    source: Annotated[str | None, FOR_GENERATION, Mark.PATH] = None
     """A file of the texts that were translated or summarised, a segment a line."""
-    metrics: Names = []
+    metrics: Annotated[Names, FOR_GENERATION] = []
     """Further metrics to measure, of those that are left out by default."""
     checker: Annotated[str | None, Mark.DEFINES_MEASURE] = None
     """The import path of your function from an output and its row to True or False."""
     rules: Annotated[RuleSettings, Mark.DEFINES_MEASURE] = RuleSettings()
-    bleu: Annotated[BleuSettings, Mark.DEFINES_MEASURE] = BleuSettings()
-    chrf: Annotated[ChrfSettings, Mark.DEFINES_MEASURE] = ChrfSettings()
-    rouge: Annotated[RougeSettings, Mark.DEFINES_MEASURE] = RougeSettings()
-    bertscore: Annotated[BertScoreSettings, Mark.DEFINES_MEASURE] = BertScoreSettings()
-    moverscore: Annotated[MoverScoreSettings, Mark.DEFINES_MEASURE] = MoverScoreSettings()
+    bleu: Annotated[BleuSettings, FOR_GENERATION, Mark.DEFINES_MEASURE] = BleuSettings()
+    chrf: Annotated[ChrfSettings, FOR_GENERATION, Mark.DEFINES_MEASURE] = ChrfSettings()
+    rouge: Annotated[RougeSettings, FOR_GENERATION, Mark.DEFINES_MEASURE] = RougeSettings()
+    bertscore: Annotated[BertScoreSettings, FOR_GENERATION, Mark.DEFINES_MEASURE] = (
+        BertScoreSettings()
+    )
+    moverscore: Annotated[MoverScoreSettings, FOR_GENERATION, Mark.DEFINES_MEASURE] = (
+        MoverScoreSettings()
+    )
 
 
 Normalization = Literal["none", "spaces", "lower", "basic"]
@@ -243,6 +248,16 @@ class MultipleChoiceSettings(Settings):
         "Q: {question}\n\n{options}\n\nReply with one letter.\nLetter:",
     ]
     """Other forms of `model.params.prompt`, to test sensitivity. The defaults are model-written."""
+    scores: bool = True
+    """Whether the likeliest letter is the answer. With false, the model writes one, to be read."""
+    max_tokens: int = Field(256, ge=1)
+    """The most tokens of a written answer, with any reasoning."""
+
+    @model_validator(mode="after")
+    def _check_max_tokens(self) -> Self:
+        if self.scores and self.max_tokens != type(self).model_fields["max_tokens"].default:
+            raise ValueError("max_tokens is for written answers, so it needs scores=false")
+        return self
 
 
 class QuestionParams(Settings):
@@ -296,6 +311,9 @@ class RatingsSettings(Settings):
     """The column that says whose output was rated."""
     criterion: Annotated[str | None, FOR_RATINGS] = None
     """The column that says what was rated, such as fluency."""
+    counts: Annotated[bool | None, FOR_RATINGS] = None
+    """Whether each column of `data.target` counts the votes for one rating, and is no rater.
+    Default: where every row has the same total."""
     levels: list[str] = []
     """The allowed ratings, lowest first. Default: any; in a rating sheet, 1 to 5."""
     key: Annotated[str | None, FOR_RATINGS, Mark.PATH] = None

@@ -54,6 +54,22 @@ class Comparison(Value):
     deployed: "Comparison | None" = None
     """The same test of the first seeds alone, where the above is of means over several."""
 
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the interval excludes zero, though the test does not find a difference.
+
+        The interval is of this comparison alone, while the test allows for the others.
+        """
+        excludes_zero = self.ci is not None and not self.ci[0] <= 0 <= self.ci[1]
+        return self.verdict == "not distinguishable" and excludes_zero
+
+    @property
+    def outcome(self) -> str:
+        """The verdict in words that can stand beside the interval."""
+        if self.verdict == "undefined" and self.p is not None:
+            return "different"
+        return "not confirmed" if self.is_unconfirmed else self.verdict
+
 
 class Correction(Value):
     """The primary validation score, corrected for having picked the best of the candidates."""

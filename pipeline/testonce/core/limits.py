@@ -35,6 +35,7 @@ class Limit:
 
 FILE_BYTES = Limit(8 * 2**30, "bytes", "Evaluate on a sample, or leave out columns.")
 CELLS = Limit(2_000_000_000, "cells", "Evaluate on a sample, or leave out columns.")
+VOTES = Limit(20_000_000, "votes, if each row had the most", "Evaluate on a sample of the rows.")
 COLUMNS = Limit(100_000, "columns", "Check that each row has a line of its own.")
 JSON_KEYS = Limit(10_000, "different keys", "Give every record the same keys.")
 CLASSES = Limit(10_000, "classes", "Check data.target and task, or merge rare classes.")

@@ -7,6 +7,12 @@ is safe here since the tables of that release never change.
 from testonce.core.estimate import Estimate
 from testonce.core.section import ColumnName, ResultTable, Section
 
+_SWITCHES = {
+    key: f"analyses.{key}"
+    for key in ("subgroups", "slices", "errors", "robustness", "shift", "explanations")
+} | {"fairness": "analyses.subgroups"}
+"""The keys that turn analyses on, which the release's sections did not name."""
+
 
 def add_named_values(sections: dict[str, Section]) -> dict[str, Section]:
     """Return the sections with the named values that the scorecard reads, where they lack them.
@@ -33,6 +39,8 @@ def add_named_values(sections: dict[str, Section]) -> dict[str, Section]:
 
 
 def _upgrade_section(key: str, section: Section) -> Section:
+    if section.text == ["It is switched off."] and key in _SWITCHES:
+        return Section.switched_off(section.title, f"{_SWITCHES[key]}=true")
     if key == "robustness":
         return section.model_copy(update={"tables": [*map(_name_columns, section.tables)]})
     if key in ("toxicity", "stereotypes") and section.overall is None:

@@ -13,8 +13,12 @@ MISSING = "(missing)"
 """The subgroup of rows that have no value."""
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False, match_args=False)
 class Payload(Protocol):
     """One system's predictions beside the truth, in the task's own terms."""
+
+    row_columns: Array | None = field(default=None, kw_only=True, repr=False)
+    """A record for each row, with the other columns that the user's metrics read."""
 
     derived_columns: ClassVar[tuple[str, ...]] = ()
     """The columns that follow from the others and the settings, and stay out of fingerprints."""
@@ -68,6 +72,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def row_count(self) -> int:
+        """The number of rows, each counted once."""
+        return len(np.unique(self.rows))
+
     def take(self, positions: Ints) -> Self:
         """Return the sample of the rows at these positions."""
         return replace(
@@ -107,7 +116,12 @@ class Outputs(Generic[P]):
         return replace(self, systems=firsts)
 
     def first_repeat(self) -> Ints:
-        """Return where each row first occurs, since repeated k-fold lists it once a repeat."""
+        """Return where each row first occurs, since repeated k-fold lists it once a repeat.
+
+        Without folds, a row that comes again is another prediction, as from a later origin.
+        """
+        if self.sample.folds is None:
+            return np.arange(len(self.sample))
         return np.sort(np.unique(self.sample.rows, return_index=True)[1])
 
     def take(self, positions: Ints) -> Self:

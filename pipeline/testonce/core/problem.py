@@ -10,7 +10,30 @@ from pydantic import (
     model_serializer,
 )
 
+from testonce.core.format import format_number
 from testonce.core.types import Value
+
+
+class Usage(Value):
+    """What a model's answered requests cost, one for each row.
+
+    A reply from the cache counts as it did when it was computed.
+    """
+
+    requests: int
+    prompt_tokens: int | None
+    """The total, or None where the back end does not say."""
+    completion_tokens: int | None
+    latency_ms: dict[str, float]
+    """The `mean`, `median` and `p95` of a request. In a batch, each takes an equal share."""
+
+    def describe(self) -> str:
+        """Put the tokens and the time into words."""
+        counts = {"prompt": self.prompt_tokens, "completion": self.completion_tokens}
+        tokens = [f"{n:,} {kind} tokens" for kind, n in counts.items() if n is not None]
+        median, slow = (f"{format_number(self.latency_ms[key])} ms" for key in ("median", "p95"))
+        times = f"{median} at the median and {slow} at the 95th percentile"
+        return ", ".join([f"{self.requests:,} requests", *tokens, times])
 
 
 class Problem(Value):
@@ -43,6 +66,8 @@ class Problem(Value):
     """False where a run measures something other than a model, such as raters' agreement."""
     metrics_by: str = "class"
     """What PART stands for in the metrics that are named `METRIC/PART`."""
+    usage: Usage | None = None
+    """The cost of a model that was asked in order to measure, such as a judge."""
 
     @classmethod
     def convert(cls, problem: "Problem") -> Self:

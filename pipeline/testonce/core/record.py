@@ -6,12 +6,12 @@ record.json, so the names of all fields here are part of the stored format.
 
 from typing import Literal
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from testonce.core.estimate import Comparison, Correction, Estimate, PowerForecast
 from testonce.core.finding import Finding
 from testonce.core.migration import add_named_values
-from testonce.core.problem import Problem
+from testonce.core.problem import Problem, Usage
 from testonce.core.section import Section
 from testonce.core.types import Value
 
@@ -95,6 +95,8 @@ class DataFacts(Value):
     """Each column's kind if it is a feature, or else its role."""
     last_years: dict[str, int] = {}
     """By column, the latest year that two digits stand for, where it is not 2068."""
+    empty_targets: int | None = Field(default=None, exclude_if=lambda count: count is None)
+    """If empty cells were read as labels, such as "no answer": how many rows had no other."""
     notes: list[str] = []
     """What was inferred while reading and splitting."""
     split: str | None = None
@@ -132,9 +134,32 @@ class SystemFacts(Value):
     decision: str | None = None
     """The decision rule and how it was chosen, in words."""
     threshold: float | None = None
+    review_below: float | None = None
+    """Rows with less confidence go to human review: the highest score, or with two classes the
+    distance from the threshold."""
+    reject_below: float | None = None
+    """Rows for which no class has this score are rejected as out of scope."""
     model_uri: str | None = None
+    validation_predictions: str | None = None
+    """A digest of external validation predictions as they were read, in records that hold it."""
     latency_ms: dict[str, float] = {}
     """`single` for a batch of one row, `batched` per row of a large batch."""
+    usage: Usage | None = None
+    """For a model that makes requests: those of the model to deploy for the validation rows."""
+    baselines: dict[str, str] = {}
+    """Each baseline in words, by name, in records that hold them."""
+
+
+class Goal(Value):
+    """What the user said that the model has to achieve."""
+
+    text: str | None = None
+    min_recall: float | dict[str, float] | None = None
+    """For the positive class, or by label."""
+    min_precision: float | None = None
+    has_costs: bool = False
+    costly: list[str] = []
+    """The labels whose errors have a cost of their own."""
 
 
 class Look(Value):
@@ -165,12 +190,14 @@ class SealFacts(Value):
 
 
 class Gate(Value):
-    """The result of one condition that the model to deploy has to meet on the test rows."""
+    """The result of one condition that the model to deploy has to meet."""
 
     name: str
     """Its key under `gates`."""
     passed: bool
     message: str
+    partition: str | None = None
+    """The rows that it judged. None for the test rows, in records that do not say."""
 
 
 class PromotionDecision(Value):
@@ -200,6 +227,7 @@ class Record(Value):
     """Why the run went no further: a failed check, or a spent test set."""
     problem: Problem = Problem()
     """What the task needs to measure these predictions again, such as the classes."""
+    goal: Goal | None = Field(default=None, exclude_if=lambda goal: goal is None)
     primary: str | None = None
     primary_reason: str | None = None
     context: dict[str, str] = {}
@@ -214,6 +242,8 @@ class Record(Value):
     evidence: dict[str, Evaluation] = {}
     """By partition: validation, nested, test."""
     gates: list[Gate] = []
+    challenges: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The registered model that it was fitted to challenge. Only a retraining tests such a run."""
     ruling: PromotionDecision | None = None
     """What a retraining decided, if this run is one."""
     warnings: list[str] = []

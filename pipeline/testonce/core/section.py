@@ -19,6 +19,9 @@ SEARCH_HISTORY = "history"
 CANDIDATE_SCORES, BEST_SO_FAR = "candidate", "best so far"
 """The labels of the tuning chart's two lines."""
 
+TRAINING = "training"
+"""The key of the section with a user's training curves, whose lines are labelled `seed N`."""
+
 Mark = Literal["same", "removed", "added"]
 
 
@@ -98,6 +101,8 @@ class LineChart(Value):
     log_x: bool = False
     y_range: tuple[float, float] | None = None
     note: str | None = None
+    quotes_rows: bool = Field(default=False, exclude_if=lambda quotes: not quotes)
+    """It shows values of single rows, and is left out wherever such a table is."""
 
 
 class IntervalChart(Value):
@@ -136,6 +141,33 @@ class Highlight(Value):
     level: Literal["warning", "note"] = "warning"
     leads: bool = False
     """Whether it makes the other findings moot, and so comes before all of them."""
+    harm: float | None = Field(default=None, exclude_if=lambda harm: harm is None)
+    """For a finding about some of the rows: their share of all rows, times how much worse they
+    fare. None for a finding about the model as a whole, which ranks before these."""
+
+
+class OperatingPoint(Value):
+    """What one decision rule does for one class. Counts are shares of all rows."""
+
+    threshold: float | None
+    true_positives: float
+    false_positives: float
+    false_negatives: float
+    errors: float
+    """The errors in any class."""
+    cost: float | None = None
+    """The mean cost of a row, where costs are stated."""
+
+
+class OperatingCurve(Value):
+    """What each threshold on one class's score gives on the validation rows."""
+
+    label: str
+    rows: int
+    points: list[OperatingPoint]
+    """In ascending order of their thresholds."""
+    chosen: OperatingPoint
+    """The decisions of the rule in use, which need not be a threshold."""
 
 
 class Anonymisation(Value):
@@ -167,6 +199,8 @@ class Section(Value):
     tables: list[ResultTable] = []
     overall: Estimate | None = Field(default=None, exclude_if=lambda estimate: estimate is None)
     """The one number that sums up the section, where a scorecard shows it."""
+    thresholds: list[OperatingCurve] = Field(default=[], exclude_if=lambda curves: not curves)
+    """The curves of the threshold explorer. They are never measured on test rows."""
     carried: JsonValue = None
     """What the analysis chose on validation and needs again on test. Never rendered."""
     anonymous: Anonymisation | None = None
@@ -175,6 +209,11 @@ class Section(Value):
     def not_applicable(cls, title: str, reason: str) -> Self:
         """Return the section of an analysis that cannot run here, with the reason."""
         return cls(title=title, status="not_applicable", text=[reason])
+
+    @classmethod
+    def switched_off(cls, title: str, setting: str) -> Self:
+        """Return the section of an analysis that is off, with the setting that turns it on."""
+        return cls(title=title, status="off", text=[f"It is switched off. {setting} turns it on."])
 
     def lines(self, chart_name: str) -> list[Line]:
         """Return the lines of the line chart with this name, or none if there is no such chart."""

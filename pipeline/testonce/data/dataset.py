@@ -90,6 +90,8 @@ class Dataset:
     """The positions of the rows that cannot be used, by reason."""
     notes: list[str]
     warnings: list[str]
+    unlabelled_times: Array | None = None
+    """The times of the rows that have no label, if the table has times."""
 
 
 def find_target(table: Table, settings: DataSettings) -> str:
@@ -100,7 +102,10 @@ def find_target(table: Table, settings: DataSettings) -> str:
         )
     names = [settings.target] if isinstance(settings.target, str) else settings.target
     if len(names) != 1:
-        raise InputError("This task has one label column. Give data.target a single name.")
+        raise InputError(
+            "This task has one label column. For a 0/1 column of each of several labels, set "
+            "task=multilabel. Otherwise give data.target a single name."
+        )
     return table.find(names[0], "data.target")
 
 
@@ -153,7 +158,8 @@ def build_dataset(
     typed = assign_roles(
         table, settings, name, non_test, outputs, calendar=calendar, frozen_kinds=frozen_kinds
     )
-    roles, warnings = typed.roles, list(target.warnings)
+    roles = replace(typed.roles, target_holds_sets=target.holds_sets)
+    warnings = list(target.warnings)
 
     cells = typed.cells | {name: target.values}
     unusable = {} if given is None else {SET_ASIDE: given == SET_ASIDE}
@@ -184,6 +190,7 @@ def build_dataset(
             warnings.append(f"{lacking:,} rows have no {roles.group!r}, and count as one group.")
         cells[roles.group] = groups.fillna(MISSING)
 
+    unlabelled = None if times is None else times[set_aside.get("no_label", usable[:0])]
     frame = pd.DataFrame(cells).iloc[usable]
     basic = pd.DataFrame(typed.basic, index=table.frame.index).iloc[usable]
     identity = RowHashes.compute(basic, frame, roles)
@@ -207,7 +214,9 @@ def build_dataset(
             f"The calendar parts of {roles.time!r} are features ({', '.join(parts)}), so the "
             "model needs that column. Listing it in data.drop leaves them out."
         )
-    return Dataset(table, rows.take(order), identity.take(order), set_aside, notes, warnings)
+    return Dataset(
+        table, rows.take(order), identity.take(order), set_aside, notes, warnings, unlabelled
+    )
 
 
 def _combine_hashes(cells: dict[str, Hashes], columns: Sequence[str], count: int) -> Hashes:

@@ -12,9 +12,9 @@ import pandas as pd
 from testonce.config.data import DataSettings
 from testonce.core.errors import InputError, quote_names
 from testonce.core.types import Array, Bools, Ints
-from testonce.data.column_types import read_as_text
+from testonce.data.column_types import infer_column, read_as_text
 from testonce.data.table import Table
-from testonce.runtime.columns import TRUTH_WORDS
+from testonce.runtime.columns import TRUTH_WORDS, convert
 
 RARE = "(rare)"
 
@@ -41,6 +41,21 @@ class Target:
     set_aside: dict[str, Bools] = field(default_factory=dict)
     """Masks of the rows that cannot be used, by reason."""
     warnings: list[str] = field(default_factory=list)
+    holds_sets: bool = False
+    """Whether each value is a set of labels, written as a sorted JSON list."""
+
+
+def read_numeric_target(table: Table, name: str, settings: DataSettings) -> Target:
+    """Read the target as numbers, and refuse an infinite one."""
+    column = infer_column(table, name, settings, kind="number")
+    values = convert(table.frame[name], column)
+    unread = table.frame[name][values.isna()]  # features would count these as missing
+    numbers = pd.to_numeric(unread.astype("str"), errors="coerce")
+    if (infinite := unread.index[np.isinf(numbers.to_numpy(np.float64))]).size:
+        raise InputError(
+            f"{table.where(infinite[0])}: {name!r} is infinite. Correct it, or remove the row."
+        )
+    return Target(values)
 
 
 def normalise_label(label: str) -> str:
@@ -160,14 +175,21 @@ def choose_positive_label(
     """Return the positive one of two classes, and the reason for the choice."""
     if stated is not None:
         return classes[find_label(stated, classes, "data.positive")], "set by data.positive"
-    for positive, negative in (classes, classes[::-1]):
-        yes, no = normalise_label(positive), normalise_label(negative)
-        if no in _NEGATIVES.get(yes, ()) or re.fullmatch(rf"(not?|non)[ _-]?{re.escape(yes)}", no):
-            return positive, "as the labels say"
+    if (evident := find_evident_positive(classes)) is not None:
+        return evident, "as the labels say"
     first, second = (np.sum(labels == label) for label in classes)
     if first == second:
         return classes[1], "the later of two equally common labels"
     return classes[0 if first < second else 1], "the rarer label"
+
+
+def find_evident_positive(classes: Sequence[str]) -> str | None:
+    """Return the positive one of two classes if their names tell, as `yes` and `no` do."""
+    for positive, negative in (classes, classes[::-1]):
+        yes, no = normalise_label(positive), normalise_label(negative)
+        if no in _NEGATIVES.get(yes, ()) or re.fullmatch(rf"(not?|non)[ _-]?{re.escape(yes)}", no):
+            return positive
+    return None
 
 
 def _map_to_commonest_spelling(labels: pd.Series, non_test: Ints) -> dict[str, str]:

@@ -124,6 +124,8 @@ def assign_roles(
             derived += list_calendar_features(table.frame[time].iloc[non_test], columns[time])
         elif time in lists["keep"] and time not in (declared.get("id"), declared.get("group")):
             features.append(columns[time])
+    if (weight := declared.get("weight")) in lists["keep"] and weight not in unused:
+        features += [columns[weight]] if columns[weight] not in features else []
     for part in derived:
         if part.name not in table.frame.columns:
             cells[part.name] = convert(table.frame[part.source], part)
@@ -140,6 +142,8 @@ def assign_roles(
         group=declared.get("group"),
         time=declared.get("time"),
         weight=declared.get("weight"),
+        weight_for=settings.weight_for,
+        target_is_text=table.states_text(target),
     )
     return TypedColumns(roles, cells, basic)
 
@@ -152,6 +156,8 @@ def describe_roles(roles: Roles) -> dict[str, str]:
     for role in ("id", "group", "time", "weight", "target"):
         if (name := getattr(roles, role)) is not None:
             described[name] = role
+    if roles.weight is not None and roles.weight_for == "fitting":
+        described[roles.weight] = "weight for fitting"
     return described
 
 
@@ -161,6 +167,8 @@ def _find_declared_columns(table: Table, settings: DataSettings, target: str) ->
         for role in ("id", "group", "time", "weight", "partition")
         if (name := getattr(settings, role)) is not None
     }
+    if settings.weight_for != "both" and settings.weight is None:
+        raise InputError("data.weight_for needs a column of weights. Name it in data.weight.")
     for role, name in declared.items():
         if name == target:
             raise InputError(f"{name!r} is the target, so it cannot be data.{role} too.")

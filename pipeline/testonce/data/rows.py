@@ -1,7 +1,7 @@
 """Hold the typed rows of a dataset, with the role of each column."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,11 @@ class Roles:
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    target_holds_sets: bool = False
+    """Whether each row's target is a set of labels, written as a sorted JSON list."""
+    weight_for: Literal["both", "fitting", "metrics"] = "both"
+    target_is_text: bool = False
+    """Whether the source has types, as CSV has not, and holds the target as text."""
 
     @property
     def calendar(self) -> list[str]:
@@ -83,9 +88,13 @@ class Rows:
 
     @property
     def weights(self) -> Floats | None:
-        """Each row's weight. None without a weight column."""
-        name = self.roles.weight
-        return None if name is None else self.frame[name].to_numpy(dtype=np.float64)
+        """Each row's weight in the metrics. None if they count all rows alike."""
+        return None if self.roles.weight_for == "fitting" else self._numbers(self.roles.weight)
+
+    @property
+    def fit_weights(self) -> Floats | None:
+        """Each row's weight in a fit. None if that counts all rows alike."""
+        return None if self.roles.weight_for == "metrics" else self._numbers(self.roles.weight)
 
     def take(self, positions: Ints) -> Self:
         """Return the rows at these positions, which count within these rows."""
@@ -99,3 +108,6 @@ class Rows:
 
     def _text(self, name: str | None) -> Array | None:
         return None if name is None else self.frame[name].to_numpy(dtype=object)
+
+    def _numbers(self, name: str | None) -> Floats | None:
+        return None if name is None else self.frame[name].to_numpy(dtype=np.float64)

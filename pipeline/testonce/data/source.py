@@ -9,7 +9,7 @@ import pandas as pd
 
 from testonce.config.data import DataSettings
 from testonce.core.errors import InputError
-from testonce.core.types import Array
+from testonce.core.types import Array, Bools
 from testonce.data.column_types import read_as_text
 from testonce.data.readers import read_table, read_tables
 from testonce.data.table import Table
@@ -23,6 +23,7 @@ _PARTITION_SPELLINGS = {
     # As splits.parquet calls the rows that are in no partition.
     **dict.fromkeys(("no_label", "no_time", "rare_class", "gap", "immature", "thinned"), SET_ASIDE),
     **dict.fromkeys(("returning_group", "held_out_group", "bridging", SET_ASIDE), SET_ASIDE),
+    "no_history": SET_ASIDE,
 }
 
 NO_TARGET = "(no target)"
@@ -51,12 +52,18 @@ class Source:
     """Each row's partition, if the split is predefined."""
     parsed: ParsedOutputs | None = None
     """The outputs to measure, if the task has parsed them itself."""
+    list_columns: frozenset[str] = frozenset()
+    """The columns whose first cell was a list in the file, whatever the task has made of it."""
+    empty_targets: Bools | None = None
+    """If empty cells were read as labels, such as "no answer": the rows with no other target."""
 
     @classmethod
     def read(cls, settings: DataSettings, frame: pd.DataFrame | None) -> Self:
         """Read the table that `settings` name, or the DataFrame that stands in for it."""
         table, given = read_with_split(settings, frame)
-        return cls(table, settings, given)
+        firsts = (cell for row in table.frame.head(1).to_dict("records") for cell in row.items())
+        lists = frozenset(str(name) for name, cell in firsts if is_list_cell(cell))
+        return cls(table, settings, given, list_columns=lists)
 
     def with_settings(self, **keys: Any) -> Self:
         """Return a copy in which these keys of the `data` settings are replaced."""
@@ -70,6 +77,13 @@ class Source:
     def without_target(self) -> Self:
         """Return a copy with a constant target, so that rows are split and hashed as usual."""
         return self.with_column(NO_TARGET, 1).with_settings(target=NO_TARGET)
+
+
+def is_list_cell(cell: object) -> bool:
+    """Tell whether a cell holds a list, or a list of texts as a CSV file writes one."""
+    if isinstance(cell, str):
+        return cell[:2] in ("['", '["') and cell.endswith("]")
+    return isinstance(cell, list | tuple | np.ndarray)
 
 
 def read_with_split(

@@ -83,6 +83,14 @@ class Table:
         ]
         return f" ({', '.join(dict.fromkeys(used))})" if used else ""
 
+    def states_text(self, name: str) -> bool:
+        """Tell whether a column is text by the types of a DataFrame, Parquet or a database."""
+        if not any(origin.dtypes for origin in self.origins) or name not in self.frame:
+            return False
+        kind = self.frame[name].dtype
+        kind = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
+        return isinstance(kind, pd.StringDtype) or kind.kind == "U"
+
     def where(self, position: int) -> str:
         """Describe the place of a row as its author would look for it, such as "a.csv, line 7"."""
         offset = position

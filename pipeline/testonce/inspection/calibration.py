@@ -51,16 +51,18 @@ class _GroupCalibration:
     def excess(self) -> float:
         return 0.0 if self.observed.value is None else self.predicted - self.observed.value
 
-    def highlights(self, text: str) -> list[Highlight]:
-        """Highlight a large gap, as a warning only if the whole interval is that far off."""
+    def highlights(self, text: str, rows: int) -> list[Highlight]:
+        """Highlight a large gap, as a warning only if the whole interval is that far off.
+
+        `rows` is the number of all rows, of which these are some.
+        """
         if abs(self.excess) < _MIN_WARNING_GAP:
             return []
         smallest_gap = min(
             abs(end - self.predicted) for end in self.observed.ci or (self.predicted,)
         )
-        return [
-            Highlight(text=text, level="warning" if smallest_gap >= _MIN_WARNING_GAP else "note")
-        ]
+        is_clear, harm = smallest_gap >= _MIN_WARNING_GAP, abs(self.excess) * self.observed.n / rows
+        return [Highlight(text=text, level="warning" if is_clear else "note", harm=harm)]
 
     def is_miscalibrated(self, n_comparisons: int) -> bool:
         # For a rare class, two points would be more than its whole rate.
@@ -97,18 +99,21 @@ def analyse_calibration(context: Context[ClassificationPredictions]) -> Section:
         event = f"'{deployed.classes[deployed.positive]}'"
         headings = ["Mean probability", "Observed rate"]
 
-    verdict, highlights = _judge_overall(context, probability, outcome, event)
     audited = {
         column: _measure_groups(context, probability, outcome, groups, _MAX_GROUPS)
         for column, groups in context.outputs.subgroups.items()
     }
-    tables = [_tabulate_classes(context, deployed.scores)]
-    text = [verdict]
+    table, by_class = _judge_classes(context, deployed.scores)
+    tables, by_group, group_highlights = [table], None, list[Highlight]()
     if audited:
-        table, finding, worst = _judge_subgroups(context, audited, headings, event)
+        table, by_group, group_highlights = _judge_subgroups(context, audited, headings, event)
         tables.append(table)
-        text.append(finding)
-        highlights = highlights or worst
+    parts = [name for name, found in (("classes", by_class), ("subgroups", by_group)) if found]
+    verdict, highlights = _judge_overall(context, probability, outcome, event, parts)
+    if audited and by_group is None:
+        by_group = "No subgroup by itself shows a clear gap in its mean probability."
+    text = [paragraph for paragraph in (verdict, by_group, by_class) if paragraph]
+    highlights = highlights or group_highlights
     if sampling_note:
         text.append(sampling_note)
     return Section(
@@ -142,9 +147,16 @@ def _measure_groups(
 
 
 def _judge_overall(
-    context: Context[ClassificationPredictions], probability: Floats, outcome: Bools, event: str
+    context: Context[ClassificationPredictions],
+    probability: Floats,
+    outcome: Bools,
+    event: str,
+    parts_off: list[str],
 ) -> tuple[str, list[Highlight]]:
-    """Test quantile bins of the probability, and all rows together."""
+    """Test quantile bins of the probability, and all rows together.
+
+    `parts_off` names the kinds of parts, such as classes, in which a gap was found.
+    """
     edges = np.unique(np.quantile(probability, np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS))
     band = np.searchsorted(edges, probability).astype(str).astype(object)
     bands = _measure_groups(context, probability, outcome, band, _QUANTILE_BINS)
@@ -157,7 +169,11 @@ def _judge_overall(
         f"Over all rows the mean probability of {event} is {format_percent(whole.predicted)}, "
         f"against an observed {with_interval(whole.observed, format_percent)}."
     )
-    if not failed and not whole.is_miscalibrated(n_comparisons):
+    is_off_on_average = whole.is_miscalibrated(n_comparisons)
+    if not failed and not is_off_on_average and parts_off:
+        parts = " and ".join(parts_off)
+        return f"The probabilities hold on average, but not within all {parts}. {on_average}", []
+    if not failed and not is_off_on_average:
         ends = [
             abs(end - result.predicted) for result in bands for end in result.observed.ci or (0, 1)
         ]
@@ -169,13 +185,21 @@ def _judge_overall(
 
     worst = max(failed or [whole], key=lambda result: abs(result.excess))
     binary = context.outputs.seeds[0].positive is not None
+    directions = {result.excess > 0 for result in failed}
+    if len(directions) == 1 and not (is_off_on_average and (whole.excess > 0) in directions):
+        # Bands that err one way, where all rows together do not, say nothing of the whole model.
+        fault = (
+            f"too {'high' if worst.excess > 0 else 'low'} in {len(failed)} of {len(bands)} bands, "
+            "though not over all rows"
+        )
+    else:
+        fault = _name_miscalibration(failed or [whole], whole.predicted, binary)
     verdict = (
-        "The probabilities are "
-        f"{_name_miscalibration(failed or [whole], whole.predicted, binary)}: where the model "
-        f"gives {event} {format_percent(worst.predicted)} on average, it comes true in "
+        f"The probabilities are {fault}: where the model gives {event} "
+        f"{format_percent(worst.predicted)} on average, it comes true in "
         f"{with_interval(worst.observed, format_percent)} of rows."
     )
-    highlights = worst.highlights(verdict)
+    highlights = worst.highlights(verdict, len(probability))
     return (f"{verdict} {on_average}" if len(bands) > 1 and failed else verdict), highlights
 
 
@@ -190,7 +214,10 @@ def _name_miscalibration(failed: list[_GroupCalibration], mean: float, binary: b
     return "underconfident" if binary and not any(too_extreme) else "miscalibrated"
 
 
-def _tabulate_classes(context: Context[ClassificationPredictions], scores: Floats) -> ResultTable:
+def _judge_classes(
+    context: Context[ClassificationPredictions], scores: Floats
+) -> tuple[ResultTable, str | None]:
+    """Tabulate the predicted classes, and describe the clearest gap if there is one."""
     deployed = context.outputs.seeds[0]
     predicted = np.array(deployed.classes, dtype=object)[deployed.prediction]
     confidence = scores[np.arange(len(deployed)), deployed.prediction]
@@ -198,7 +225,7 @@ def _tabulate_classes(context: Context[ClassificationPredictions], scores: Float
     results = _measure_groups(context, confidence, right, predicted, _MAX_CLASSES)
     results.sort(key=lambda result: -abs(result.excess) * result.observed.n**0.5)
     cut = len(set(predicted)) > _MAX_CLASSES
-    return ResultTable(
+    table = ResultTable(
         name="calibration_by_class",
         title="Calibration by predicted class",
         columns=["Predicted class", "Rows", "Mean confidence", "Share correct", "Verdict"],
@@ -208,6 +235,14 @@ def _tabulate_classes(context: Context[ClassificationPredictions], scores: Float
             f"Only the {_MAX_CLASSES} most predicted classes are shown." if cut else None,
         ),
     )
+    worst = next((result for result in results if result.is_miscalibrated(len(results))), None)
+    if worst is None:
+        return table, None
+    return table, (
+        f"Where the model predicts '{worst.name}', its confidence is "
+        f"{_judge_group(worst, len(results))}: {format_percent(worst.predicted)} on average, and "
+        f"it is right in {with_interval(worst.observed, format_percent)} of rows."
+    )
 
 
 def _judge_subgroups(
@@ -215,7 +250,7 @@ def _judge_subgroups(
     audited: dict[str, list[_GroupCalibration]],
     headings: list[str],
     event: str,
-) -> tuple[ResultTable, str, list[Highlight]]:
+) -> tuple[ResultTable, str | None, list[Highlight]]:
     results = [(column, result) for column, found in audited.items() for result in found]
     small = context.settings.subgroups.small
     verdict_cells = [
@@ -239,14 +274,14 @@ def _judge_subgroups(
     failed = [(c, result) for c, result in results if result.observed.n >= small]
     failed = [(c, result) for c, result in failed if result.is_miscalibrated(len(results))]
     if not failed:
-        return table, "In no subgroup is the mean probability clearly off.", []
+        return table, None, []
     column, worst = max(failed, key=lambda pair: abs(pair[1].excess))
     finding = (
         f"For {column} = {worst.name} the probabilities are {_judge_group(worst, len(results))}: "
         f"the model gives {event} {format_percent(worst.predicted)} on average, and it comes true "
         f"in {with_interval(worst.observed, format_percent)} of rows."
     )
-    return table, finding, worst.highlights(finding)
+    return table, finding, worst.highlights(finding, len(context.outputs.sample))
 
 
 def _judge_group(result: _GroupCalibration, n_comparisons: int) -> str:

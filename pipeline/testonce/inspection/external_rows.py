@@ -12,6 +12,7 @@ from testonce.core.outputs import P, Sample
 from testonce.core.types import Bools, Hashes, Ints
 from testonce.data.column_types import infer_column, read_as_text
 from testonce.data.hashing import hash_cells, hash_rows, mix
+from testonce.data.metric_columns import restore_words
 from testonce.data.readers import read_table
 from testonce.data.rows import Roles
 from testonce.data.table import Table, normalise_name
@@ -25,6 +26,8 @@ class ExternalRows:
 
     frame: pd.DataFrame
     """The features and the target, under a negative index."""
+    metric_columns: pd.DataFrame
+    """Those of the columns that the primary metric reads which the file has."""
     labelled: Bools
     """Whether a row has a usable label. Where it has none, its target is a placeholder."""
     unknown_label: Bools
@@ -51,8 +54,7 @@ class ExternalRows:
 
     def take(self, positions: Ints) -> Self:
         """Return the rows at `positions`."""
-        arrays = {name: values[positions] for name, values in vars(self).items() if name != "frame"}
-        return replace(self, frame=self.frame.iloc[positions], **arrays)
+        return replace(self, **{name: each.take(positions) for name, each in vars(self).items()})
 
 
 def read_external_table(settings: ReadSettings, key: str) -> Table:
@@ -90,6 +92,7 @@ def to_external_rows(model: ReadableModel[P], table: Table, key: str) -> Externa
         )
     return ExternalRows(
         frame.set_axis(-1 - np.arange(len(frame))),
+        metric_columns=_read_metric_columns(model, table, cells, key),
         labelled=targets.notna().to_numpy(),
         unknown_label=(label_cells.notna() & targets.isna()).to_numpy(),
         sealed=_is_among(hashes, model.probe.sealed),
@@ -97,6 +100,20 @@ def to_external_rows(model: ReadableModel[P], table: Table, key: str) -> Externa
         units=units,
         keys=keys,
     )
+
+
+def _read_metric_columns(
+    model: ReadableModel[P], table: Table, features: dict[str, pd.Series], key: str
+) -> pd.DataFrame:
+    columns = {}
+    for name in model.metric.columns:
+        if _has_column(table, name):
+            found = table.find(name, key)
+            typed = (
+                features[name] if name in features else _convert_as_inferred(table, found, model)
+            )
+            columns[name] = restore_words(table, found, typed)
+    return pd.DataFrame(columns, index=table.frame.index)
 
 
 def _is_among(hashes: Hashes, known: Hashes) -> Bools:

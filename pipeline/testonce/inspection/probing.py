@@ -17,6 +17,7 @@ from testonce.data.rows import Roles
 from testonce.inspection.context import Context, Probe
 from testonce.inspection.decision_reader import PredictionReader
 from testonce.metrics.base import Metric
+from testonce.metrics.row_columns import attach_columns
 
 MIN_PROBED_ROWS = 5
 """A test on fewer rows is not worth reporting."""
@@ -113,7 +114,13 @@ class ProbedModel(Generic[P]):
             # The rows hold gaps and unseen categories on purpose.
             warnings.filterwarnings("ignore", "Found unknown categories", UserWarning)
             warnings.filterwarnings("ignore", _NUMERIC_WARNINGS, RuntimeWarning)
-            return predict(frame)
+            payload = predict(frame)
+        if not self.metric.columns:
+            return payload
+        # Changing what the model sees does not change what a row is worth.
+        originals = self.context.rows.frame
+        rows = originals.loc[frame.index] if frame.index.isin(originals.index).all() else frame
+        return attach_columns(payload, [self.metric], rows)
 
     def predict_each(self, frames: Sequence[pd.DataFrame], seed: int | None = None) -> list[P]:
         """Predict several frames in one call to the model."""

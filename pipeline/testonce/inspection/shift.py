@@ -23,7 +23,8 @@ from testonce.inspection.decision_reader import PredictionReader
 from testonce.inspection.external_rows import ExternalRows, read_external_table, to_external_rows
 from testonce.inspection.probing import ReadableModel, skip_without_model
 from testonce.inspection.rates import get_binary_metrics, to_binary
-from testonce.stats.estimates import estimate
+from testonce.metrics.row_columns import attach_columns
+from testonce.stats.estimates import estimate, scale_total
 
 _TITLE = "Other domains"
 _EXTRA_METRICS = ("accuracy", "ece", "mean_error", "interval_coverage")
@@ -66,11 +67,22 @@ def analyse_shift(context: Context[P], reader: PredictionReader[P]) -> Section:
     reference = _DomainResult(
         context.outputs.partition, len(internal), _estimate_metrics(context, internal, sample)
     )
-    predictions = model.predict_each([rows.frame for rows in sets.values()])
+    predictions = [
+        attach_columns(payload, [model.metric], rows.metric_columns)
+        for payload, rows in zip(
+            model.predict_each([rows.frame for rows in sets.values()]), sets.values(), strict=True
+        )
+    ]
     measured = [
         _measure_domain(context, reader, name, rows, external, internal, sample)
         for (name, rows), external in zip(sets.items(), predictions, strict=True)
     ]
+    if model.metric.grows_with_rows(internal):
+        measured = [_scale_primary(context, domain, len(internal)) for domain in measured]
+        remarks.append(
+            f"{model.metric.title} is a total, so each set's is scaled to the "
+            f"{format_count(len(internal), 'row')} of {reference.name}."
+        )
     worse = [domain for domain in measured if _is_clearly_worse(context, domain, reference)]
     return Section(
         title=_TITLE,
@@ -149,6 +161,12 @@ def _measure_domain(
         np.mean(external_value < np.quantile(internal_value, _FALSE_ALARM_RATE, method="lower"))
     )
     return _DomainResult(name, len(rows), metrics, auroc, caught)
+
+
+def _scale_primary(context: Context[P], domain: _DomainResult, rows: int) -> _DomainResult:
+    if (total := domain.metrics.get(context.primary)) is None:
+        return domain
+    return replace(domain, metrics=domain.metrics | {context.primary: scale_total(total, rows)})
 
 
 def _estimate_auroc(

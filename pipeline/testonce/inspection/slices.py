@@ -60,6 +60,12 @@ class _Slice:
             self.inside.value - self.outside.value
         )
 
+    @property
+    def harm(self) -> float:
+        """The share of all rows that are errors beyond the rate elsewhere."""
+        excess = (self.inside.value or 0.0) - (self.outside.value or 0.0)
+        return excess * self.inside.n / (self.inside.n + self.outside.n)
+
     def to_cells(self) -> list[Cell]:
         name = describe_rule(self.rule)
         return [name, self.inside.n, self.inside, self.outside, self.share_of_errors]
@@ -199,7 +205,9 @@ def _search(context: Context[ClassificationPredictions], slice_features: SliceFe
     return Section(
         title=_TITLE,
         text=[lead, caution],
-        highlights=[Highlight(text=f"{s} Not yet confirmed.", level="note") for s in headline],
+        highlights=[
+            Highlight(text=f"{s} Not yet confirmed.", level="note", harm=s.harm) for s in headline
+        ],
         charts=_plot(context, measured),
         tables=[table],
         carried=carried,
@@ -262,7 +270,7 @@ def _confirm(
         title=_TITLE,
         text=[" ".join([summary, *map(str, confirmed[:2])])],
         highlights=[
-            Highlight(text=str(s), level="note" if s.is_expected else "warning")
+            Highlight(text=str(s), level="note" if s.is_expected else "warning", harm=s.harm)
             for s in _select_headline(confirmed)
         ],
         charts=_plot(context, measured),

@@ -101,6 +101,9 @@ def analyse_subgroups(
         else metric.value(outputs.seeds[0], outputs.sample.weights)
     )
 
+    if is_total := metric.grows_with_rows(outputs.seeds[0], outputs.sample.weights):
+        overall = None
+
     groupings = _add_intersections(outputs)
     groups = {
         column: _list_groups(context, column, found, groupings[column], lead, overall)
@@ -116,6 +119,11 @@ def analyse_subgroups(
         and clearly_differs(group.primary, overall, len(judged))
     ]
     text, highlights = _conclude(context, metric, overall, judged, behind)
+    if is_total:
+        text = [
+            f"{metric.title} is a total over the rows, so groups of unequal size do not compare. "
+            "A function that returns a mean has its groups tested."
+        ]
     if small := sum(group.small for group in all_groups):
         text.append(
             f"Groups of fewer than {context.settings.subgroups.small} rows ({small:,} of "
@@ -202,7 +210,12 @@ def _conclude(
     also = f" It is {', and '.join(others)}." if others else ""
     text = [f"{summary} {describe(behind[0])}{also}"]
     serious = behind[0].shortfall >= _MIN_WARNING_SHORTFALL * abs(overall)
-    return text, [Highlight(text=describe(behind[0]))] if serious else []
+    # A share of the metric's range compares with the rates of other findings.
+    span = metric.bounds[1] - metric.bounds[0]
+    scale = span if np.isfinite(span) else abs(overall)
+    relative = min(behind[0].shortfall / scale, 1.0) if scale else 1.0
+    harm = relative * behind[0].rows / len(context.outputs.sample)
+    return text, [Highlight(text=describe(behind[0]), harm=harm)] if serious else []
 
 
 def _shortlist(groups: list[_Subgroup], behind: list[_Subgroup], limit: int) -> list[_Subgroup]:

@@ -47,7 +47,9 @@ _ONE_SCRIPT = dict.fromkeys(("HIRAGANA", "KATAKANA", "HANGUL", "IDEOGRAPHIC"), "
 _MAX_VOCABULARY_TEXTS = 20_000
 _MAX_CHARACTERS = 5_000
 _MIN_COMMON_COUNT = 5
-_MIN_MISSPELT_LENGTH, _MAX_MISSPELT_LENGTH = 4, 24
+_MIN_MISSPELT_LENGTH, _MAX_MISSPELT_LENGTH = 5, 24
+_MIN_DISTINCTIVE_LENGTH = 7
+"""A shorter word with a letter more or less is too often another real word."""
 
 
 @dataclass(frozen=True)
@@ -123,37 +125,48 @@ def _is_negation(word: str) -> bool:
 
 
 def _find_misspellings(unseen: set[str], counts: Counter[str]) -> set[str]:
-    """Return the words that are one typo away from a common word, other than by an added ending."""
+    """Return the words that differ from a common word by a typo that seldom makes a real word.
+
+    Such typos are two letters swapped, a letter doubled, and a letter added or dropped inside a
+    long word. A replaced letter or a changed ending mostly gives a real word, and does not count.
+    """
     common = {
-        w
-        for w, count in counts.items()
-        if count >= _MIN_COMMON_COUNT and len(w) <= _MAX_MISSPELT_LENGTH
+        word
+        for word, count in counts.items()
+        if count >= _MIN_COMMON_COUNT and _MIN_MISSPELT_LENGTH <= len(word) <= _MAX_MISSPELT_LENGTH
     }
-    gapped = {gap for word in common for gap in _split_at_letters(word)}
-    shortened = {before + after for before, after in gapped if after}
-
-    def slipped(word: str) -> bool:
-        return word in shortened or any(
-            (before, after) in gapped
-            or (after and before + after in common)
-            or before + after[:1] + word[len(before)] + after[1:] in common
-            for before, after in _split_at_letters(word)
-        )
-
+    long = {word for word in common if len(word) >= _MIN_DISTINCTIVE_LENGTH}
+    typos = {typo for word in long for typo in _drop_inner_letters(word)}
+    for word in common:
+        for i in range(1, len(word) - 1):
+            typos.add(word[:i] + word[i + 1] + word[i] + word[i + 2 :])
+            typos.add(word[:i] + word[i] + word[i:])
     return {
-        w for w in unseen if _MIN_MISSPELT_LENGTH <= len(w) <= _MAX_MISSPELT_LENGTH and slipped(w)
+        word
+        for word in unseen
+        if word.isalpha()
+        and len(word) <= _MAX_MISSPELT_LENGTH
+        and (word in typos or not long.isdisjoint(_drop_inner_letters(word)))
     }
 
 
-def _split_at_letters(word: str) -> Iterator[tuple[str, str]]:
-    """Yield what stands before and after each letter."""
-    return ((word[:i], word[i + 1 :]) for i in range(len(word)))
+def _drop_inner_letters(word: str) -> Iterator[str]:
+    """Yield the word without each of its letters in turn, but for the first and the last two."""
+    stem = word.removesuffix("ing")  # "staring" and "starting" are as close as "star" and "start"
+    if stem == word or len(stem) >= _MIN_DISTINCTIVE_LENGTH - 1:
+        yield from (word[:i] + word[i + 1 :] for i in range(1, len(word) - 2))
 
 
 def _mixes_scripts(words: frozenset[str]) -> bool:
-    letters = "".join(words)
-    if letters.isascii():
+    """Return whether a word mixes scripts, or two scripts have several letters each."""
+    letters = set("".join(words))
+    if "".join(letters).isascii():
         return False
-    names = (unicodedata.name(c, "") for c in set(letters) if c.isalpha())
-    scripts = {re.split("[ -]", name)[0] for name in names} - {"", "MODIFIER"}
-    return len({_ONE_SCRIPT.get(script, script) for script in scripts}) > 1
+    # A lone letter of another script is mostly an ornament.
+    several = [script for script, count in _count_scripts(letters).items() if count > 1]
+    return len(several) > 1 or any(len(_count_scripts(set(word))) > 1 for word in words)
+
+
+def _count_scripts(letters: set[str]) -> Counter[str]:
+    scripts = (re.split("[ -]", unicodedata.name(c, ""))[0] for c in letters if c.isalpha())
+    return Counter(_ONE_SCRIPT.get(name, name) for name in scripts if name not in ("", "MODIFIER"))

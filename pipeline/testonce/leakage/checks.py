@@ -1,6 +1,6 @@
 """Register the leakage checks, run them, and apply `leakage.allow` to their findings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -53,7 +53,10 @@ AFTER_FIT = ("batch_dependence", "fitted_elsewhere")
 
 
 def run_checks(
-    subject: CheckInput, settings: LeakageSettings, skipped: Mapping[str, str] = {}
+    subject: CheckInput,
+    settings: LeakageSettings,
+    skipped: Mapping[str, str] = {},
+    of_task: Mapping[str, Check] = {},
 ) -> dict[str, Finding]:
     """Run the built-in checks and then the user's own, and apply `leakage.allow`.
 
@@ -65,6 +68,8 @@ def run_checks(
         The user's own checks, and the checks, columns and tokens that are allowed.
     skipped : mapping of str to str
         The checks that do not apply to the task, each with the reason.
+    of_task : mapping of str to Check
+        The task's own checks.
 
     Returns
     -------
@@ -76,10 +81,9 @@ def run_checks(
     InputError
         If an own check cannot be loaded, or `leakage.allow` names something unknown.
     """
-    checks = CHECKS | {
-        name: _load_custom_check(name, node) for name, node in settings.checks.items()
-    }
-    settings = _resolve_allow(settings, subject)
+    custom = {name: _load_custom_check(name, node) for name, node in settings.checks.items()}
+    checks = {**CHECKS, **of_task, **custom}
+    settings = _resolve_allow(settings, subject, of_task)
     return {
         name: not_applicable(skipped[name])
         if name in skipped
@@ -159,7 +163,7 @@ def _run_check(name: str, check: Check, subject: CheckInput, settings: LeakageSe
         result = check(subject)
         if isinstance(result, Finding):
             return apply_allow(name, result, settings)
-        if name not in CHECKS:
+        if name in settings.checks:
             raise TypeError(f"it returned {type(result).__name__}, not a Finding")
         issues = [replace(each, columns=subject.sources(each.columns)) for each in result]
         return merge_issues(name, issues, settings)
@@ -181,9 +185,16 @@ def _load_custom_check(name: str, node: dict[str, Any]) -> Check:
     return check
 
 
-def _resolve_allow(settings: LeakageSettings, subject: CheckInput) -> LeakageSettings:
+def _resolve_allow(
+    settings: LeakageSettings, subject: CheckInput, further: Iterable[str] = ()
+) -> LeakageSettings:
     columns = [*subject.development.frame.columns, *subject.sources(subject.roles.named())]
-    known = [*CHECKS, *settings.checks, *AFTER_FIT, *dict.fromkeys(columns)]
+    known = [
+        *dict.fromkeys([*CHECKS, *further]),
+        *settings.checks,
+        *AFTER_FIT,
+        *dict.fromkeys(columns),
+    ]
     allowed = [
         found for name in settings.allow for found in _resolve_allow_entry(name, known, subject)
     ]

@@ -38,8 +38,10 @@ from testonce.leakage.proxies.numeric_rules import MAX_STRONG_FEATURES, find_num
 from testonce.leakage.proxies.numeric_scoring import MIN_ROWS
 from testonce.leakage.proxies.stamps import find_stamps, format_token_name
 from testonce.leakage.undeclared import find_likely_groups
+from testonce.metrics.multilabel import list_labels, to_mask
 
 _MIN_STRONG_AUC = 0.8
+_MAX_LABELS = 50
 
 
 # The squares of extreme numbers overflow, and a result that is not finite is no evidence.
@@ -89,7 +91,37 @@ def _check_class_target(subject: CheckInput, sample: RowSample) -> CheckResult:
     scorer = RuleScorer.from_sample(sample)
     if len(scorer) < MIN_ROWS or len(scorer.names) < 2:
         return not_applicable(f"It takes two classes and {MIN_ROWS} development rows.")
+    if not subject.roles.target_holds_sets:
+        proxies, stamps = _find_class_proxies(sample, scorer)
+    else:
+        proxies, stamps = [], []
+        for label, of_label in _sample_each_label(subject):
+            found, stamped = _find_class_proxies(of_label, RuleScorer.from_sample(of_label))
+            proxies += [(grade, names, f"For {label!r}, {why}") for grade, names, why in found]
+            stamps += stamped
+    return [*_build_issues(subject, proxies), *stamps] or passed(
+        f"No feature, gap, stamp or small set of columns gives the label away in {len(scorer):,} "
+        "rows."
+    )
 
+
+def _sample_each_label(subject: CheckInput) -> Iterator[tuple[str, RowSample]]:
+    """Yield a sample for each of the commonest labels, with that label as a binary target.
+
+    A column that gives one label away says little of the whole set.
+    """
+    rows = subject.development
+    labels = sorted(list_labels(rows.target))
+    mask = to_mask(rows.target, labels)
+    sizes = np.minimum(mask.sum(axis=0), (~mask).sum(axis=0))
+    for index in np.argsort(-sizes, kind="stable")[: min(_MAX_LABELS, np.count_nonzero(sizes))]:
+        target = np.where(mask[:, index], labels[index], f"not {labels[index]}")
+        binary = replace(rows, frame=rows.frame.assign(**{rows.roles.target: target}))
+        yield labels[index], _drop_calendar_features(replace(subject, development=binary))
+
+
+def _find_class_proxies(sample: RowSample, scorer: RuleScorer) -> tuple[list[Proxy], list[Issue]]:
+    """Return the columns that give the class away, and the issues of stamps in texts."""
     missing_by_column = find_missing(sample)
     value_rules = list(score_value_rules(sample, scorer))
     singles = [*score_missing_rules(missing_by_column, scorer), *value_rules]
@@ -115,10 +147,7 @@ def _check_class_target(subject: CheckInput, sample: RowSample) -> CheckResult:
     stamps = _build_stamp_issues(sample)
     stamped = {stamp.columns[0] for stamp in stamps}
     proxies += find_subset_proxies(sample, scorer, exclude=_suspect_columns(proxies) | stamped)
-    return [*_build_issues(subject, proxies), *stamps] or passed(
-        f"No feature, gap, stamp or small set of columns gives the label away in {len(scorer):,} "
-        "rows."
-    )
+    return proxies, stamps
 
 
 def _suspect_columns(proxies: list[Proxy]) -> set[str]:

@@ -33,6 +33,8 @@ class RatingLabels:
     scores: tuple[str, ...] = ()
     corpus_scores: dict[str, dict[str, float]] = field(default_factory=dict)
     """Scores by automatic metric and system, where the metric is no mean over segments."""
+    anonymous: bool = False
+    """Whether only votes were counted, so that each rating has a rater of its own."""
 
 
 @dataclass(frozen=True)

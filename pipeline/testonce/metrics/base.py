@@ -80,6 +80,11 @@ class Norm:
 
 
 @dataclass(frozen=True)
+class HalfSampling:
+    """Asks for balanced half-samples, which are few, and suit a function of unknown form."""
+
+
+@dataclass(frozen=True)
 class NoInterval:
     """Says that a metric gets no interval and no paired test, and why."""
 
@@ -125,6 +130,8 @@ class Metric(Generic[P]):
         The lowest and the highest possible value. Values and intervals are clipped to them.
     needs : frozenset of {"decisions", "scores", "probabilities"}, default {"decisions"}
         What the metric reads of a system's output.
+    columns : tuple of str, optional
+        The other columns of the row that it reads, from the payload's `row_columns`.
     tally : callable
         Takes a payload and its row weights, shape (rows,), and returns a `Tally`. It raises
         `UndefinedError` where the metric has no value. Metrics with an equal `tally` share its
@@ -135,7 +142,9 @@ class Metric(Generic[P]):
         The reason to give where `formula` returns no finite value.
     remark : callable, optional
         Takes the sample's totals, shape (..., 1), and says what the value leaves out, if anything.
-    interval : Wilson, Logit, Student, Studentized, Percentile, Norm or NoInterval
+    is_total : callable, optional
+        Takes the sample's totals, and gives 1 if the value grows with the number of rows.
+    interval : Wilson, Logit, Student, Studentized, Percentile, Norm, HalfSampling or NoInterval
         How to compute the confidence interval.
     is_exact : callable, optional
         Takes a payload, and tells whether that system would get this value on any rows, so that
@@ -182,11 +191,15 @@ class Metric(Generic[P]):
     higher_is_better: bool | None
     bounds: tuple[float, float] = (0.0, 1.0)
     needs: frozenset[Need] = frozenset({"decisions"})
+    columns: tuple[str, ...] = ()
     tally: Callable[[P, Floats], Tally]
     formula: Formula
     undefined: str = "no row has any weight"
     remark: Callable[[Floats], str | None] | None = None
-    interval: Wilson | Logit | Student | Studentized[P] | Percentile | Norm | NoInterval
+    is_total: Formula | None = None
+    interval: (
+        Wilson | Logit | Student | Studentized[P] | Percentile | Norm | HalfSampling | NoInterval
+    )
     is_exact: Callable[[P], bool] | None = None
     row_test: RowTest[P] | None = None
     max_left_out: float | None = None
@@ -200,7 +213,9 @@ class Metric(Generic[P]):
             title=self.title, higher_is_better=self.higher_is_better, bounds=(lower, upper)
         )
 
-    def value(self, payload: P, weights: Floats | None = None) -> float | None:
+    def value(
+        self, payload: P, weights: Floats | None = None, *, for_rows: int | None = None
+    ) -> float | None:
         """Compute the metric on a payload, without resampling.
 
         Parameters
@@ -209,6 +224,8 @@ class Metric(Generic[P]):
             One system's predictions beside the truth.
         weights : ndarray of shape (rows,), optional
             The weight of each row. By default, all weigh 1.
+        for_rows : int, optional
+            The number of rows to which a metric that is a total is scaled. Others stay as they are.
 
         Returns
         -------
@@ -221,7 +238,20 @@ class Metric(Generic[P]):
         except UndefinedError:
             return None
         value = float(self.values(totals)[0])
+        if for_rows is not None and self.is_total is not None and self.is_total(totals)[0]:
+            value *= for_rows / len(payload)
         return None if math.isnan(value) else value
+
+    def grows_with_rows(self, payload: P, weights: Floats | None = None) -> bool:
+        """Tell whether the metric is a total, so that sets of unequal size do not compare."""
+        if self.is_total is None:
+            return False
+        weights = row_weights(len(payload), weights)
+        try:
+            totals = tally_rows(self.tally, payload, weights).totals(Draws.once(weights))
+        except UndefinedError:
+            return False
+        return bool(self.is_total(totals)[0])
 
     def values(self, totals: Floats) -> Floats:
         """Compute the metric in each resample, from totals of shape (..., resamples).

@@ -26,7 +26,9 @@ from testonce.metrics.classification.predictions import (
     mean_of_defined,
     trials_of_mean,
 )
+from testonce.metrics.classification.scope import unparsable_rate
 from testonce.metrics.tallies import Draws, Sums, Tally, mean, tally_of_mean, total_weight
+from testonce.runtime.decisions import NO_LETTER
 
 
 class RequestPayload(Payload, Protocol):
@@ -36,12 +38,16 @@ class RequestPayload(Payload, Protocol):
     def failed(self) -> Bools:
         """Whether each row's request failed, shape (rows,)."""
 
+    @property
+    def left_out(self) -> Bools:
+        """Whether each row is left out of the other metrics, shape (rows,)."""
+
 
 RequestT = TypeVar("RequestT", bound=RequestPayload)
 
 
 def failure_rate() -> Metric[RequestT]:
-    """Declare the share of failed requests. Every other metric leaves those rows out."""
+    """Declare the share of failed requests."""
     return Metric(
         name="failure_rate",
         title="Failed requests",
@@ -52,7 +58,7 @@ def failure_rate() -> Metric[RequestT]:
         max_left_out=0.05,
         about=About(
             "The share of rows for which the model gave no answer, after all retries. The other "
-            "metrics leave those rows out.",
+            "metrics leave those rows out, but count as wrong those at which your function raised.",
             "To gate on, wherever a model is reached over a network.",
             "Failures are seldom random: long inputs fail first, and may be the hard ones.",
         ),
@@ -93,6 +99,11 @@ class LanguageModelPredictions(Payload):
     def failed(self) -> Bools:
         """Whether each row's request failed, shape (rows,)."""
         return np.isnan(self.logprob)
+
+    @property
+    def left_out(self) -> Bools:
+        """Whether each row is left out of the other metrics, shape (rows,)."""
+        return self.failed
 
     def take(self, positions: Ints) -> Self:
         """Return the rows at these positions, shape (taken,)."""
@@ -185,7 +196,7 @@ def language_model_metrics() -> dict[str, Metric[LanguageModelPredictions]]:
     return {metric.name: metric for metric in metrics}
 
 
-NO_ANSWER = -1
+NO_ANSWER, UNREADABLE = -1, -2
 _ALL_FAILED = "every request failed"
 
 
@@ -198,7 +209,7 @@ class MultipleChoicePredictions(Payload):
 
     target: Ints
     prediction: Ints
-    """The chosen option, or NO_ANSWER where the request failed."""
+    """The chosen option, or NO_ANSWER where the request failed, or UNREADABLE."""
     scores: Floats
     """Probabilities, shape (rows, letters), or (rows, 0) if the system gives only letters."""
     subjects: Array
@@ -213,6 +224,16 @@ class MultipleChoicePredictions(Payload):
     def failed(self) -> Bools:
         """Whether each row's request failed, shape (rows,)."""
         return np.asarray(self.prediction == NO_ANSWER)
+
+    @property
+    def left_out(self) -> Bools:
+        """Whether each row is left out of the other metrics, shape (rows,)."""
+        return self.failed
+
+    @property
+    def unreadable(self) -> Bools:
+        """Whether each answer names no single option, and so is wrong, shape (rows,)."""
+        return np.asarray(self.prediction == UNREADABLE)
 
     @property
     def correct(self) -> Bools:
@@ -231,7 +252,7 @@ class MultipleChoicePredictions(Payload):
 
     def columns(self) -> dict[str, Array]:
         """Return the columns to store in predictions.parquet, each of shape (rows,)."""
-        letters = np.array([*LETTERS, None], dtype=object)
+        letters = np.array([*LETTERS, NO_LETTER, None], dtype=object)
         return {
             "target": letters[self.target],
             "prediction": letters[self.prediction],
@@ -260,7 +281,8 @@ _ACCURACY: Metric[MultipleChoicePredictions] = Metric(
     interval=Wilson(lambda totals: totals[0].sum(0), binomial=True),
     row_test=RowTest("McNemar", lambda p: [np.where(p.failed, np.nan, p.correct)]),
     about=About(
-        "The share of answered questions whose likeliest letter is the right one.",
+        "The share of answered questions whose chosen option is the right one. An unparsable "
+        "answer is wrong.",
         "Every question counts the same.",
         "Guessing scores 1 over the number of options, and large subjects decide it.",
     ),
@@ -299,9 +321,11 @@ def _restrict_to_answered(
     """Adapt a classification metric to the questions that were answered."""
 
     def tally(payload: MultipleChoicePredictions, weights: Floats) -> Tally:
-        rows = np.flatnonzero(~payload.failed)
+        rows = np.flatnonzero(~payload.failed & ~payload.unreadable)
         if not weights[rows].any():
-            raise UndefinedError(_ALL_FAILED)
+            raise UndefinedError(
+                "no answer is readable" if payload.unreadable.any() else _ALL_FAILED
+            )
         return _SubsetTally(
             metric.tally(payload.take(rows).as_classification(), weights[rows]), rows
         )
@@ -329,6 +353,7 @@ def multiple_choice_metrics(
         if has_subjects:
             yield _ACCURACY_MACRO
         yield from map(_restrict_to_answered, calibration_metrics(binary=False, bins=bins))
+        yield unparsable_rate(lambda payload: payload.unreadable)
         yield failure_rate()
 
     return {metric.name: metric for metric in declared()}

@@ -9,8 +9,8 @@ from typing import Any
 
 from testonce.core.errors import InputError
 from testonce.operations.sweep import files
+from testonce.recording.folder import SUMMARY, read_owner_id, require_writable, write_results
 from testonce.report.files import REPORT
-from testonce.runs.folder import SUMMARY, read_owner_id, require_writable, write_results
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 from testonce.tracking.sweeps import SweepRun
@@ -23,6 +23,11 @@ def find_runs(store: Store, run_ids: Sequence[str]) -> list[Run]:
     return list({run.id: run for run in runs}.values())
 
 
+def choose_folder(out: str | None, kind: str) -> Path:
+    """Return the folder for a result: `out`, or a new one."""
+    return Path(out) if out else _find_unused_folder(kind)
+
+
 def write_result(
     out: str | None, kind: str, summary: dict[str, Any], report: str, runs: Sequence[Run]
 ) -> Path:
@@ -30,7 +35,7 @@ def write_result(
 
     The folders of `runs` are inputs, and are never written to.
     """
-    folder = Path(out) if out else _find_unused_folder(kind)
+    folder = choose_folder(out, kind)
     texts = {REPORT: report, SUMMARY: json.dumps(summary, indent=2) + "\n"}
     is_input = read_owner_id(folder) in {run.id for run in runs}
     require_writable(folder, [folder.resolve()] if is_input else [], [*texts])

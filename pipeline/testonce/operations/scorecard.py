@@ -11,10 +11,10 @@ from testonce.config.parse import Layer
 from testonce.core.errors import InputError
 from testonce.core.section import Section
 from testonce.operations.logged import find_runs, write_result
+from testonce.recording.stored_config import CONFIG, from_yaml
 from testonce.report.html import render_comparison
 from testonce.report.scorecard import ScorecardEntry, build_scorecard_sections
 from testonce.report.summary import FORMAT
-from testonce.runs.stored_config import CONFIG, from_yaml
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 

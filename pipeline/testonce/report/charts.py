@@ -8,6 +8,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,6 +32,29 @@ WIDTH = 4.4
 """In inches. Two charts fit across a page, and one stays legible on a phone."""
 MAX_LABELS = 100
 MAX_ANNOTATED_CLASSES = 12
+
+FONT = "DejaVu Sans"  # ships with matplotlib
+STYLE: dict[str, Any] = {
+    "font.family": FONT,
+    "font.size": FONT_SIZE,
+    "text.color": INK,
+    "text.parse_math": False,  # a label such as $x$ is text
+    "svg.fonttype": "none",  # the browser sets the text, in any script
+    "svg.hashsalt": "testonce",
+    "axes.axisbelow": True,
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": MUTED,
+    "axes.linewidth": 0.6,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.xmargin": 0.03,
+    "legend.columnspacing": 1.2,
+    "legend.labelspacing": 0.4,
+    "xtick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.color": MUTED,
+    "ytick.major.size": 0,
+}
 
 
 def draw(chart: Chart) -> Figure:

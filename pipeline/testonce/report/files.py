@@ -10,22 +10,32 @@ from testonce.core.record import Record
 from testonce.core.section import Cell, Chart, MarkedText, ResultTable
 from testonce.report import outline
 from testonce.report.card import render_card
+from testonce.report.gates import render_verdict
 from testonce.report.html import render_report
+from testonce.report.hub_metadata import move_metadata_to_end
 from testonce.report.images import to_png
 from testonce.report.privacy import LoggedContent
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-REPORT, CARD = "report.html", "model_card.md"
+REPORT, CARD, VERDICT = "report.html", "model_card.md", "gates.md"
 _PNG_SECTIONS = ("performance", "calibration")
 
 
 def render_documents(record: Record, card: CardSettings, logged: LoggedContent) -> dict[str, bytes]:
-    """Render the report, the card and the CSV files."""
+    """Render the report, the card and the CSV files, and the gates' verdict if there are any."""
     return {
+        **({VERDICT: render_verdict(record).encode()} if record.gates else {}),
         REPORT: render_report(record, card).encode(),
         CARD: render_card(record, card, logged).encode(),
         **{path: to_csv(table) for path, table in collect_csv_tables(record).items()},
     }
+
+
+def adapt_for_mlflow(files: dict[str, bytes]) -> dict[str, bytes]:
+    """Return the files with a card that opens on its title. MLflow shows front matter as text."""
+    if CARD not in files:
+        return files
+    return files | {CARD: move_metadata_to_end(files[CARD].decode()).encode()}
 
 
 def render_figures(record: Record) -> dict[str, bytes]:

@@ -1,8 +1,8 @@
 """Render reports as single HTML pages that need no other file and no network."""
 
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,7 +15,10 @@ from testonce.core.record import Record
 from testonce.core.section import Chart, IntervalChart, MarkedText, MatrixChart, Section
 from testonce.report import outline, tables, verdict, wording
 from testonce.report.card import collect_statements
+from testonce.report.explorer import build_explorers
+from testonce.report.findings import find_worst_problem, rank_findings
 from testonce.report.images import to_svg
+from testonce.report.ranking import RunRanking
 
 _MAX_UNFOLDED_LABELS = 24
 
@@ -24,6 +27,8 @@ def render_report(record: Record, card: CardSettings) -> str:
     """Render a run's report, with the scores of the model to deploy."""
     record = outline.as_deployed(record)
     analysed = outline.find_analysed_partition(record)
+    findings = rank_findings(record)
+    worst = find_worst_problem(record, findings)
     return _render(
         "report.html",
         record=record,
@@ -32,12 +37,15 @@ def render_report(record: Record, card: CardSettings) -> str:
         score=verdict.build_headline_score(record),
         conclusions=verdict.list_conclusions(record),
         command=verdict.suggest_next_command(record),
-        findings=verdict.rank_findings(record),
+        worst=worst,
+        others=[finding for finding in findings if finding is not worst],
         looks=verdict.describe_looks(record),
         scores=outline.list_score_sections(record),
         analysed_rows=analysed and wording.describe_rows(record, analysed),
         analyses=outline.list_analysis_sections(record, analysed),
         development=outline.list_development_sections(record),
+        explorers=partial(build_explorers, record),
+        primary=record.primary and wording.get_metric_title(record, record.primary),
         statements=collect_statements(card),
         limits=card.limits,
     )
@@ -48,6 +56,41 @@ def render_comparison(
 ) -> str:
     """Render a page of sections alone. No files lie beside it, so its tables are shown whole."""
     return _render("comparison.html", title=title, sections=sections, eyebrow=eyebrow)
+
+
+def render_rankings(
+    title: str,
+    rankings: Sequence[RunRanking],
+    sections: Sequence[Section] = (),
+    *,
+    eyebrow: str,
+    stopped: str | None = None,
+) -> str:
+    """Render a page that ranks the jobs of a sweep or compared runs, with any sections below."""
+    return _render(
+        "ranking.html",
+        title=title,
+        rankings=rankings,
+        sections=sections,
+        eyebrow=eyebrow,
+        stopped=stopped,
+    )
+
+
+def prepare_rendering() -> None:
+    """Compile the report's templates, and load matplotlib and its fonts, ahead of their use."""
+    for template in ("report.html", "page.html", "parts.html"):
+        _get_environment().get_template(template)
+    to_svg(MatrixChart(name="empty", title="", labels=["a"], counts=[[1]], x_label="", y_label=""))
+
+
+def draw_charts_ahead(record: Record) -> None:
+    """Draw a report's charts, which this process then need not do for `render_report`."""
+    record = outline.as_deployed(record)
+    analyses = outline.list_analysis_sections(record, outline.find_analysed_partition(record))
+    for placed in (*analyses, *outline.list_development_sections(record)):
+        for chart in placed.section.charts:
+            to_svg(chart)
 
 
 def _render(template: str, **values: Any) -> str:

@@ -1,45 +1,38 @@
-"""Render charts as inline SVG for the report, and as PNG for MLflow's artifact viewer."""
+"""Render charts as inline SVG for the report, and as PNG for MLflow's artifact viewer.
+
+matplotlib is imported on first use, since the command line leaves the drawing to a worker.
+"""
 
 import io
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import matplotlib.style
-from matplotlib.font_manager import findfont, fontManager, get_font
-from matplotlib.transforms import Bbox
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from testonce.core.section import Chart
-from testonce.report.charts import FONT_SIZE, INK, MUTED, draw, wrap_label
 
-_FONT = "DejaVu Sans"  # ships with matplotlib
-_STYLE: dict[str, Any] = {
-    "font.family": _FONT,
-    "font.size": FONT_SIZE,
-    "text.color": INK,
-    "text.parse_math": False,  # a label such as $x$ is text
-    "svg.fonttype": "none",  # the browser sets the text, in any script
-    "svg.hashsalt": "testonce",
-    "axes.axisbelow": True,
-    "axes.edgecolor": MUTED,
-    "axes.labelcolor": MUTED,
-    "axes.linewidth": 0.6,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.xmargin": 0.03,
-    "legend.columnspacing": 1.2,
-    "legend.labelspacing": 0.4,
-    "xtick.color": MUTED,
-    "xtick.major.size": 0,
-    "ytick.color": MUTED,
-    "ytick.major.size": 0,
-}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAX_KEPT_CHARTS = 100
 
 
 def to_svg(chart: Chart) -> str:
-    """Render a chart as an `svg` element that can share a page with others. Text is escaped."""
+    """Render a chart as an `svg` element that can share a page with others. Text is escaped.
+
+    The latest charts are kept, since they are drawn ahead of the report, and a shared store gets
+    a second report with most of the same.
+    """
+    return _render_svg(type(chart), chart.model_dump_json())
+
+
+@lru_cache(maxsize=_MAX_KEPT_CHARTS)
+def _render_svg(kind: type[Chart], stored: str) -> str:
+    from testonce.report.charts import draw
+
+    chart = kind.model_validate_json(stored)
     text = io.StringIO()
     with _use_style():
         metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
@@ -51,11 +44,42 @@ def to_svg(chart: Chart) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", svg)
 
 
+def to_figure(chart: Chart) -> "Figure":
+    """Draw a chart with its title, on a figure that pyplot does not manage."""
+    from testonce.report.charts import draw, wrap_label
+
+    chart, fonts = _choose_fonts(chart)
+    with _use_style(fonts):
+        figure = draw(chart)
+        width, height = figure.get_size_inches()
+        title = wrap_label(chart.title, int(width * 11))
+        taller = height + 0.35 + 0.2 * title.count("\n")
+        figure.set_size_inches(width, taller)
+        for axes in figure.axes:
+            left, bottom, across, up = axes.get_position(original=True).bounds
+            axes.set_position((left, bottom * height / taller, across, up * height / taller))
+        figure.text(0.5, (height + 0.05) / taller, title, ha="center", va="bottom", size=11)
+        figure.draw_without_rendering()  # ticks are made at the first draw, and keep its style
+    # A notebook shows a figure by itself only once pyplot has been used.
+    vars(figure)["_repr_png_"] = partial(_encode_png, figure)
+    return figure
+
+
+def _encode_png(figure: "Figure") -> bytes:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", dpi=130)
+    return data.getvalue()
+
+
 def to_png(chart: Chart) -> bytes:
     """Render a chart as a PNG image, with its title."""
+    from matplotlib.transforms import Bbox
+
+    from testonce.report.charts import draw, wrap_label
+
     chart, fonts = _choose_fonts(chart)
     data = io.BytesIO()
-    with _use_style(), matplotlib.rc_context({"font.family": fonts}):
+    with _use_style(fonts):
         figure = draw(chart)
         width, height = figure.get_size_inches()
         title = wrap_label(chart.title, int(width * 11))
@@ -66,9 +90,14 @@ def to_png(chart: Chart) -> bytes:
 
 
 @contextmanager
-def _use_style() -> Iterator[None]:
+def _use_style(fonts: list[str] | None = None) -> Iterator[None]:
     """Apply the report's style alone, whatever the user's own matplotlib settings are."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    import matplotlib.style
+
+    from testonce.report.charts import STYLE
+
+    style = STYLE | {"font.family": fonts} if fonts else STYLE
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # In SVG, glyphs are only measured; the browser has its own fonts.
         missing_glyph = "Glyph .* missing|Matplotlib currently does not support"
         warnings.filterwarnings("ignore", missing_glyph, UserWarning)
@@ -80,10 +109,14 @@ def _choose_fonts(chart: Chart) -> tuple[Chart, list[str]]:
 
     A character that no font has is replaced by its code point, so that it is not drawn as a box.
     """
+    from matplotlib.font_manager import findfont, fontManager
+
+    from testonce.report.charts import FONT
+
     stored = chart.model_dump_json()
     fonts, missing = (
-        [_FONT],
-        _find_missing_glyphs(findfont(_FONT), {c for c in stored if not c.isascii()}),
+        [FONT],
+        _find_missing_glyphs(findfont(FONT), {c for c in stored if not c.isascii()}),
     )
     for font in fontManager.ttflist:
         plain = font.weight == 400 and font.style == "normal" and "Last Resort" not in font.name
@@ -99,6 +132,8 @@ def _choose_fonts(chart: Chart) -> tuple[Chart, list[str]]:
 
 
 def _find_missing_glyphs(path: str, characters: set[str]) -> set[str]:
+    from matplotlib.font_manager import get_font
+
     try:
         font = get_font(path)
     except (OSError, RuntimeError):  # listed in matplotlib's cache, but since removed

@@ -22,6 +22,8 @@ class Standings:
     wins: Wins
     is_tested: bool
     """Whether the rows allowed a test of any pair."""
+    unconfirmed: set[frozenset[str]]
+    """The pairs whose interval excludes zero, though the corrected test finds no difference."""
 
     @property
     def leader(self) -> str:
@@ -37,8 +39,15 @@ class Standings:
         lead = f"{self.leader} has the best {self.metric_title}"
         if not self.is_tested:
             return f"{lead}, but these rows allow no test of the differences."
-        if close := [name for name in self.ranked[1:] if (self.leader, name) not in self.wins]:
-            return f"{lead}, but is not distinguishable from {join_names(close)}."
+        close = [name for name in self.ranked[1:] if (self.leader, name) not in self.wins]
+        behind = [name for name in close if frozenset((self.leader, name)) in self.unconfirmed]
+        doubts = []
+        if tied := [name for name in close if name not in behind]:
+            doubts.append(f"is not distinguishable from {join_names(tied)}")
+        if behind:
+            doubts.append(f"its lead over {join_names(behind)} is not confirmed")
+        if doubts:
+            return f"{lead}, but {', and '.join(doubts)}."
         return f"{lead}, and is significantly better than each of the others."
 
 
@@ -65,7 +74,9 @@ def rank_systems(evaluation: Evaluation, primary: str, metric: MetricFacts) -> S
     ranked = sorted(values, key=values.__getitem__, reverse=metric.higher_is_better)
     wins = {(test.a, test.b) for test in tests if test.verdict == "better"}
     wins |= {(test.b, test.a) for test in tests if test.verdict == "worse"}
-    return Standings(metric.title, scores, ranked, wins, any(test.p is not None for test in tests))
+    is_tested = any(test.p is not None for test in tests)
+    unconfirmed = {frozenset((test.a, test.b)) for test in tests if test.is_unconfirmed}
+    return Standings(metric.title, scores, ranked, wins, is_tested, unconfirmed)
 
 
 def build_leaderboard(standings: Standings) -> Section:

@@ -5,7 +5,12 @@ from collections.abc import Iterable, Mapping
 
 from testonce.core.estimate import Estimate
 from testonce.core.section import Cell, ResultTable
-from testonce.report.tables import flag_numeric_columns, format_cell, list_footnotes
+from testonce.report.tables import (
+    drop_empty_columns,
+    flag_numeric_columns,
+    format_cell,
+    list_footnotes,
+)
 
 # Only what could be read as markup is escaped, so that the source stays readable too.
 _MARKUP = re.compile(
@@ -44,6 +49,7 @@ def render_facts(items: Mapping[str, str | None]) -> str:
 
 def render_table(source: ResultTable) -> str:
     """Render a table, followed by its note and the reasons for whatever is missing in it."""
+    source = drop_empty_columns(source)
     footnotes = list_footnotes(source)
 
     def text(cell: Cell) -> str:

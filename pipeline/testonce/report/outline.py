@@ -20,6 +20,11 @@ class PlacedSection:
     key: str
     section: Section
 
+    @property
+    def anchor(self) -> str:
+        """The section's id in the report."""
+        return f"{self.source}-{self.key}"
+
     def file_stem(self, name: str) -> str:
         """Return the file name, without a suffix, of one of the section's charts or tables."""
         return f"{self.source}_{self.key}_{name}"
@@ -86,6 +91,7 @@ def list_score_sections(record: Record) -> list[PlacedSection]:
     ]
     if record.command == "score" and len(evaluation.systems) == 1:
         compared = []  # they would repeat the metrics
+    baselines = [f"“{n}” is {words}." for n, words in wording.describe_baselines(record).items()]
     sections = {
         "metrics": Section(
             title="Metrics",
@@ -94,6 +100,7 @@ def list_score_sections(record: Record) -> list[PlacedSection]:
         ),
         "systems": Section(
             title="Baselines" if record.system and record.command == "run" else "Systems",
+            text=[" ".join(baselines)] if baselines else [],
             tables=[table for table in compared if table is not None],
         ),
     }

@@ -222,6 +222,10 @@ def _mask_section(section: Section) -> Section:
 
 def _without_rows(reason: str, section: Section) -> Section:
     tables = [table for table in section.tables if not table.quotes_rows]
-    if len(tables) == len(section.tables):
+    charts = [each for each in section.charts if not (each.kind == "lines" and each.quotes_rows)]
+    reasons = [reason] * (len(tables) < len(section.tables))
+    reasons += [reason.replace("Tables", "Charts")] * (len(charts) < len(section.charts))
+    if not reasons:
         return section
-    return section.model_copy(update={"tables": tables, "text": [*section.text, reason]})
+    changes = {"tables": tables, "charts": charts, "text": [*section.text, *reasons]}
+    return section.model_copy(update=changes)

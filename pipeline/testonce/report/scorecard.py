@@ -203,7 +203,7 @@ def _read_accuracy(record: Record) -> DimensionScore | str:
     failed = _get_evaluation(record).metrics.get("failure_rate")
     if isinstance(score, str) or failed is None or not failed.value:
         return score
-    return replace(score, detail=f"{failed.value:.1%} of the requests failed, and are left out.")
+    return replace(score, detail=f"{failed.value:.1%} of the requests failed.")
 
 
 def _find_section(record: Record, key: str, default_reason: str) -> Section | str:

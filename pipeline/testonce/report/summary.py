@@ -3,9 +3,10 @@
 from typing import Any
 
 from testonce.core.record import DataFacts, PromotionDecision, Record
-from testonce.report.verdict import find_leading_finding
+from testonce.report.findings import find_leading_finding
 
 FORMAT = 1
+_SYSTEM_FIELDS = {"fingerprint", "model_uri", "threshold", "review_below", "reject_below"}
 
 
 def summarise(record: Record) -> dict[str, Any]:
@@ -18,6 +19,7 @@ def summarise(record: Record) -> dict[str, Any]:
     rule, first = record.data.rule, find_leading_finding(record)
     metrics = {name: evaluation["metrics"] for name, evaluation in plain["evidence"].items()}
     validation = plain["evidence"].get("validation", {})
+    usage = system.usage if system and system.usage else record.problem.usage
     if correction := validation.get("correction"):
         metrics["corrected"] = {record.primary: (correction["in_sweep"] or correction)["estimate"]}
     return {
@@ -31,7 +33,9 @@ def summarise(record: Record) -> dict[str, Any]:
         "rows": record.data.rows,
         "split": rule and rule.model_dump(include={"kind", "group", "time", "inferred"}),
         "checks": plain["checks"],
-        "system": system and system.model_dump(include={"fingerprint", "model_uri", "threshold"}),
+        "system": system and system.model_dump(include=_SYSTEM_FIELDS),
+        "latency_ms": (system and system.latency_ms) or None,
+        "usage": usage and usage.model_dump(),
         "test_set": seal and {"fingerprint": seal.fingerprint, "looks": len(seal.looks)},
         "metrics": metrics,
         "forecast": validation.get("forecast"),

@@ -1,6 +1,7 @@
 """Format tables, and build those that come from the record itself rather than an analysis."""
 
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 from testonce.core.estimate import Comparison, Estimate
 from testonce.core.format import (
@@ -55,10 +56,48 @@ def flag_numeric_columns(table: ResultTable) -> list[bool]:
     ]
 
 
+def drop_empty_columns(table: ResultTable) -> ResultTable:
+    """Return the table without the columns in which no row has a value."""
+    kept = [
+        at
+        for at in range(len(table.columns))
+        if not at or any(row[at] not in (None, "") for row in table.rows)
+    ]
+    if len(kept) == len(table.columns) or not table.rows:
+        return table
+    rows = [[row[at] for at in kept] for row in table.rows]
+    return table.model_copy(update={"columns": [table.columns[at] for at in kept], "rows": rows})
+
+
+def order_columns_for_phone(table: ResultTable, primary: str | None = None) -> list[int]:
+    """Order the columns for a narrow screen: those that name the row, then those that matter most.
+
+    What matters is the measured change, or else the column titled `primary`, or else the first
+    estimate; and the verdict. In a table that quotes rows, it is the longest text.
+    """
+    places, numeric = range(len(table.columns)), flag_numeric_columns(table)
+    # Where the first column repeats, the text column that tells the rows apart best goes with it.
+    labels = [0, *takewhile(lambda at: not numeric[at], places[1:])]
+    names = [0, max(labels, key=lambda at: len({(str(r[0]), str(r[at])) for r in table.rows}))]
+    titles = [table.named_columns.get(name) for name in ("change", "accuracy_change")]
+    scores = [at for title in (*titles, primary) for at in places if table.columns[at] == title]
+    scores += [at for at in places if any(isinstance(row[at], Estimate) for row in table.rows)]
+    if table.quotes_rows:
+        scores = [max(places, key=lambda at: sum(len(format_cell(row[at])) for row in table.rows))]
+    verdicts = [at for at in places if table.columns[at] == "Verdict"]
+    return list(dict.fromkeys([*names, *scores[:1], *verdicts, *places]))
+
+
 def select_overall_metrics(record: Record, names: Iterable[str]) -> list[str]:
     """Return the names of the metrics that are not per class, the primary one first."""
     kept = [name for name in dict.fromkeys(names) if "/" not in name or name == record.primary]
     return sorted(kept, key=lambda name: name != record.primary)
+
+
+def get_title_with_direction(record: Record, name: str) -> str:
+    """Return a metric's title, with an arrow that points the better way."""
+    facts = record.metrics.get(name)
+    return get_metric_title(record, name) + _ARROWS[facts.higher_is_better if facts else None]
 
 
 def tabulate_metrics(record: Record, partition: str) -> ResultTable:
@@ -69,13 +108,11 @@ def tabulate_metrics(record: Record, partition: str) -> ResultTable:
     deployed = varies and any(shows_deployed(record, each) for each in metrics.values())
     rows: list[list[Cell]] = []
     names = select_overall_metrics(record, metrics)
-    repeats = [name for name in names if name != record.primary and _is_accuracy(name, metrics)]
+    repeats = [name for name in names if name != record.primary and equals_accuracy(name, metrics)]
     for name in (name for name in names if name not in repeats):
-        facts = record.metrics.get(name)
-        better = facts.higher_is_better if facts else None
         rows.append(
             [
-                get_metric_title(record, name) + _ARROWS[better],
+                get_title_with_direction(record, name),
                 metrics[name],
                 *([mean_over_seeds(metrics[name])] if deployed else []),
                 *([metrics[name].sd] if varies else []),
@@ -101,7 +138,7 @@ def tabulate_metrics(record: Record, partition: str) -> ResultTable:
     return ResultTable(name="overall", title="All metrics", columns=columns, rows=rows, note=note)
 
 
-def _is_accuracy(name: str, metrics: Mapping[str, Estimate]) -> bool:
+def equals_accuracy(name: str, metrics: Mapping[str, Estimate]) -> bool:
     """Return whether a metric is an average that equals accuracy, given one label a row."""
     return "accuracy" in metrics and (name.endswith("_micro") or name == "recall_weighted")
 
@@ -156,6 +193,11 @@ def tabulate_comparisons(record: Record, evaluation: Evaluation) -> ResultTable 
         return None
     methods = dict.fromkeys(c.method for c in evaluation.comparisons if c.method)
     note = "The difference is the first system's score minus the second's."
+    if any(c.is_unconfirmed for c in evaluation.comparisons):
+        note += (
+            " Not confirmed: the interval of this comparison alone excludes zero, but the adjusted "
+            "p is 0.05 or more."
+        )
     return ResultTable(
         name="comparisons",
         title="Paired comparisons",
@@ -167,7 +209,7 @@ def tabulate_comparisons(record: Record, evaluation: Evaluation) -> ResultTable 
                 Estimate(value=c.difference, ci=c.ci, n=evaluation.n, reason=c.reason),
                 _format_p(c.p),
                 _format_p(c.p_adjusted),
-                "different" if c.verdict == "undefined" and c.p is not None else c.verdict,
+                c.outcome,
             ]
             for c in evaluation.comparisons
         ],

@@ -1,8 +1,7 @@
-"""Sum up what a reader must know first: the score, the gain, the protocol and the findings."""
+"""Sum up what a reader must know first: the score, the gain and the protocol."""
 
 from collections import Counter
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from testonce.core.errors import quote_names
@@ -10,14 +9,12 @@ from testonce.core.estimate import Comparison, Estimate
 from testonce.core.finding import NEAR_PERFECT, Finding
 from testonce.core.format import format_count, format_number
 from testonce.core.record import Record
-from testonce.core.section import Highlight, Section
 from testonce.report import wording
 from testonce.report.leaderboard import Standings, rank_run_systems
-from testonce.report.outline import get_analysed_sections
 from testonce.report.tables import format_difference
 
 Tone = Literal["good", "caution", "bad", "neutral"]
-_MAX_COMPARISONS = 3
+MAX_COMPARISONS = 3
 _STATUS_ORDER = ("failed", "error", "warning", "allowed", "note", "passed", "not_applicable")
 _RELATIONS: dict[str, tuple[Tone, str]] = {
     "better": ("good", "better than"),
@@ -34,6 +31,8 @@ class Conclusion:
     tone: Tone
     headline: str
     details: list[str]
+    anchor: str | None = None
+    """The id of the report's section that holds the evidence."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,9 @@ def build_headline_score(record: Record) -> HeadlineScore | None:
     ]
     details = [
         *wording.describe_population(record),
-        f"That of {systems[0]}, the first of {len(systems)} systems." if systems[1:] else None,
+        f"This is the score of {systems[0]}, the first of the {len(systems)} systems given."
+        if systems[1:]
+        else None,
         estimate.reason and wording.end_sentence(f"Note: {estimate.reason}"),
         *(reversed(seeds) if wording.shows_deployed(record, estimate) else seeds),
         wording.describe_selection_bias(record) if partition == "validation" else None,
@@ -78,7 +79,11 @@ def list_conclusions(record: Record) -> list[Conclusion]:
             Conclusion("neutral", title, [wording.end_sentence(wording.capitalise(text))])
             for title, text in facts
         ]
-    return [*describe_comparisons(record), assess_protocol(record), *describe_test_forecast(record)]
+    return [
+        *(replace(c, anchor=f"{record.partition}-systems") for c in describe_comparisons(record)),
+        replace(assess_protocol(record), anchor="protocol"),
+        *describe_test_forecast(record),
+    ]
 
 
 def describe_test_forecast(record: Record) -> list[Conclusion]:
@@ -97,9 +102,9 @@ def describe_comparisons(record: Record) -> list[Conclusion]:
     found = [c for c in record.evidence[record.partition].comparisons if c.metric == record.primary]
     if record.system is not None:
         found.sort(key=lambda c: (c.verdict == "better", abs(c.difference or 0)))
-    if len(found) > _MAX_COMPARISONS and (standings := rank_run_systems(record)):
+    if len(found) > MAX_COMPARISONS and (standings := rank_run_systems(record)):
         return _describe_standings(standings, next(iter(record.evidence[record.partition].systems)))
-    return [_describe_comparison(record, comparison) for comparison in found[:_MAX_COMPARISONS]]
+    return [_describe_comparison(record, comparison) for comparison in found[:MAX_COMPARISONS]]
 
 
 def _describe_standings(standings: Standings, first: str) -> list[Conclusion]:
@@ -114,23 +119,57 @@ def _describe_comparison(record: Record, comparison: Comparison) -> Conclusion:
     tone, relation = _RELATIONS[comparison.verdict]
     if unjudged := comparison.difference is not None and comparison.verdict == "undefined":
         relation = "not tested against" if comparison.p is None else "different from"
+    if comparison.is_unconfirmed:
+        relation = _describe_lead(record, comparison)
     if record.system is not None and comparison.a in ("model", "challenger"):
-        headline = f"{wording.format_heading(relation)} {comparison.b}"
+        headline = (
+            f"{wording.format_heading(relation)} {wording.name_baseline(record, comparison.b)}"
+        )
     else:
         # Neither of two scored systems is ours, so neither outcome is bad news.
         tone, headline = "neutral", f"{comparison.a} is {relation} {comparison.b}"
+    if comparison.is_unconfirmed:
+        headline += ", but that is not confirmed"
     if comparison.difference is None:
         return Conclusion(tone, headline, [comparison.reason] if comparison.reason else [])
     other = _get_baseline_score(record, comparison)
     lead = "Difference" if other is None else f"Baseline {format_number(other)}, difference"
-    details = [f"{lead} {format_difference(comparison)}."]
+    where = "" if _is_plain_difference(record, comparison) else " on average over the folds"
+    details = [f"{lead} {format_difference(comparison)}{where}."]
     if unjudged and comparison.reason:
         details.append(wording.end_sentence(wording.capitalise(comparison.reason)))
-    if comparison.verdict == "not distinguishable" and comparison.detectable is not None:
+    if comparison.is_unconfirmed:
+        details.append(_explain_unconfirmed(comparison))
+    elif comparison.verdict == "not distinguishable" and comparison.detectable is not None:
         details.append(
             f"These rows could reliably show {format_number(comparison.detectable)} or more."
         )
     return Conclusion(tone, headline, details)
+
+
+def _describe_lead(record: Record, comparison: Comparison) -> str:
+    facts = record.metrics.get(comparison.metric)
+    if facts is None or facts.higher_is_better is None:
+        return "different from"
+    return "ahead of" if ((comparison.difference or 0) > 0) == facts.higher_is_better else "behind"
+
+
+def _explain_unconfirmed(comparison: Comparison) -> str:
+    """Say why a difference is not significant, though its interval excludes zero."""
+    p = comparison.p if comparison.p_adjusted is None else comparison.p_adjusted
+    result = "chance could explain it" + ("" if p is None else f" (p = {p:.2g})")
+    if p == comparison.p:
+        return f"The interval is approximate, and by the exact test {result}."
+    return f"The interval is of this comparison alone. Allowing for the others, {result}."
+
+
+def _is_plain_difference(record: Record, comparison: Comparison) -> bool:
+    """Return whether the difference is that of the two scores shown, and not a mean over folds."""
+    other = _get_baseline_score(record, comparison)
+    if other is None or record.partition is None or "folds" not in (comparison.method or ""):
+        return True
+    own = record.evidence[record.partition].metrics[comparison.metric].value or 0.0
+    return format_number(own - other) == format_number(comparison.difference)
 
 
 def _get_baseline_score(record: Record, comparison: Comparison) -> float | None:
@@ -152,7 +191,7 @@ def assess_protocol(record: Record) -> Conclusion:
     if wording.is_unsplit(record):
         unknown = "Nothing shows that these rows were kept out of training."
         return Conclusion("neutral", "No split was checked", [unknown, *details])
-    if caveat := _describe_near_perfect_score(record):
+    if caveat := describe_near_perfect_score(record):
         return Conclusion("caution", "The protocol could not be confirmed", [caveat, *details])
     fitted = record.checks.get("fitted_elsewhere")
     if fitted is not None and fitted.status == "warning":
@@ -170,7 +209,7 @@ def assess_protocol(record: Record) -> Conclusion:
     )
 
 
-def _describe_near_perfect_score(record: Record) -> str | None:
+def describe_near_perfect_score(record: Record) -> str | None:
     """Say that a near-perfect score rests on columns that nobody vouched for, if it does."""
     found = record.checks.get("target_proxy")
     if found is None or found.status not in ("note", "warning") or not found.columns:
@@ -255,34 +294,6 @@ def sort_checks(record: Record) -> list[tuple[str, Finding]]:
 def suggest_next_command(record: Record) -> str | None:
     """Return the command that tests a frozen run, if it can be tested."""
     testable = record.system is not None and record.data.rows.get("test", 0) > 0
-    if record.stage == "freeze" and record.stopped is None and testable:
+    if record.stage == "freeze" and record.stopped is None and testable and not record.challenges:
         return f"testonce test {record.run_id}"
     return None
-
-
-def find_leading_finding(record: Record) -> Highlight | None:
-    """Return the finding that comes before all others, if an analysis made one."""
-    return next((h for each in _list_sections(record) for h in each.highlights if h.leads), None)
-
-
-def _list_sections(record: Record) -> list[Section]:
-    return [*get_analysed_sections(record).values(), *record.development.values()]
-
-
-def rank_findings(record: Record) -> list[Highlight]:
-    """Return all findings: warnings before notes, and each source's first before any second."""
-    warnings = [*record.warnings]
-    if record.partition is not None:
-        warnings += record.evidence[record.partition].warnings
-    if caveat := _describe_near_perfect_score(record):
-        warnings.insert(0, caveat)
-    sources = [[Highlight(text=text) for text in warnings]]
-    for section in _list_sections(record):
-        failed = Highlight(text=f"The analysis “{section.title}” failed, so it shows nothing.")
-        found = [highlight for highlight in section.highlights if not highlight.leads]
-        sources.append([failed] if section.status == "failed" else found)
-    ranked = {first.text: first} if (first := find_leading_finding(record)) else {}
-    for level in ("warning", "note"):
-        for turn in zip_longest(*([h for h in source if h.level == level] for source in sources)):
-            ranked |= {h.text: h for h in turn if h is not None and h.text not in ranked}
-    return list(ranked.values())

@@ -23,6 +23,15 @@ STATUS_LABELS = {
     "off": "switched off",
 }
 _USED_ROW_KINDS = ("read", "train", "validation", "test", "further_seeds")
+_BASELINES = {
+    "majority": "the commonest answer",
+    "small_model": "a depth-3 tree, or naive Bayes where there is text",
+    "keywords": "keyword rules",
+    "best_feature": "the best single feature",
+    "copy": "a copy of the input",
+    "last_value": "the last value",
+}
+"""The baselines in words, for the records of the first release, which do not hold them."""
 _NEGLIGIBLE_SD = 1e-3
 """The sd over seeds that counts as none, as a share of the interval's width."""
 
@@ -85,6 +94,22 @@ def list_scored_systems(record: Record) -> list[str]:
     if record.command != "score" or record.partition is None or not has_model(record):
         return []
     return list(record.evidence[record.partition].systems)
+
+
+def describe_baselines(record: Record) -> dict[str, str]:
+    """Return each baseline in plain words, by name."""
+    if record.system is None or record.command != "run" or record.partition is None:
+        return {}
+    words = record.system.baselines or _BASELINES
+    names = record.evidence[record.partition].systems
+    return {name: words[name] for name in names if name in words}
+
+
+def name_baseline(record: Record, name: str) -> str:
+    """Return a baseline's name with what it is, or the words alone if they hold the name."""
+    if (words := describe_baselines(record).get(name)) is None:
+        return name
+    return words if set(name.split("_")) <= set(words.split()) else f"{name} ({words})"
 
 
 def get_partition_title(record: Record, partition: str) -> str:
@@ -282,6 +307,7 @@ def describe_system(system: SystemFacts) -> dict[str, str]:
             f"{format_number(ms)} ms {speeds.get(kind, kind)}"
             for kind, ms in system.latency_ms.items()
         ),
+        "Usage on validation": system.usage and system.usage.describe(),
         "Fingerprint": system.fingerprint,
         "Stored at": system.model_uri,
     }

@@ -219,6 +219,11 @@ def local_times(cells: pd.Series, column: Column) -> pd.Series:
     return pd.Series(local.fillna(instants))
 
 
+def replace_surrogates(text: str) -> str:
+    """Replace lone surrogates, which JSON can hold but no file of results could."""
+    return text.encode(errors="replace").decode()
+
+
 def to_text(cells: pd.Series) -> pd.Series:
     """Convert cells to stripped text, the same whichever type a file format gave them."""
     return _spread(*spellings(cells), like=cells)

@@ -9,6 +9,7 @@ import pandas as pd
 from testonce.runtime.calibrators import Floats
 from testonce.runtime.columns import to_text
 from testonce.runtime.decisions import ScoreKind
+from testonce.runtime.label_scores import is_label_scores, read_label_scores
 from testonce.runtime.logged import LoggedModel
 from testonce.runtime.native import NativeColumns
 from testonce.runtime.system import with_both_classes
@@ -70,7 +71,11 @@ class Foreign:
         return inputs[list(self.names)].rename(columns=self.names) if self.names else inputs
 
     def _interpret(self, answer: Any, count: int) -> tuple[Any, ScoreKind]:
-        if isinstance(answer, pd.DataFrame):
+        if isinstance(answer, pd.DataFrame) and set(answer.columns) == {"label", "score"}:
+            answer = answer.to_dict("records")
+        if is_label_scores(answer):
+            answer = read_label_scores(answer, self.classes)
+        elif isinstance(answer, pd.DataFrame):
             answer = answer.rename(columns=lambda name: str(name).strip())
             choices = (
                 self.classes,

@@ -45,6 +45,9 @@ class KeywordRules(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Sequence[str]) -> NDArray[np.intp]:
         """Return the class with the most keywords in each text."""
+        return np.asarray(self._count_votes(X).argmax(axis=1), dtype=np.intp)
+
+    def _count_votes(self, X: Sequence[str]) -> NDArray[np.float64]:
         votes = np.zeros((len(X), len(self.classes_)))
         votes[:, self.commonest_] = 0.5
         if self.counter_ is not None:
@@ -54,7 +57,7 @@ class KeywordRules(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 either = "|".join(map(re.escape, words))
                 pattern = re.compile(rf"(?<!{self.letter_})(?:{either})(?!{self.letter_})", re.I)
                 votes[:, code] += [len(pattern.findall(text)) for text in X]
-        return np.asarray(votes.argmax(axis=1), dtype=np.intp)
+        return votes
 
     def _learn(self, texts: Sequence[str], y: NDArray[np.intp]) -> None:
         self.counter_ = TermCounts(token_pattern=_KEYWORD)
@@ -68,3 +71,12 @@ class KeywordRules(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         chosen = np.flatnonzero(classes >= 0)
         self.counter_.terms_ = self.counter_.terms_[chosen]
         self.votes_ = classes[chosen, None] == np.arange(len(self.classes_))
+
+
+class KeywordCounts(KeywordRules):
+    """Keyword rules that also rank texts, by how many keywords of each class they hold."""
+
+    def decision_function(self, X: Sequence[str]) -> NDArray[np.float64]:
+        """Return each class's count of keywords, or with two classes the second's lead."""
+        votes = self._count_votes(X)
+        return votes[:, 1] - votes[:, 0] if votes.shape[1] == 2 else votes

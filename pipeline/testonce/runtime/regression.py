@@ -54,14 +54,20 @@ class IntervalHead:
     """None where there were too few rows to fit one."""
     predictors: int | None = None
     """How many features the model has."""
+    floor: float | None = None
+    """The value below which no interval reaches: 0 for counts and the like."""
 
     def __call__(self, response: Floats) -> pd.DataFrame:
         answers = pd.DataFrame({"prediction": response[:, 0]})
         if self.radius is None:
             return answers
-        return answers.assign(
-            lower=response[:, 0] - self.radius, upper=response[:, 0] + self.radius
-        )
+        lower, upper = self.surround(response[:, 0], self.radius)
+        return answers.assign(lower=lower, upper=upper)
+
+    def surround(self, predictions: Floats, radius: Floats | float) -> tuple[Floats, Floats]:
+        """Return the ends of the intervals that have this radius."""
+        floor = -np.inf if self.floor is None else self.floor
+        return np.maximum(predictions - radius, floor), np.maximum(predictions + radius, floor)
 
 
 def as_column(answer: Any, inputs: Any) -> Floats:

@@ -51,7 +51,7 @@ def save(system: object, path: Path) -> None:
         plain = _copy_with(system, _StandIns(system))
         # A network's weights would take seconds to shrink by a tenth.
         compression = zipfile.ZIP_STORED if "torch" in modules_of(plain) else zipfile.ZIP_DEFLATED
-        _skops().dump(plain, path, compression=compression, compresslevel=1)
+        import_skops().dump(plain, path, compression=compression, compresslevel=1)
 
 
 def load(path: Path) -> Any:
@@ -66,7 +66,7 @@ def _load_trusting(path: Path) -> Any:
 
     Listing them takes as long as loading it, so the list is kept: every seed has the same ones.
     """
-    skops = _skops()
+    skops = import_skops()
     if _listed_types:
         with suppress(skops.exceptions.UntrustedTypesFoundException):
             return skops.load(path, trusted=list(_listed_types))
@@ -86,7 +86,7 @@ class _SkipArrayAdapters(MetaPathFinder):
 
 
 @cache
-def _skops() -> Any:
+def import_skops() -> Any:
     """Import skops without importing PyTorch and Dask.
 
     skops lists scikit-learn's estimators by importing each of its packages that can be imported.
@@ -102,7 +102,8 @@ def _skops() -> Any:
 def modules_of(system: object) -> set[str]:
     """Return the modules that define the classes and functions in a system.
 
-    A class names those that it imports late in its attribute `imports_when_used`.
+    A class names those that it imports late in its attribute `imports_when_used`, and an object
+    those of the user's in `user_modules`.
     """
     import cloudpickle
 
@@ -112,6 +113,8 @@ def modules_of(system: object) -> set[str]:
         def persistent_id(self, part: Any) -> int | None:
             if isinstance(part, type | FunctionType):
                 modules.update([part.__module__, *getattr(part, "imports_when_used", ())])
+            elif hasattr(type(part), "user_modules"):
+                modules.update(part.user_modules)
             return 0 if type(part) is np.ndarray and part.dtype != object else None
 
     Walker(io.BytesIO()).dump(system)

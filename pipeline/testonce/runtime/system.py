@@ -12,7 +12,7 @@ from sklearn import config_context
 from testonce.runtime.calibrators import Floats
 from testonce.runtime.columns import Column, convert_all
 from testonce.runtime.decisions import ScoreKind
-from testonce.runtime.language.prompted import Prompted
+from testonce.runtime.language.prompted import Replying
 from testonce.runtime.requests import as_read, require_unambiguous
 
 
@@ -48,6 +48,14 @@ class Head(Protocol):
     def __call__(self, response: Floats) -> pd.DataFrame: ...
 
 
+@runtime_checkable
+class TableModel(Protocol):
+    """A model that reads a whole table at once, and need not answer with a row for each row."""
+
+    def predict_table(self, raw: pd.DataFrame, head: Head) -> pd.DataFrame:
+        """Return the head's output for what the raw table asks."""
+
+
 @dataclass(frozen=True)
 class System:
     """A frozen system: how to read each column, the model, and its head."""
@@ -58,6 +66,9 @@ class System:
 
     def predict(self, raw: pd.DataFrame) -> pd.DataFrame:
         """Convert raw columns, score them, and return the head's output with the same index."""
+        if isinstance(self.model, TableModel):
+            with config_context(transform_output="default"):
+                return self.model.predict_table(raw, self.head)
         sources: dict[str, list[Column]] = {}
         for column in self.columns:
             sources.setdefault(column.source, []).append(column)
@@ -69,7 +80,7 @@ class System:
             require_unambiguous(cells[name], columns[0])
             typed |= convert_all(cells[name], columns)
         # A served system leaves nothing of its users' texts on the disk.
-        model = self.model.uncached() if isinstance(self.model, Prompted) else self.model
+        model = self.model.uncached() if isinstance(self.model, Replying) else self.model
         with config_context(transform_output="default"):  # as at the fit, whatever the caller set
             return self.head(model.respond(pd.DataFrame(typed))).set_axis(raw.index)
 

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import murmurhash3_32
 
-from testonce.runtime.steps import TOKEN, as_categories
+from testonce.runtime.steps import TOKEN
 
 Codes = NDArray[np.intp]
 
@@ -71,10 +71,9 @@ class LevelCodes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, frame: pd.DataFrame) -> Codes:
         """Return the number of each cell's level."""
-        cells = as_categories(frame)
-        coded = np.empty(cells.shape, dtype=np.intp)
-        for column, count in enumerate(self.counts_):
-            places, levels = pd.factorize(cells[:, column])
+        coded = np.empty(frame.shape, dtype=np.intp, order="F")
+        for column, (_, cells) in enumerate(frame.items()):
+            count, (places, levels) = self.counts_[column], _factorize_as_text(cells)
             codes = self._look_up(column, hash_values(levels))
             if (new := codes < 0).any():
                 codes[new] = self._look_up(column, _hash_numbers(_as_numbers(levels[new])))
@@ -83,6 +82,28 @@ class LevelCodes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _look_up(self, column: int, hashes: NDArray[np.uint32]) -> Codes:
         return np.append(self.codes_, -1)[positions_in(self.keys_, _keys(column, hashes))]
+
+
+class OrdinalLevels(LevelCodes):
+    """The level codes as floats. Rare and new levels are missing, unless the fit saw rare ones."""
+
+    def fit(self, frame: pd.DataFrame, target: Any = None) -> Self:
+        """Store each column's repeated levels, and whether it has others."""
+        super().fit(frame)
+        self.has_rare_ = (super().transform(frame) == self.counts_).any(axis=0)
+        return self
+
+    def transform(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """Return the number of each cell's level, or NaN."""
+        codes = super().transform(frame)
+        return np.where((codes < self.counts_) | self.has_rare_, codes, np.nan)
+
+
+def _factorize_as_text(cells: pd.Series) -> tuple[Codes, NDArray[Any]]:
+    """Return each cell's place among the distinct texts, and those. An empty cell is "" there."""
+    texts = cells.array if cells.dtype == "str" else cells.astype("str").array
+    places, levels = texts.factorize(use_na_sentinel=False)
+    return places, levels.to_numpy(dtype=object, na_value="")
 
 
 class TargetMeans(BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,7 @@ import numpy as np
 from testonce.core.types import Array, Bools
 from testonce.data.table import normalise_name
 from testonce.sealing.column_matching import ColumnMatch
-from testonce.sealing.edited_rows import are_other_rows, find_possibly_edited_rows
+from testonce.sealing.edited_rows import are_other_rows, find_possibly_edited_rows, has_slid
 from testonce.sealing.entries import LedgerEntry, LookEntry, PinEntry
 from testonce.sealing.row_matching import MIN_SAME_LABEL_AMI, UNMATCHED, MatchStrength, RowMatch
 from testonce.sealing.sketch import Sketch
@@ -24,6 +24,10 @@ from testonce.splitting.base import PARTITIONS
 _MAX_OTHER_LABEL_AMI = 0.05  # adjusted mutual information
 
 _MIN_SUCCESSOR_SIZE = 0.95
+_MAX_REVISED_SHARE = 0.1
+
+SLIDING_WINDOW = "no split, sliding window"
+"""The settings of a pin whose table had slid on from the version before it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,10 @@ class DatasetMatch:
     """Whether more rows are matched than chance explains."""
     chance_rate: float = 0.0
     """The share of new rows that would be matched by chance."""
+    old_index: Array | None = None
+    """Each matched row's index in the earlier version's snapshot."""
+    has_slid: bool = False
+    """Whether rows may be old only because others left one end of the file, as in a window."""
 
     @classmethod
     def unmatched(cls, rows: int, doubt: str | None) -> Self:
@@ -124,6 +132,8 @@ class DatasetMatcher:
             ) >= MIN_SAME_LABEL_AMI and row_match.strength >= MatchStrength.MOST
             doubt = _describe_row_evidence(row_match, agreement) or doubt
         certain = certain or columns.have_same_rows()
+        if certain and _shares_only_times(sketch, snapshot, row_match):
+            certain, doubt = False, "it has the same times, with other values"
         if not (certain or doubt):
             return None
 
@@ -135,13 +145,15 @@ class DatasetMatcher:
             doubt=None if certain else doubt,
             shares_rows=row_match.strength > MatchStrength.NONE,
             chance_rate=row_match.chance_rate,
+            old_index=row_match.old_index,
         )
         hidden = find_possibly_edited_rows(sketch, snapshot, columns, row_match)
         if not hidden.any() or (
             not certain and are_other_rows(sketch, profile, columns, row_match)
         ):
             return match
-        return replace(match, unknown=hidden & ~self._are_later(profile, match))
+        unknown = hidden & ~self._are_later(profile, match)
+        return replace(match, unknown=unknown, has_slid=has_slid(sketch, snapshot, row_match))
 
     def _are_later(self, profile: Profile, match: DatasetMatch) -> Bools:
         """Return which rows are dated after every earlier row."""
@@ -193,8 +205,25 @@ class Lineage:
         return [
             DatasetVersion(number, entry, match)
             for number, entry in enumerate(self.entries)
-            if isinstance(entry, PinEntry) and (match := self._matcher.match(entry))
+            if isinstance(entry, PinEntry) and (match := self._match(number, entry))
         ]
+
+    def _match(self, number: int, entry: PinEntry) -> DatasetMatch | None:
+        """Match a version. Once a dataset has slid, the rows that a further slide adds are new.
+
+        One slide may be an edit that moved a block of rows, but a second shows a sliding window.
+        """
+        match = self._matcher.match(entry)
+        if match is None or not match.has_slid or not self._is_window(number, entry):
+            return match
+        return replace(match, unknown=np.zeros_like(match.unknown))
+
+    def _is_window(self, number: int, entry: PinEntry) -> bool:
+        return any(
+            isinstance(each, PinEntry)
+            and (each.dataset, each.settings) == (entry.dataset, SLIDING_WINDOW)
+            for each in self.entries[: number + 1]
+        )
 
     @cached_property
     def same_dataset(self) -> list[DatasetVersion]:
@@ -223,7 +252,7 @@ class Lineage:
         """Yield each look that may have used rows of the table."""
         for entry in self.entries:
             if isinstance(entry, LookEntry) and (version := self._version(entry.pin)):
-                yield entry, self._narrow_unknown(version)
+                yield entry, self.narrow_unknown(version)
 
     def is_covered(self, version: DatasetVersion) -> bool:
         """Return whether a later pin already tells the rows that were added after `version`."""
@@ -232,14 +261,14 @@ class Lineage:
     def _version(self, number: int) -> DatasetVersion | None:
         entry = self.entries[number]
         assert isinstance(entry, PinEntry)
-        match = self._matcher.match(entry)
+        match = self._match(number, entry)
         if match is None and entry.dataset in self.suspected:
             match = self._matcher.compare(entry) or DatasetMatch.unmatched(
                 len(self._matcher.sketch), "it looks like an edited version of that table"
             )
         return None if match is None else DatasetVersion(number, entry, match)
 
-    def _narrow_unknown(self, version: DatasetVersion) -> DatasetVersion:
+    def narrow_unknown(self, version: DatasetVersion) -> DatasetVersion:
         """Count as new the rows that were added since a later version of the whole dataset."""
         unknown = version.match.unknown
         if unknown.any():
@@ -253,16 +282,28 @@ class Lineage:
             entry = later.entry
             # Rows that a smaller version lacked may be old ones that a filter had removed.
             is_whole = entry.rows >= _MIN_SUCCESSOR_SIZE * version.entry.rows
+            is_window = later.match.has_slid and self._is_window(later.number, entry)
             if (
                 later.number > version.number
-                and later.match.certain
+                and (later.match.certain or is_window)
                 and version.entry.dataset in (entry.dataset, *entry.resembles)
-                and (is_whole or later.number in granted)
+                and (is_whole or is_window or later.number in granted)
             ):
                 yield later
 
     def _has_same_name(self, entry: PinEntry) -> bool:
         return self._name is not None and self._name == entry.name
+
+
+def _shares_only_times(sketch: Sketch, old: Snapshot, row_match: RowMatch) -> bool:
+    """Return whether rows are matched by their time alone, as those of any two series would be."""
+    identity, matched = sketch.identity, row_match.old_index != UNMATCHED
+    if not sketch.has_only_times or not matched.any():
+        return False
+    earlier = row_match.old_index[matched]
+    has_same_time = identity.keys[matched] == old.keys[earlier]
+    has_other_value = identity.rows[matched] != old.labelled_keys[earlier]
+    return bool(np.mean(has_same_time & has_other_value) > _MAX_REVISED_SHARE)
 
 
 def _describe_row_evidence(row_match: RowMatch, agreement: float | None) -> str | None:

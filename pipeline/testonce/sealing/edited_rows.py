@@ -11,7 +11,13 @@ from testonce.core.types import Array, Bools
 from testonce.data.hashing import is_among, measure_repeated_share
 from testonce.sealing.column_matching import ColumnMatch
 from testonce.sealing.row_matching import UNMATCHED, MatchStrength, RowMatch
-from testonce.sealing.row_order import RowGaps, are_grouped, have_same_pattern
+from testonce.sealing.row_order import (
+    RowGaps,
+    are_grouped,
+    count_overlap,
+    have_same_pattern,
+    have_same_runs,
+)
 from testonce.sealing.sketch import Sketch, count_decimals, split_words
 from testonce.sealing.snapshot import Profile, Snapshot
 from testonce.splitting.base import TEST
@@ -59,6 +65,29 @@ def find_possibly_edited_rows(
     ):
         return hidden
     return unmatched
+
+
+def has_slid(sketch: Sketch, old: Snapshot, row_match: RowMatch) -> bool:
+    """Return whether the file goes on as the earlier one ended, or ends as that one began."""
+    if old.positions is None or old.label_codes is None:
+        return False
+    before, now = np.argsort(old.positions), np.argsort(sketch.positions)
+    for step in (1, -1):
+        earlier, later = before[::step], now[::step]
+        partners = row_match.old_index[later]
+        kept = count_overlap(old.keys[earlier], old.keys[partners[partners != UNMATCHED]])
+        # Labels that come late add rows among the newest, but none among the oldest.
+        if not _MIN_COMPARED_ROWS <= kept < len(earlier) or UNMATCHED in partners[: kept // 2]:
+            continue
+        lost = old.label_codes[earlier[:-kept]]
+        added = sketch.label_codes[later[np.flatnonzero(partners != UNMATCHED)[kept - 1] + 1 :]]
+        ends = added[: len(lost)], added[-len(lost) :]
+        # A block that was edited and moved to the end still has its runs of labels.
+        is_moved = any(
+            have_same_pattern(lost, end) or have_same_runs(lost, end) for end in ends if len(end)
+        )
+        return not is_moved
+    return False
 
 
 def are_other_rows(

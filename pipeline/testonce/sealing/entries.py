@@ -91,11 +91,13 @@ class LookEntry(Value):
 class PromotionEntry(Value):
     """The record of a decision on which version is a registered model's champion."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 has no `when`."""
     kind: Literal["ruling"] = "ruling"
     run_id: str | None
     """The challenger's run. None for a champion that was appointed without a comparison."""
     ruling: PromotionDecision
+    when: str | None = None
 
 
 LedgerEntry = PinEntry | UpgradeEntry | DevelopmentEntry | LookEntry | PromotionEntry

@@ -14,11 +14,17 @@ import pandas as pd
 from pydantic import JsonValue
 
 from testonce.core.errors import InputError, SpentTestSetError
-from testonce.core.record import Look, PriorDevelopment
+from testonce.core.record import Look, PriorDevelopment, Record
 from testonce.core.types import Array, Bools
 from testonce.data.dataset import Dataset
 from testonce.data.hashing import count_earlier_copies, digest
-from testonce.sealing.dataset_matching import DatasetMatcher, DatasetVersion, Lineage
+from testonce.sealing.dataset_matching import (
+    SLIDING_WINDOW,
+    DatasetMatcher,
+    DatasetVersion,
+    Lineage,
+)
+from testonce.sealing.earlier_split import match_earlier_split
 from testonce.sealing.entries import (
     DevelopmentEntry,
     LedgerStorage,
@@ -141,9 +147,24 @@ class Ledger:
 
     def pin_unsplit(self) -> None:
         """Record the rows without a split, so that those which are added later can be told."""
+        has_slid = any(each.match.has_slid for each in self._read_lineage().versions[-1:])
+        self._pin_rows(SLIDING_WINDOW if has_slid else "no split")
+
+    def flag_rows_as_of(self, event: str) -> Bools:
+        """Flag the rows that the table had, or may have had, at the first call for this event."""
+        lineage = self._read_lineage()
+        for each in lineage.versions:
+            if each.entry.settings == event:
+                return each.match.matched | lineage.narrow_unknown(each).match.unknown
+        is_first = not any(isinstance(e, PinEntry) and e.settings == event for e in lineage.entries)
+        if is_first:
+            self._pin_rows(event)
+        return np.full(len(self._identity), is_first)
+
+    def _pin_rows(self, settings: str) -> None:
         count = len(self._identity)
         partition = np.full(count, "", dtype=object)
-        self.pin(lambda _: Split("given", partition, np.arange(count), None, ""), "no split")
+        self.pin(lambda _: Split("given", partition, np.arange(count), None, ""), settings)
 
     def pinned(self, settings: str) -> Array | None:
         """Return each row's partition under these split settings, or "". None if no row has one."""
@@ -199,6 +220,10 @@ class Ledger:
         earlier = self._matcher.snapshot(version)
         copies = pd.Series(identity.rows).map(pd.Series(earlier.labelled_keys).value_counts())
         return np.where(count_earlier_copies(identity.rows) >= copies, "", match.pinned())
+
+    def match_run(self, record: Record) -> pd.DataFrame | None:
+        """Return what part each row had in a run's split, as `match_earlier_split` does."""
+        return match_earlier_split(self._matcher, read_entries(self._storage), record)
 
     def record_development(self, pin: Pin, run_id: str) -> None:
         """Record that a system is developed on this split, unless one was before."""

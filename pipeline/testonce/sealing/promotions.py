@@ -4,6 +4,7 @@ MLflow moves an alias whatever it pointed to, so the right to move it is claimed
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Self
 
 from testonce.core.record import PromotionDecision
@@ -53,6 +54,22 @@ class PromotionHistory:
             if self.find_decision(entry.look.run_id) is None
         ]
 
+    @property
+    def last_look(self) -> str | None:
+        """The time at which a challenger's test rows were last opened."""
+        looks = (e for e in reversed(self.entries) if isinstance(e, LookEntry))
+        return next((entry.look.when for entry in looks if entry.challenges == self.name), None)
+
+    def list_withdrawn(self, champion: str | None) -> list[str]:
+        """Return the versions that were rolled back: champions that came in after this one did.
+
+        That covers an alias which was moved back by hand. A later promotion ends a rollback.
+        """
+        order = list(dict.fromkeys(entry.ruling.champion for entry in self.promotions))
+        if champion not in order:
+            return []
+        return [version for version in order[order.index(champion) + 1 :] if version is not None]
+
     def find_decision(self, run_id: str) -> PromotionDecision | None:
         """Return the decision on the challenger of this run, or None."""
         return next((entry.ruling for entry in self.decisions if entry.run_id == run_id), None)
@@ -62,6 +79,7 @@ class PromotionHistory:
 
         Return whether it was recorded.
         """
+        entry = entry.model_copy(update={"when": datetime.now(UTC).isoformat(timespec="seconds")})
         replaces = entry.ruling.champion != entry.ruling.previous
         while True:
             now = self.read(self.storage, self.name)

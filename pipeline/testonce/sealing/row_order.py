@@ -31,6 +31,23 @@ def have_same_pattern(old: Array, new: Array, growth: float = 1.0) -> bool:
     )
 
 
+def have_same_runs(old: Array, new: Array) -> bool:
+    """Return whether two runs of label codes are equally long, and change at the same places."""
+    return np.array_equal(np.diff(old) != 0, np.diff(new) != 0)
+
+
+def count_overlap(old: Array, new: Array) -> int:
+    """Return the length of the longest end of `old` with which `new` begins.
+
+    >>> count_overlap(np.array([1, 2, 3, 2, 3]), np.array([2, 3, 2, 3, 9]))
+    4
+    """
+    for start in np.flatnonzero(old == new[0]) if len(new) else ():
+        if np.array_equal(old[start:], new[: len(old) - start]):
+            return len(old) - int(start)
+    return 0
+
+
 def are_grouped(codes: Array, everywhere: Array) -> bool:
     """Return whether these labels form no pattern, as the table has them class by class."""
     shares = np.bincount(everywhere) / len(everywhere)

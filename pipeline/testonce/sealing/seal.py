@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from testonce.core.record import Look, SealFacts
+from testonce.core.record import Look, Record, SealFacts
 from testonce.core.types import Bools, Hashes, Ints
 from testonce.data.dataset import Dataset
 from testonce.data.hashing import digest
@@ -47,6 +47,10 @@ class SealedTestSet:
     def record_development(self, run_id: str) -> None:
         """Record that a system is developed on the split's other rows, which others may seal."""
         self._ledger.record_development(self._pin, run_id)
+
+    def match_run(self, record: Record) -> pd.DataFrame | None:
+        """Return what part each row of the table had in another run's split. It shows no label."""
+        return self._ledger.match_run(record)
 
     def refusal(self, system: str) -> str | None:
         """Return why `open` would refuse the system with this fingerprint, or None."""

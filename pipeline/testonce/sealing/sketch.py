@@ -74,6 +74,11 @@ class Sketch:
     def __len__(self) -> int:
         return len(self.identity)
 
+    @property
+    def has_only_times(self) -> bool:
+        """Whether nothing but the time tells its rows apart, beside any id."""
+        return self.identity.columns == (self._roles.time,)
+
     def profile(self, partition: Array) -> Profile:
         """Build the profile to store for this table under this split."""
         times, forms = self.times, self.id_forms

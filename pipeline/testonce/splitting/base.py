@@ -1,8 +1,10 @@
 """Define the result of a split, and choose the method that divides the rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+import numpy as np
 
 from testonce.config.data import SplitSettings
 from testonce.core.errors import InputError
@@ -19,6 +21,7 @@ HELD_OUT_GROUP = "held_out_group"
 IMMATURE = "immature"
 RETURNING_GROUP = "returning_group"
 THINNED = "thinned"
+TOO_OLD = "too_old"
 
 SplitKind = Literal["random", "stratified", "group", "time", "group_time", "given"]
 
@@ -45,6 +48,8 @@ class Split:
     notes: list[str] = field(default_factory=list)
     structure_checks: Mapping[str, Finding] = field(default_factory=dict)
     """What the search for undeclared groups and time concluded, by the name of the check."""
+    problem: Mapping[str, object] = field(default_factory=dict)
+    """Fields of the task's problem that follow from the times of all rows, such as a frequency."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,11 @@ class Fold:
     fit: Ints
     held: Ints
     repeat: int = 0
+
+
+def count_held_rows(folds: Sequence[Fold]) -> int:
+    """Count the rows that some fold holds out."""
+    return len(np.unique(np.concatenate([fold.held for fold in folds])))
 
 
 SplitMethod = Literal["random", "stratified", "group", "time", "group_time"]

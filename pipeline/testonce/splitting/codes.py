@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from testonce.core.types import Array, Hashes, Ints
+from testonce.core.types import Array, Bools, Hashes, Ints
 from testonce.data.hashing import hash_cells, hash_rows, mix
 from testonce.data.rows import Rows
 
@@ -58,15 +58,25 @@ class ClassCodes:
 
     codes: Ints
     names: list[str]
+    labels: Bools | None = None
+    """Where rows have several labels: which each has, shape (rows, labels). A draw balances them,
+    but no label has to reach every part, so the rows count as one class."""
 
     @classmethod
     def of(cls, strata: Array | None, rows: int) -> Self:
         """Encode the labels in `strata`, or put all `rows` into one class if there are none."""
         if strata is None:
             return cls(np.zeros(rows, dtype=np.intp), [""])
+        if strata.ndim == 2:
+            return cls(np.zeros(rows, dtype=np.intp), [""], strata)
         codes, labels = pd.factorize(strata, use_na_sentinel=False)
         names, ranks = np.unique([str(label) for label in labels], return_inverse=True)
         return cls(ranks[codes], names.tolist())
+
+    @property
+    def strata(self) -> Array:
+        """What `assign_parts` is to balance."""
+        return self.codes if self.labels is None else self.labels
 
     def counts(self, rows: Array) -> Ints:
         """Count these rows by class."""

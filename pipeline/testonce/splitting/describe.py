@@ -20,6 +20,7 @@ _REASONS = {
     base.HELD_OUT_GROUP: "the past of groups that were held out because hardly any group is new",
     base.BRIDGING: "new, and tied by group or as duplicates to rows pinned in two partitions",
     base.THINNED: "repeats of a template in train",
+    base.TOO_OLD: "older than retrain.window",
 }
 
 
@@ -32,7 +33,9 @@ def describe_split(
     later = "returning" if settings.keep_returning_groups else "only unseen"
     phrase = {
         "random": "at random",
-        "stratified": "at random within each class",
+        "stratified": "at random, with each label in proportion"
+        if rows.roles.target_holds_sets
+        else "at random within each class",
         "group": f"by group ({group})",
         "time": f"by {time}",
         "group_time": f"by {time}, with {later} groups ({group}) later",

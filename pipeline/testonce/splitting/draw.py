@@ -50,6 +50,9 @@ from testonce.splitting.temporal import (
     split_by_time,
 )
 
+WITHOUT_TRAIN = "no train rows: "
+"""The start of the settings' hash of a split that has only validation and test rows."""
+
 _HINTS = {
     "random": "Try split=stratified.",
     "time": "Try other cuts with split.validation_from and split.test_from.",
@@ -59,12 +62,18 @@ _HINTS = {
 
 
 def draw_split(
-    rows: Rows, settings: SplitSettings, strata: Array | None, pinned: Array | None = None
+    rows: Rows,
+    settings: SplitSettings,
+    strata: Array | None,
+    pinned: Array | None = None,
+    *,
+    reject_label: str | None = None,
 ) -> Split:
     """Split `rows`, with the same result whatever their order.
 
     `strata` are the class labels, if the task has classes. `pinned` holds the partition that each
-    row got earlier, or "" for a new row; a split by time ignores it.
+    row got earlier, or "" for a new row; a split by time ignores it. Train need not have
+    `reject_label`.
     """
     method = choose_method(rows, settings, has_classes=strata is not None)
     refuse_unused_keys(rows, settings, method)
@@ -94,6 +103,7 @@ def draw_split(
         partition,
         strict=kind in ("stratified", "group") and bool((pinned == "").all()),
         hint=_HINTS.get(kind, "Try another split.seed."),
+        reject_label=reject_label,
     )
     if rows.given is None:
         notes += describe_missed_shares(drawn.partition, settings)
@@ -124,8 +134,9 @@ def hash_split_settings(settings: SplitSettings, rows: Rows) -> str:
     roles, stated = rows.roles, settings.model_dump(mode="json", exclude_defaults=True)
     if stated.get("kind") == ("stratified" if roles.group is None else "group") and not roles.time:
         del stated["kind"]  # what `auto` does anyway
+    prefix = "" if stated.pop("keep_train", True) else WITHOUT_TRAIN
     shape = [stated, roles.group, roles.time, rows.given is not None]
-    return hashlib.sha256(json.dumps(shape, sort_keys=True).encode()).hexdigest()[:16]
+    return prefix + hashlib.sha256(json.dumps(shape, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -194,7 +205,9 @@ class _Splitter:
         components = links.without(~kept).components()
         if (fixed_parts == UNASSIGNED).all():
             self._require_enough(components)
-        strata = self.classes.codes * (self.method != "random")
+        strata = (
+            np.zeros_like(self.classes.codes) if self.method == "random" else self.classes.strata
+        )
         shares = np.array([self.shares[name] for name in PARTITIONS])
         parts = assign_parts(
             components[kept],

@@ -5,8 +5,11 @@ import numpy as np
 from testonce.core.errors import InputError, quote_names
 from testonce.core.format import format_count
 from testonce.core.types import Array, Ints
+from testonce.data.labels import match_labels
 from testonce.splitting.base import PARTITIONS, TEST, TRAIN, VALIDATION
 from testonce.splitting.codes import ClassCodes
+
+_REJECT_HINT = " If it marks rows that belong to no class, name it in decision.reject_label."
 
 
 def require_components(components: Ints, needed: int, purpose: str, remedy: str, unit: str) -> None:
@@ -39,15 +42,26 @@ def require_class_spread(
 
 
 def check_class_coverage(
-    classes: ClassCodes, partition: Array, *, strict: bool, hint: str
+    classes: ClassCodes,
+    partition: Array,
+    *,
+    strict: bool,
+    hint: str,
+    reject_label: str | None = None,
 ) -> list[str]:
     """Return notes on the classes that a partition lacks; with `strict`, raise `InputError`.
 
     A class that train lacks is always an error, as is train or validation with one class only.
+    `reject_label` is no class, and may be anywhere.
     """
     if len(classes.names) < 2:
         return []
     counts = {name: classes.counts(partition == name) for name in PARTITIONS}
+    is_class = np.ones(len(classes.names), dtype=bool)
+    if reject_label is not None:
+        names = [str(name) for name in classes.names]
+        is_class = np.arange(len(names)) != match_labels([reject_label], names)[reject_label]
+    counts = {name: rows * is_class for name, rows in counts.items()}
     totals = counts[TRAIN] + counts[VALIDATION] + counts[TEST]
     not_in_train = np.flatnonzero((counts[TRAIN] == 0) & (totals > 0))
     if len(not_in_train):
@@ -57,6 +71,7 @@ def check_class_coverage(
             f"{format_count(totals[not_in_train].sum(), 'row')} only in {' and '.join(places)}, "
             "and a model needs 1 to learn a class. "
             f"{_suggest_remedy(totals, totals[not_in_train].max() + 1)} {hint}"
+            + (_REJECT_HINT if len(not_in_train) == 1 and reject_label is None else "")
         )
 
     notes = []
@@ -76,7 +91,7 @@ def check_class_coverage(
                     "each. " + _suggest_remedy(totals, totals[lacking].max() + 1)
                 )
             notes.append(f"{name.capitalize()} has no row of {_name_classes(classes, lacking)}.")
-    if len(set_aside := np.flatnonzero(totals == 0)):
+    if len(set_aside := np.flatnonzero((totals == 0) & is_class)):
         notes.append(f"Every row of {_name_classes(classes, set_aside)} was set aside.")
     return notes
 

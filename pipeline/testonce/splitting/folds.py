@@ -55,7 +55,7 @@ def make_folds(
             )
         codes, draw_keys = sort_components(components, keys)
         return [_make_fold(codes != code, codes == code) for code in range(len(draw_keys))]
-    labels = np.zeros_like(classes.codes) if method == "random" else classes.codes
+    labels = np.zeros_like(classes.codes) if method == "random" else classes.strata
     shares, result = np.full(folds, 1 / folds), []
     for repeat in range(repeats):
         draw_keys = mix(keys, hash_text(f"folds {repeat}"))
@@ -93,7 +93,7 @@ def make_holdout(
     else:
         keys = mix(_assignment_keys(rows, method), hash_text("carve"))
         shares = np.array([1 - share, share])
-        held = assign_parts(components, keys, classes.codes, shares, settings.seed) == 1
+        held = assign_parts(components, keys, classes.strata, shares, settings.seed) == 1
         fit = ~held
     varied = np.count_nonzero(classes.counts(held)) >= min(2, len(classes.names))
     return _make_fold(fit, held) if varied and classes.counts(fit).all() else None
@@ -102,7 +102,7 @@ def make_holdout(
 def make_naive_holdout(rows: Rows, strata: Array | None, share: float, seed: int) -> Fold:
     """Make a stratified random holdout that ignores groups, time and duplicates."""
     keys = mix(compute_row_keys(rows), hash_text("naive"))
-    classes = ClassCodes.of(strata, len(rows)).codes
+    classes = ClassCodes.of(strata, len(rows)).strata
     held = (
         assign_parts(np.arange(len(rows)), keys, classes, np.array([1 - share, share]), seed) == 1
     )

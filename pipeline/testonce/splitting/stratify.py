@@ -1,9 +1,13 @@
-"""Assign whole components to parts of given shares, stratified by class."""
+"""Assign whole components to parts of given shares, stratified by class.
+
+Rows with several labels are stratified iteratively, the rarest label first, as in Sechidis,
+Tsoumakas and Vlahavas (2011).
+"""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from testonce.core.types import Floats, Hashes, Ints
+from testonce.core.types import Array, Floats, Hashes, Ints
 from testonce.data.hashing import mix
 from testonce.splitting.codes import sort_components
 from testonce.splitting.duplicate_groups import UNASSIGNED
@@ -14,7 +18,7 @@ _TOLERANCE = 0.02  # of what a part should hold of a class
 def assign_parts(
     components: Ints,
     keys: Hashes,
-    classes: Ints,
+    classes: Array,
     shares: Floats,
     seed: int,
     fixed_parts: Ints | None = None,
@@ -22,6 +26,8 @@ def assign_parts(
     train_first: bool = True,
 ) -> Ints:
     """Return each row's part, as a position in `shares`. `fixed_parts` presets some of them.
+
+    `classes` holds each row's code, shape (rows,), or a mask of its labels, shape (rows, labels).
 
     A component's place in the random order comes from the seed and the lowest key of its rows.
     Components of unequal size can miss the shares, so the best of several attempts is kept. Unlike
@@ -33,13 +39,16 @@ def assign_parts(
     free = parts == UNASSIGNED
     if not free.any():
         return parts
-    pinned = np.zeros((classes.max() + 1, len(shares)))
-    np.add.at(pinned, (classes[~free], parts[~free]), 1)
+    rows, labels = _list_memberships(classes)
+    is_free = free[rows]
+    pinned = np.zeros((labels.max() + 1, len(shares)))
+    np.add.at(pinned, (labels[~is_free], parts[rows[~is_free]]), 1)
     codes, draw_keys = sort_components(components[free], keys[free])
-    stratifier = _Stratifier(codes, classes[free], pinned, shares, train_first)
+    owners = codes[(np.cumsum(free) - 1)[rows[is_free]]]
+    stratifier = _Stratifier(owners, labels[is_free], pinned, shares, train_first)
 
     work = len(draw_keys) + 1000 * len(stratifier.rounds)
-    attempts = 1 if len(draw_keys) == len(codes) else min(max(200_000 // work, 8), 64)
+    attempts = 1 if len(draw_keys) == len(owners) else min(max(200_000 // work, 8), 64)
     candidates = []
     for attempt in range(attempts):
         assigned, counts = stratifier.assign(mix(mix(draw_keys, seed % 2**64), attempt))
@@ -47,11 +56,23 @@ def assign_parts(
         if candidates[-1][0] == (0, 0):
             break
     assigned = min(candidates, key=lambda tried: tried[0])[1]
-    _fill_empty_parts(
-        assigned, np.bincount(codes).astype(float), pinned.sum(axis=0), shares * len(parts)
-    )
+    pinned_rows = np.bincount(parts[~free], minlength=len(shares)).astype(float)
+    _fill_empty_parts(assigned, np.bincount(codes).astype(float), pinned_rows, shares * len(parts))
     parts[free] = assigned[codes]
     return parts
+
+
+def _list_memberships(classes: Array) -> tuple[Ints, Ints]:
+    """Return the row and the class of each membership.
+
+    Among several labels, having none is a further class, and so is being a row at all. The last
+    gets no round, but makes the parts' sizes count in the choice between attempts.
+    """
+    if classes.ndim == 1:
+        return np.arange(len(classes)), classes
+    further = [~classes.any(axis=1), np.ones(len(classes), dtype=bool)]
+    rows, labels = np.nonzero(np.column_stack([classes, *further]))
+    return rows, labels
 
 
 class _Stratifier:

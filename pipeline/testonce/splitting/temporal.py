@@ -34,8 +34,13 @@ class Timeline:
     def of(cls, rows: Rows, settings: SplitSettings) -> Self:
         """Build it from rows that have times."""
         assert rows.times is not None
-        dated = rows.times.dtype.kind == "M"
-        times = rows.times.astype("datetime64[us]").view(np.int64) if dated else rows.times
+        return cls.of_times(rows.times, settings)
+
+    @classmethod
+    def of_times(cls, times: Array, settings: SplitSettings) -> Self:
+        """Build it from dates or numbers, none of which is missing."""
+        dated = times.dtype.kind == "M"
+        times = times.astype("datetime64[us]").view(np.int64) if dated else times
         delay = _parse_span("label_delay", settings.label_delay, dated)
         return cls(times, dated, max(_parse_span("gap", settings.gap, dated), delay), delay)
 

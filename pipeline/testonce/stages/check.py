@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
 
 from testonce.core.errors import LeakageError
 from testonce.core.finding import Finding
@@ -10,16 +12,20 @@ from testonce.data.rows import Rows
 from testonce.leakage.checks import apply_allow, run_checks
 from testonce.leakage.fitted_model import batch_dependence, fitted_elsewhere
 from testonce.leakage.overlap import find_overlapping_rows
-from testonce.runs.values import CheckedSplit, RunRequest
+from testonce.recording.values import CheckedSplit, RunRequest
 from testonce.stages.split import SplitData
 from testonce.tasks.adapter import ModelAdapter
+from testonce.utils.processes import start_call
 
 
 def check_split(request: RunRequest, split: SplitData) -> CheckedSplit:
     """Run the leakage checks that need no fitted model."""
-    findings = run_checks(
-        split.check_input, request.config.leakage, split.task.traits.skipped_checks
-    )
+    traits, settings = split.task.traits, request.config.leakage
+    run = partial(run_checks, split.check_input, settings, traits.skipped_checks, traits.checks)
+    finish = run if settings.checks else start_call(run)  # the user's own may have side effects
+    if finish is not run and request.config.stop_after != "split":
+        import_module("testonce.metrics.kernels")  # every run needs it, and this process is idle
+    findings = finish()
     request.progress.stage("check", count_statuses(findings))
     return CheckedSplit(findings, split.assignment, split.seal_facts(), split.warnings)
 
@@ -39,10 +45,12 @@ def check_model(
 
     A model that `is_prefit` was fitted elsewhere, and so may have seen these rows.
     """
+    if reason := split.task.traits.skipped_checks.get("batch_dependence"):
+        return {"batch_dependence": Finding(status="not_applicable", message=reason)}
     if adapter.is_costly:
         reason = "Each prompt is made from one row, and replies come from the cache."
         return {"batch_dependence": Finding(status="not_applicable", message=reason)}
-    findings = {"batch_dependence": batch_dependence(adapter.model.respond, rows.features)}
+    findings = {"batch_dependence": batch_dependence(adapter.respond_with_numbers, rows.features)}
     if is_prefit:
         findings["fitted_elsewhere"] = fitted_elsewhere(split.check_input)
     return {name: apply_allow(name, each, split.config.leakage) for name, each in findings.items()}

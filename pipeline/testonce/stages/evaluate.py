@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -17,12 +18,19 @@ from testonce.core.section import Highlight, ResultTable, Section
 from testonce.core.types import Ints
 from testonce.inspection.context import Context
 from testonce.inspection.subgroups import analyse_subgroups, estimate_subgroups
-from testonce.runs.values import PredictedRows
+from testonce.recording.values import PredictedRows
 from testonce.stats.estimates import estimate, sample_warnings
 from testonce.tasks.base import Task
 from testonce.tasks.protocols import Comparable, Fittable
+from testonce.training.workers import leave_core_to_worker
+from testonce.utils.processes import start_call
+
+Analyses = dict[str, Callable[[], Section]]
+"""Functions that each return a section, by its key."""
 
 _LEADING_SECTIONS = ("performance", "decisions", "calibration", "overlap", "subgroups")
+_SLOWEST = "explanations"
+"""The analysis that takes about as long as all others, and so runs beside them in a worker."""
 _UNDEFINED_STATISTIC = (
     "Mean of empty slice|All-NaN slice|Degrees of freedom <= 0"
     "|(divide by zero|invalid value) encountered"
@@ -83,8 +91,7 @@ def evaluate(
     On test rows, `validation` holds what the analyses chose on the validation rows. `overlapping`
     are the rows that have a duplicate in an earlier partition.
     """
-    outputs, primary = predicted.outputs, task.primary.name
-    evaluation = measure(task, outputs, as_equals=as_equals)
+    outputs, primary, is_slow = predicted.outputs, task.primary.name, has_slow_model(task)
     once = outputs.first_repeat()
     all_seeds = outputs if len(once) == len(outputs.sample) else outputs.take(once)
 
@@ -99,17 +106,25 @@ def evaluate(
             settings=config.analyses,
             metric_settings=config.metrics,
             read_settings=config.data,
-            slow_model=has_slow_model(task),
+            slow_model=is_slow,
             decision_settings=config.decision,
             decisions_given=bool(config.data.prediction),
             all_seeds=all_seeds,
         )
 
+    def is_on(key: str) -> bool:
+        switch = getattr(config.analyses, task.traits.analysis_switches.get(key, key), None)
+        return switch is None or bool(switch.enabled)
+
+    started: Analyses = {}
+    if _SLOWEST in task.analyses and is_on(_SLOWEST) and predicted.probe and not is_slow:
+        started = start_analysis(_SLOWEST, partial(task.analyses[_SLOWEST], context(_SLOWEST)))
+    evaluation = measure(task, outputs, as_equals=as_equals)
     whole = evaluation.metrics[primary].of_deployed()
     by_group: dict[str, dict[str, dict[str, Estimate]]] = {}
 
     def measure_subgroups(context: Context[Any]) -> Section:
-        names = dict.fromkeys([primary, *task.subgroup_metrics])
+        names = dict.fromkeys([primary, *task.subgroup_metrics, *task.custom_metrics])
         by_group.update(
             estimate_subgroups(outputs, {n: task.metrics[n] for n in names}, config.metrics)
         )
@@ -119,13 +134,15 @@ def evaluate(
     analyses["subgroups"] = measure_subgroups
     if overlapping is not None and len(overlapping):
         analyses["overlap"] = partial(_overlap_section, overlapping, whole)
-    sections = {}
-    for key in sorted(analyses, key=_section_rank):
-        switch = getattr(config.analyses, task.traits.analysis_switches.get(key, key), None)
-        if switch is None or switch.enabled:
-            sections[key] = run_guarded(key, partial(analyses[key], context(key)))
-        else:
-            sections[key] = Section(title=_title(key), status="off", text=["It is switched off."])
+
+    def run(key: str) -> Section:
+        if is_on(key):
+            return analyses[key](context(key))
+        name = task.traits.analysis_switches.get(key, key)
+        return Section.switched_off(_title(key), f"analyses.{name}=true")
+
+    ordered = sorted(analyses, key=_section_rank)
+    sections = run_analyses({key: partial(run, key) for key in ordered}, started)
     return evaluation.model_copy(update={"subgroups": by_group, "sections": sections})
 
 
@@ -136,20 +153,38 @@ def has_slow_model(task: Task[Any]) -> bool:
     return is_neural or model.function is not None or model.uri is not None
 
 
+def start_analysis(key: str, analysis: Callable[[], Section]) -> Analyses:
+    """Start an analysis in a worker. If one took it, return what waits for it, under its key."""
+    finish = start_call(call := partial(_ignoring_undefined, analysis), libraries_only=True)
+    return {} if finish is call else {key: finish}
+
+
+def run_analyses(analyses: Analyses, started: Analyses) -> dict[str, Section]:
+    """Run each analysis under a guard, and then collect those that a worker has `started`."""
+    with leave_core_to_worker() if started else nullcontext():
+        sections = {
+            key: run_guarded(key, run) for key, run in analyses.items() if key not in started
+        }
+    sections |= {key: run_guarded(key, finish) for key, finish in started.items()}
+    return {key: sections[key] for key in analyses}
+
+
 def run_guarded(key: str, analysis: Callable[[], Section]) -> Section:
     """Run an analysis. If it raises, return a failed section, so that the run is not lost."""
     try:
-        with warnings.catch_warnings():
-            # A small group gives undefined statistics, which the section reports as such.
-            warnings.filterwarnings(
-                "ignore", _UNDEFINED_STATISTIC, RuntimeWarning, _STATISTICS_MODULES
-            )
-            return analysis()
+        return _ignoring_undefined(analysis)
     except Exception as error:
         if os.environ.get("TESTONCE_DEBUG"):
             raise
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Section(title=_title(key), status="failed", text=[cause.splitlines()[0][:400]])
+
+
+def _ignoring_undefined(analysis: Callable[[], Section]) -> Section:
+    """Run an analysis without NumPy's warnings of undefined statistics, which it reports itself."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _UNDEFINED_STATISTIC, RuntimeWarning, _STATISTICS_MODULES)
+        return analysis()
 
 
 def _section_rank(key: str) -> int:

@@ -1,6 +1,6 @@
 """Take predictions that were made elsewhere in place of a fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
 from typing import Any, ClassVar
@@ -15,17 +15,18 @@ from testonce.data.hashing import digest, hash_cells, hash_rows, mix
 from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
 from testonce.data.source import NO_TARGET
-from testonce.runs.fingerprint import fingerprint_system, select_decision_settings
-from testonce.runs.folder import PREDICTIONS
-from testonce.runs.persistence import Systems
-from testonce.runs.predictions import Predictors, gather_outputs, predict_all
-from testonce.runs.values import (
+from testonce.recording.fingerprint import fingerprint_system, select_decision_settings
+from testonce.recording.folder import PREDICTIONS
+from testonce.recording.persistence import Systems
+from testonce.recording.predictions import Predictors, gather_outputs, predict_all
+from testonce.recording.values import (
     Candidate,
     EvaluatedRows,
     PredictedRows,
     RunRequest,
     ScoredPredictions,
 )
+from testonce.runtime.columns import BLANKED_BY_PANDAS, to_text
 from testonce.runtime.system import System
 from testonce.sealing.entries import LedgerStorage
 from testonce.sealing.seal import record_scoring
@@ -41,6 +42,12 @@ from testonce.tasks.protocols import (
     describe_default_rule,
 )
 from testonce.tracking.runs import Run
+
+PREDICTED_ELSEWHERE = ", predicted elsewhere"
+HELD_BACK = (
+    "The test rows have no predictions yet. Supply them at the look: testonce test RUN_ID "
+    "data.path=FILLED_FILE, or in Python open_test(predictions=...) or open_test(data=...)."
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,10 @@ def from_predictions(request: RunRequest, split: SplitData) -> Candidate:
     """
     task, external = split.task, split.external
     assert external is not None
+    held_back = is_held_back(split)
+    if not held_back and _find_empty_test_cells(split).any():
+        # Only a whole set can be supplied later, so cells that the look would refuse fail here.
+        read_external_predictors(task, external, split.sealed.positions, {})
     positions = np.flatnonzero(split.partition == VALIDATION)
     rows, components = split.development.take(positions), split.components[positions]
     payloads = (
@@ -113,21 +124,25 @@ def from_predictions(request: RunRequest, split: SplitData) -> Candidate:
     first = next((d.fitted_head for seeds in decided.values() for d in seeds.values()), None)
     if first is not None and first.section is not None and validation is not None:
         sections["decision_rule"] = first.section(validation.outputs.sample)
+    measured = [payload for seeds in payloads.values() for payload in seeds.values()]
     facts = SystemFacts(
-        fingerprint=_fingerprint(
-            request, split, [payload for seeds in payloads.values() for payload in seeds.values()]
-        ),
-        model=f"{external.systems[0].name}, predicted elsewhere",
+        fingerprint=_fingerprint(request, split, measured, blank=held_back),
+        validation_predictions=_digest_validation_predictions(split),
+        model=external.systems[0].name + PREDICTED_ELSEWHERE,
         seeds=list(external.seeds),
         validation=f"{len(rows):,} given validation rows",
         systems_tried=len(external.systems),
         calibration=first.calibration if first else None,
         decision=first.decision if first else describe_default_rule(task),
         threshold=first.threshold if first else None,
+        review_below=first.review_below if first else None,
+        reject_below=first.reject_below if first else request.config.decision.reject_below,
     )
     systems = {
         name: {seed: d.system for seed, d in seeds.items()} for name, seeds in decided.items()
     }
+    if held_back:
+        request.progress.note(HELD_BACK)
     warnings = []
     if len(external.systems) > 1:
         warnings.append(
@@ -144,43 +159,75 @@ def from_predictions(request: RunRequest, split: SplitData) -> Candidate:
     )
 
 
-def recompute_fingerprint(request: RunRequest, split: SplitData, run: Run) -> str:
-    """Return the fingerprint that a stored run has if the predictions are still those it read.
+def match_frozen_predictions(
+    request: RunRequest, split: SplitData, run: Run, facts: SystemFacts, frozen: Systems
+) -> SystemFacts | None:
+    """Return the system's facts for the look, or None if its predictions have changed.
 
-    What a calibration or a decision rule made of the validation scores is taken from the run,
-    since another version may fit another rule to the same scores.
+    Test predictions that were held back at the freeze join the fingerprint here, so that the
+    ledger takes other ones for another system.
     """
-    candidate = from_predictions(request, split)
-    if not candidate.systems or candidate.validation is None:
-        return candidate.facts.fingerprint
-    stored = pd.read_parquet(BytesIO(run.read(PREDICTIONS)))
-    stored = stored[stored["partition"] == VALIDATION]
-    payloads = [
-        _StoredColumns(stored[(stored["system"] == name) & (stored["seed"] == seed)], payload)
-        if name in candidate.systems
-        else payload
-        for name, seeds in candidate.validation.outputs.systems.items()
-        for seed, payload in seeds.items()
-    ]
-    return _fingerprint(request, split, payloads)
+    if facts.validation_predictions not in (None, _digest_validation_predictions(split)):
+        return None
+    payloads = _restore_validation_payloads(split, run, frozen)
+    fingerprint = _fingerprint(request, split, payloads)
+    if facts.fingerprint not in (fingerprint, _fingerprint(request, split, payloads, blank=True)):
+        return None
+    return facts.model_copy(update={"fingerprint": fingerprint})
+
+
+def is_held_back(split: SplitData) -> bool:
+    """Return whether the split has test rows, and not one of them has a prediction."""
+    is_empty = _find_empty_test_cells(split)
+    return bool(is_empty.size and is_empty.all())
+
+
+def _restore_validation_payloads(split: SplitData, run: Run, frozen: Systems) -> list[Any]:
+    """Return the validation payloads that went into the run's fingerprint.
+
+    What cross-fitted rules made of the scores is taken from the run, since another version may
+    fit other rules to the same scores.
+    """
+    task, external = split.task, split.external
+    assert external is not None
+    rows = split.development.take(np.flatnonzero(split.partition == VALIDATION))
+    if not len(rows):
+        return []
+    given = predict_all(read_external_predictors(task, external, rows.positions, {}), rows)
+    payloads = []
+    stored = pd.read_parquet(BytesIO(run.read(PREDICTIONS))) if frozen else pd.DataFrame()
+    for name, seeds in given.items():
+        for seed, payload in seeds.items():
+            if name not in frozen or not isinstance(task, Postprocessable):
+                payloads.append(payload)
+                continue
+            is_own = (stored["system"] == name) & (stored["seed"] == seed)
+            decided = task.apply_postprocessor(frozen[name][seed], payload)
+            own = stored[is_own & (stored["partition"] == VALIDATION)]
+            payloads.append(_StoredColumns(own, decided, payload))
+    return payloads
 
 
 @dataclass(frozen=True)
 class _StoredColumns:
-    """The stored values of the columns that a payload has."""
+    """The stored values of the columns that a frozen rule gives."""
 
     rows: pd.DataFrame
-    payload: Payload
+    decided: Payload
+    given: Payload
+    """The payload before the rule. Scores that the rule leaves alone are read from here."""
 
     derived_columns: ClassVar[tuple[str, ...]] = ()
 
     def columns(self) -> dict[str, Array]:
-        # The rows of a system that lacks a column have changed its type in the stored table.
-        return {
-            name: self.rows[name].to_numpy(dtype=values.dtype)
-            for name, values in self.payload.columns().items()
-            if name in self.rows and name not in self.payload.derived_columns
-        }
+        given, found = self.given.columns(), {}
+        for name, values in self.decided.columns().items():
+            if name not in self.rows or name in self.decided.derived_columns:
+                continue
+            is_unchanged = values.dtype.kind == "f" and np.array_equal(values, given.get(name, ()))
+            # The rows of a system that lacks a column have changed its type in the stored table.
+            found[name] = values if is_unchanged else self.rows[name].to_numpy(dtype=values.dtype)
+        return found
 
 
 def make_placeholder_scores(external: PredictionTable) -> pd.DataFrame:
@@ -234,20 +281,49 @@ def evaluate_unsplit(request: RunRequest, unsplit: UnsplitPredictions) -> Scored
     return ScoredPredictions(EvaluatedRows(predicted, evaluation), context, unsplit.warnings)
 
 
-def _fingerprint(request: RunRequest, split: SplitData, validation_payloads: list[Any]) -> str:
-    rows = split.facts.fingerprints["development"] + _digest_test_predictions(split)
+def _fingerprint(
+    request: RunRequest, split: SplitData, validation_payloads: list[Any], *, blank: bool = False
+) -> str:
+    """Return the system's fingerprint; with `blank`, as if no test row had a prediction.
+
+    The test rows' predictions are part of it, since other ones are another system's.
+    """
+    external = split.external
+    assert external is not None
+    if blank:
+        empty = external.table.frame.assign(**dict.fromkeys(_list_output_columns(external)))
+        external = replace(external, table=replace(external.table, frame=empty))
+    tested = _digest_predictions(external, split.sealed.positions)
+    rows = split.facts.fingerprints["development"] + tested
     return fingerprint_system(select_decision_settings(request.config), rows, validation_payloads)
 
 
-def _digest_test_predictions(split: SplitData) -> str:
-    """Return a digest of the test rows' predictions, since other ones are another system's."""
-    external = split.external
-    assert external is not None
-    order = np.arange(len(split.sealed), dtype=np.uint64)
+def _digest_validation_predictions(split: SplitData) -> str:
+    assert split.external is not None
+    positions = split.development.positions[split.partition == VALIDATION]
+    return _digest_predictions(split.external, positions)
+
+
+def _digest_predictions(external: PredictionTable, positions: Ints) -> str:
+    order = np.arange(len(positions), dtype=np.uint64)
     return "".join(
-        digest(mix(external.hash_predictions(repeat[split.sealed.positions]), order))
+        digest(mix(external.hash_predictions(repeat[positions]), order))
         for repeat in external.seeds.values()
     )
+
+
+def _list_output_columns(external: PredictionTable) -> list[str]:
+    return [name for system in external.systems for name in system.columns]
+
+
+def _find_empty_test_cells(split: SplitData) -> Array:
+    """Tell which predictions are missing, for each test row and seed, and each column."""
+    external = split.external
+    assert external is not None
+    positions = np.concatenate([each[split.sealed.positions] for each in external.seeds.values()])
+    cells = external.table.frame[_list_output_columns(external)].iloc[positions]
+    texts = (to_text(column) for _, column in cells.items())
+    return np.array([text.isna() | text.isin(["", *BLANKED_BY_PANDAS]) for text in texts])
 
 
 def _postprocess(

@@ -1,6 +1,5 @@
 """Fit and tune the model and its baselines on the development rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -16,19 +15,22 @@ from testonce.core.outputs import Sample
 from testonce.core.section import Section
 from testonce.data.rows import Rows
 from testonce.inspection.context import Probe
-from testonce.runs.fingerprint import describe_system
-from testonce.runs.persistence import REFERENCE_ROWS
-from testonce.runs.predictions import gather_outputs, make_predictor, make_sample
-from testonce.runs.values import Candidate, PredictedRows, RunRequest
+from testonce.recording.fingerprint import describe_system
+from testonce.recording.persistence import REFERENCE_ROWS
+from testonce.recording.predictions import gather_outputs, make_predictor, make_sample
+from testonce.recording.values import Candidate, PredictedRows, RunRequest
 from testonce.splitting.base import VALIDATION
 from testonce.splitting.folds import make_naive_holdout
 from testonce.stages.check import check_model
-from testonce.stages.evaluate import run_guarded
+from testonce.stages.evaluate import Analyses, run_analyses, start_analysis
+from testonce.stages.own_models import complete_candidate, describe_seeds
 from testonce.stages.split import SplitData
 from testonce.stats.estimates import estimate
 from testonce.stats.selection import SelectionBootstrap
+from testonce.tasks.backtested import Backtested
 from testonce.tasks.protocols import as_fittable
 from testonce.training.diagnostics import Diagnostics, require_searched_values
+from testonce.training.fitted_models import FittedModels
 from testonce.training.model_selection import (
     FitPlan,
     FittedSystems,
@@ -61,7 +63,11 @@ def fit_candidate(request: RunRequest, split: SplitData) -> Candidate:
         fits = format_count(job.fit_count(), "fit")
         request.progress.stage("fit", f"{job.spec.description}; {fits}")
         request.progress.note(f"validated by {job.scheme.description}; primary metric {metric}")
-        return job.fit()
+        candidate = job.fit()
+        if isinstance(request.model, FittedModels):
+            fold = job.scheme.folds[0]
+            return complete_candidate(candidate, request.model, split, job.trainer, fold)
+        return candidate
 
 
 @dataclass(frozen=True)
@@ -88,8 +94,14 @@ class _FitJob:
             scheme, seeds = build_holdout_scheme(split.partition), config.seeds[:1]
         else:
             scheme, seeds = _validation_scheme(config, split, trainer), config.seeds
-        train = rows if scheme.refit else rows.take(scheme.folds[0].fit)
-        specs = learner.model_specs(train, request.model)
+        has_train = len(scheme.folds[0].fit) > 0
+        train = rows.take(scheme.folds[0].fit) if has_train and not scheme.refit else rows
+        if isinstance(own := request.model, FittedModels):
+            seeds = list(own.by_seed)
+            specs = learner.model_specs(train, own.by_seed[seeds[0]])
+            specs[MODEL] = describe_seeds(learner, train, own)
+        else:
+            specs = learner.model_specs(train, own)
         spec = specs[MODEL]
         if not spec.is_prefit and config.diagnostics.validation_curve:
             require_searched_values(spec, config.diagnostics.validation_curve)
@@ -132,9 +144,13 @@ class _FitJob:
         development, rows = split.facts.fingerprints["development"], split.development.frame
         adapter = as_fittable(split.task).adapt(model.deployed.model)
         latency = adapter.measure_latency(model.deployed.head, rows)
+        facts = describe_system(config, development, latency, self.spec, scheme, model)
+        baselines = {name: self.plans[name].spec.description for name in fitted if name != MODEL}
+        facts = facts.model_copy(update={"baselines": baselines})
+        usage = adapter.summarise_usage([fit.response for fit in model.fits])
         return Candidate(
             systems={name: each.systems for name, each in fitted.items()},
-            facts=describe_system(config, development, latency, self.spec, scheme, model),
+            facts=facts.model_copy(update={"usage": usage}),
             validation=replace(validation, probe=self._make_probe(model)),
             reference_rows=rows.iloc[:REFERENCE_ROWS],
             nested=nested,
@@ -152,14 +168,32 @@ class _FitJob:
         bootstrap = SelectionBootstrap(self.trainer.learner.primary_metric, sample)
         for name, plan in self.plans.items():
             try:
-                fitted[name] = fit_systems(
-                    self.trainer, plan, self.scheme, bootstrap if name == MODEL else None
-                )
+                if name == MODEL or len(self.scheme.folds[0].fit):
+                    fitted[name] = fit_systems(
+                        self.trainer, plan, self.scheme, bootstrap if name == MODEL else None
+                    )
+                else:
+                    fitted[name] = self._cross_fit_baseline(plan)
             except InputError as error:
                 if name == MODEL:
                     raise
                 left_out.append(f"The baseline {name} is left out. {error}")
         return fitted, left_out
+
+    def _cross_fit_baseline(self, plan: FitPlan) -> FittedSystems[Any]:
+        """Fit a baseline on the validation rows, for a split that has no train rows.
+
+        Each row is predicted by a fold that did not see it. Only the earliest rows of a split by
+        time have no such fold, which favours the baseline.
+        """
+        trainer = self.trainer
+        folds = trainer.folds(self.config.validation.folds)
+        fitted = fit_systems(trainer, plan, ValidationScheme("", folds, refit=True))
+        heads = {}
+        for seed, head in fitted.heads.items():
+            predict = make_predictor(trainer.learner, fitted.unseen_by[seed], head.head)
+            heads[seed] = replace(head, payload=predict(trainer.rows.frame))
+        return replace(fitted, heads=heads)
 
     def _cross_validate_nested(self, names: list[str]) -> tuple[PredictedRows, Section]:
         outer = {
@@ -185,7 +219,7 @@ class _FitJob:
             payloads,
             reference=split.development,
             returning=split.returning,
-            folds=None if self.scheme.is_holdout else numbers,
+            folds=None if self.scheme.is_holdout or self.scheme.is_backtest else numbers,
         )
         return PredictedRows(outputs, rows)
 
@@ -202,7 +236,7 @@ class _FitJob:
 
     def _warn_of_absent_classes(self) -> list[str]:
         strata = self.trainer.learner.strata(self.trainer.rows)
-        if strata is None:
+        if strata is None or strata.ndim == 2 or not len(self.scheme.folds[0].fit):
             return []
         codes, labels = pd.factorize(strata)
         seen = [np.bincount(codes[fold.fit], minlength=len(labels)) for fold in self.scheme.folds]
@@ -212,6 +246,8 @@ class _FitJob:
 
 
 def _validation_scheme(config: Config, split: SplitData, trainer: Trainer[Any]) -> ValidationScheme:
+    if isinstance(split.task, Backtested):
+        return split.task.plan_backtest(split.development)
     given = split.development.given
     return choose_scheme(
         trainer,
@@ -243,29 +279,43 @@ def _run_diagnostics(
         params, seed = model.search.best.params, config.seeds[0]
         return Diagnostics(trainer, spec, params, folds, seed, noise, fits)
 
-    def price(ignored: str, honest: float) -> Section:
-        if scheme.is_holdout:
-            share = len(scheme.folds[0].held) / len(trainer.rows)
-            strata = trainer.learner.strata(trainer.rows)
-            naive = [make_naive_holdout(trainer.rows, strata, share, config.split.seed)]
-        else:
-            naive = trainer.ignoring_structure().folds(config.validation.folds)
-        return diagnostics().price_of_leakage(naive, honest, ignored)
-
-    wanted: dict[str, Callable[[], Section]] = {}
+    wanted: Analyses = {}
+    started: Analyses = {}
     if (
         settings.price_of_leakage
         and own.value is not None
         and (ignored := _respected_structure(trainer))
     ):
-        wanted["price_of_leakage"] = partial(price, ignored, own.value)
+        price = partial(_price_leakage, config, scheme, ignored, own.value)
+        wanted["price_of_leakage"] = lambda: price(diagnostics())
+        if scheme.is_holdout and trainer.workers.has_early_worker:  # one fit cannot be shared
+            alone = replace(diagnostics(), trainer=trainer.alone())
+            started = start_analysis("price_of_leakage", partial(price, alone))
     if settings.learning_curve:
         wanted["learning_curve"] = lambda: diagnostics().learning_curve()
     if (name := settings.validation_curve) is not None:
         wanted["validation_curve"] = lambda: diagnostics().validation_curve(name)
     if settings.bias_variance:
         wanted["bias_variance"] = lambda: diagnostics().bias_variance()
-    return {key: run_guarded(key, analysis) for key, analysis in wanted.items()}
+    return run_analyses(wanted, started)
+
+
+def _price_leakage(
+    config: Config,
+    scheme: ValidationScheme,
+    ignored: str,
+    honest: float,
+    diagnostics: Diagnostics[Any],
+) -> Section:
+    """Compare the `honest` score with that of folds which ignore the rows' structure."""
+    trainer = diagnostics.trainer
+    if scheme.is_holdout:
+        share = len(scheme.folds[0].held) / len(trainer.rows)
+        strata = trainer.learner.strata(trainer.rows)
+        naive = [make_naive_holdout(trainer.rows, strata, share, config.split.seed)]
+    else:
+        naive = trainer.ignoring_structure().folds(config.validation.folds)
+    return diagnostics.price_of_leakage(naive, honest, ignored)
 
 
 def _respected_structure(trainer: Trainer[Any]) -> str:

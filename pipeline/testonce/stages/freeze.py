@@ -1,12 +1,14 @@
 """Freeze a candidate: save its systems, and what monitoring needs, before any look."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from testonce.runs.drift_reference import store_reference
-from testonce.runs.pending import PendingUpload
-from testonce.runs.persistence import save_systems
-from testonce.runs.values import Candidate, CheckedSplit, FrozenCandidate, RunRequest
+from testonce.recording.drift_reference import store_reference
+from testonce.recording.pending import PendingUpload
+from testonce.recording.persistence import start_saving_systems
+from testonce.recording.values import Candidate, CheckedSplit, FrozenCandidate, RunRequest
 from testonce.stages.check import count_statuses
+from testonce.stages.evaluate import has_slow_model
 from testonce.stages.split import SplitData
 from testonce.tasks.protocols import get_adapt
 
@@ -20,7 +22,7 @@ def freeze_candidate(
     *,
     with_names: bool,
 ) -> FrozenCandidate:
-    """Save the candidate's systems in `pending`, from where the recorder uploads them.
+    """Save the candidate's systems in `pending`, where the recorder finishes and uploads them.
 
     Unless `with_names`, nothing that is saved beside the systems holds a category or a word of the
     data. External predictions with nothing fitted to them have no system to save.
@@ -33,20 +35,25 @@ def freeze_candidate(
     if facts.decision is not None:
         progress.note(f"decision: {facts.decision}")
     pending.artifacts.mkdir(parents=True)
-    warnings = []
-    if candidate.systems:
-        warnings += save_systems(
-            pending,
-            candidate.systems,
-            candidate.reference_rows,
-            split.development,
-            split.table.columns,
-            get_adapt(type(split.task)),
-            deterministic=facts.deterministic,
-            with_names=with_names,
-        )
-        warnings += _save_drift_reference(split, pending.artifacts, with_names)
-    return FrozenCandidate(facts, findings, candidate.sections, [*warnings, *candidate.warnings])
+    frozen = FrozenCandidate(facts, findings, candidate.sections, candidate.warnings)
+    if not candidate.systems:
+        return frozen
+    finish_systems = start_saving_systems(
+        pending,
+        candidate.systems,
+        candidate.reference_rows,
+        split.development,
+        split.table.columns,
+        get_adapt(type(split.task)),
+        deterministic=facts.deterministic,
+        with_names=with_names,
+        in_worker=not has_slow_model(split.task),
+    )
+
+    def finish() -> list[str]:
+        return [*finish_systems(), *_save_drift_reference(split, pending.artifacts, with_names)]
+
+    return replace(frozen, finish_saving=finish)
 
 
 def _save_drift_reference(split: SplitData, folder: Path, with_names: bool) -> list[str]:

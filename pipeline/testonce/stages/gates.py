@@ -1,12 +1,13 @@
-"""Check the limits that the model to deploy has to keep on the test rows."""
+"""Check the limits that the model to deploy has to keep on the last rows that were measured."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from testonce.core.errors import GateError, InputError
 from testonce.core.outputs import Outputs
 from testonce.core.record import Gate
-from testonce.core.section import Highlight, ResultTable, Section
+from testonce.core.section import Highlight, Section
 from testonce.data.rows import Roles
 from testonce.inspection.context import Context
 from testonce.inspection.probing import ProbedModel
@@ -14,7 +15,8 @@ from testonce.inspection.robustness.analysis import count_rows_to_perturb, selec
 from testonce.inspection.robustness.custom import build_custom_trials
 from testonce.inspection.robustness.paired_test import PairedTrial, TrialFailure, run_trials
 from testonce.metrics.base import Metric
-from testonce.runs.values import GateSummary, PredictedRows
+from testonce.recording.values import GateSummary, PredictedRows
+from testonce.report.gates import tabulate_gates
 from testonce.stages.evaluate import has_slow_model
 from testonce.stats.estimates import rows_by_group
 from testonce.tasks.base import Task
@@ -44,8 +46,13 @@ def check_gate_settings(task: Task[Any], roles: Roles, *, has_model: bool) -> No
         )
 
 
-def check_gates(task: Task[Any], predicted: PredictedRows) -> list[Gate]:
-    """Judge each configured gate on the predictions of the model to deploy."""
+def check_gates(
+    task: Task[Any], predicted: PredictedRows, probed: PredictedRows | None = None
+) -> list[Gate]:
+    """Judge each floor on the predictions of the model to deploy.
+
+    `probed` are the rows to perturb, where `predicted` come from models that were not kept.
+    """
     config, outputs = task.config, predicted.outputs
     gates = [
         _metric_gate(task.directed_metric(name, "gates.metrics"), limit, outputs)
@@ -57,7 +64,7 @@ def check_gates(task: Task[Any], predicted: PredictedRows) -> list[Gate]:
         for name, limit in config.gates.subgroups.items()
     ]
     if config.gates.robustness is not None:
-        gates.append(_robustness_gate(task, config.gates.robustness, predicted))
+        gates.append(_robustness_gate(task, config.gates.robustness, probed or predicted))
     return gates
 
 
@@ -66,13 +73,7 @@ def summarise_gates(gates: Sequence[Gate], conclusion: str | None = None) -> Gat
     if not gates and conclusion is None:
         return GateSummary([], None)
     failed = [gate for gate in gates if not gate.passed]
-    table = ResultTable(
-        name="gates",
-        title="Gates",
-        columns=["Gate", "Result", "Why"],
-        rows=[[gate.name, "passed" if gate.passed else "failed", gate.message] for gate in gates],
-        note="Gates judge the model to deploy, which is the first seed's.",
-    )
+    table = tabulate_gates(gates, "Gates judge the model to deploy, which is the first seed's.")
     section = Section(
         title="Gates",
         text=[conclusion or f"{len(gates) - len(failed)} of {len(gates)} passed."],
@@ -93,47 +94,75 @@ def enforce_gates(gates: Sequence[Gate]) -> None:
 
 def _metric_gate(metric: Metric[Any], limit: float, outputs: Outputs[Any]) -> Gate:
     name = f"metrics.{metric.name}"
-    if (value := metric.value(outputs.seeds[0], outputs.sample.weights)) is None:
-        return Gate(name=name, passed=False, message=f"{metric.name} is undefined on these rows.")
-    return _compare_with_limit(name, metric, value, limit)
+    value = metric.value(
+        outputs.seeds[0], outputs.sample.weights, for_rows=outputs.sample.row_count
+    )
+    if value is None:
+        message = f"{metric.name} is undefined on the {_name_rows(outputs)}."
+        return Gate(name=name, passed=False, message=message, partition=outputs.partition)
+    return _compare_with_limit(name, metric, value, limit, outputs)
 
 
 def _subgroup_gate(metric: Metric[Any], limit: float, outputs: Outputs[Any], small: int) -> Gate:
-    """Judge the worst of the subgroups that have at least `small` rows."""
+    """Judge the worst of the subgroups that have at least `small` rows.
+
+    A group's total is scaled to all the rows, or the smallest group would always be the worst.
+    """
     name, values, unjudged = f"subgroups.{metric.name}", {}, 0
+    outputs = outputs.take(outputs.first_repeat())
+    count = len(outputs.sample)
     for column, groups in outputs.subgroups.items():
         for group, rows in rows_by_group(groups):
-            value = metric.value(outputs.seeds[0].take(rows), outputs.sample.take(rows).weights)
+            weights = outputs.sample.take(rows).weights
+            value = metric.value(outputs.seeds[0].take(rows), weights, for_rows=count)
             if value is None or len(rows) < small:
                 unjudged += 1
             else:
                 values[f" where {column} = {group} ({len(rows):,} rows)"] = value
     if not values:
-        message = f"No group has {small} test rows and a value of {metric.name}."
-        return Gate(name=name, passed=False, message=message)
+        message = f"No group has {small} {_name_rows(outputs)} and a value of {metric.name}."
+        return Gate(name=name, passed=False, message=message, partition=outputs.partition)
     where = (min if metric.higher_is_better else max)(values, key=values.__getitem__)
-    gate = _compare_with_limit(name, metric, values[where], limit, where)
+    gate = _compare_with_limit(name, metric, values[where], limit, outputs, where)
     rest = f" Groups too small or without a value: {unjudged}." if unjudged else ""
+    if metric.grows_with_rows(outputs.seeds[0], outputs.sample.weights):
+        rest += f" Each group's total is scaled to all {count:,} rows."
     return gate.model_copy(update={"message": gate.message + rest})
 
 
 def _compare_with_limit(
-    name: str, metric: Metric[Any], value: float, limit: float, where: str = ""
+    name: str,
+    metric: Metric[Any],
+    value: float,
+    limit: float,
+    outputs: Outputs[Any],
+    where: str = "",
 ) -> Gate:
     passed = value >= limit if metric.higher_is_better else value <= limit
     bound = "at least" if metric.higher_is_better else "at most"
-    message = f"{metric.name} is {value:.4g}{where}, and must be {bound} {limit:g}."
-    return Gate(name=name, passed=passed, message=message)
+    message = (
+        f"{metric.name} is {value:.4g}{where} on the {_name_rows(outputs)}, and must be {bound} "
+        f"{limit:g}."
+    )
+    return Gate(name=name, passed=passed, message=message, partition=outputs.partition)
+
+
+def _name_rows(outputs: Outputs[Any]) -> str:
+    return "outer folds' rows" if outputs.partition == "nested" else f"{outputs.partition} rows"
 
 
 def _robustness_gate(task: Task[Any], limit: float, predicted: PredictedRows) -> Gate:
     """Judge the share of decisions that stay under the most harmful perturbation."""
     config, probe, reader = task.config, predicted.probe, task.traits.decision_reader
-    assert probe is not None
     assert reader is not None
+    once, outputs = predicted.outputs.first_repeat(), predicted.outputs
+    gate = partial(Gate, name="robustness", partition=outputs.partition)
+    if probe is None:
+        message = "The models of so many folds are not kept to perturb rows. Use fewer folds."
+        return gate(passed=False, message=message)
     context = Context(
-        predicted.outputs,
-        predicted.rows,
+        outputs.take(once),
+        predicted.rows.take(once),
         task.metrics,
         task.primary.name,
         probe,
@@ -147,14 +176,17 @@ def _robustness_gate(task: Task[Any], limit: float, predicted: PredictedRows) ->
     for result in run_trials(ProbedModel(context, probe), reader, trials):
         if isinstance(result, TrialFailure):
             message = f"The model raises {result.error} under {result.trial.label}."
-            return Gate(name="robustness", passed=False, message=message)
+            return gate(passed=False, message=message)
         kept[result.trial.label] = 1 - float(result.flipped.mean())
     if not kept:
-        return Gate(name="robustness", passed=False, message="No perturbation changes these rows.")
+        return gate(passed=False, message="No perturbation changes these rows.")
     worst, answers = min(kept, key=kept.__getitem__), predicted.outputs.seeds[0]
-    found = f"Under {worst}, {kept[worst]:.1%} of the {reader.noun}s stay, and {limit:.1%} must."
+    found = (
+        f"Under {worst}, {kept[worst]:.1%} of the {reader.noun}s stay on the "
+        f"{_name_rows(outputs)}, and {limit:.1%} must."
+    )
     message = " ".join(filter(None, (found, reader.describe_tolerance(answers))))
-    return Gate(name="robustness", passed=kept[worst] >= limit, message=message)
+    return gate(passed=kept[worst] >= limit, message=message)
 
 
 def _harmless_trials(model: ProbedModel[Any]) -> Iterator[PairedTrial]:

@@ -12,12 +12,13 @@ from testonce.core.record import DataFacts
 from testonce.core.types import Progress
 from testonce.data.dataset import Dataset, build_dataset, find_target
 from testonce.data.features import AS_WRITTEN, find_raw_text_columns
+from testonce.data.metric_columns import add_metric_columns
 from testonce.data.predictions import PredictionTable
 from testonce.data.roles import describe_roles
 from testonce.data.table import Table
 from testonce.inspection.preflight import check_analysis_settings
 from testonce.leakage.structure.candidates import InferredStructure
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.runtime.columns import Column
 from testonce.splitting.base import BY_TIME, Split
 from testonce.splitting.derived import derive_columns
@@ -57,6 +58,8 @@ def read_data(request: RunRequest, frozen: DataFacts | None = None) -> LoadedDat
     table, settings = source.table, source.settings
     external = None
     if request.command == "score":
+        if settings.weight_for != "both":
+            raise InputError("score fits no model, so data.weight_for has no effect. Remove it.")
         external = PredictionTable.from_source(source, find_target(table, settings))
     elif settings.prediction or settings.score or settings.seed is not None:
         raise InputError("data.prediction, data.score and data.seed belong to testonce score.")
@@ -81,6 +84,7 @@ def read_data(request: RunRequest, frozen: DataFacts | None = None) -> LoadedDat
     roles = dataset.rows.roles
     dataset = derive_columns(dataset, config.split)
     # A bad setting should cost neither a fit nor a look.
+    dataset = add_metric_columns(dataset, source, config.metrics.custom)
     check_analysis_settings(config.analyses, settings, roles)
     if external is None:
         require_fittable(task_type, config).check_target(dataset.rows)
@@ -108,6 +112,7 @@ def read_data(request: RunRequest, frozen: DataFacts | None = None) -> LoadedDat
         rows=counts,
         columns=describe_roles(others) | written,
         last_years={name: year for name, year in table.last_years.items() if year},
+        empty_targets=None if source.empty_targets is None else int(source.empty_targets.sum()),
         notes=dataset.notes,
     )
     _show_columns(progress, table, facts)

@@ -24,7 +24,7 @@ from testonce.leakage.base import CheckInput
 from testonce.leakage.structure import times
 from testonce.leakage.structure.candidates import CHECK_BY_ROLE, InferredStructure
 from testonce.leakage.structure.search import find_structure, find_timestamp
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.sealing.entries import LedgerStorage
 from testonce.sealing.ledger import Ledger, Pin
 from testonce.sealing.seal import SealedTestSet
@@ -41,11 +41,15 @@ from testonce.splitting.base import (
 )
 from testonce.splitting.derived import derive_group_column
 from testonce.splitting.describe import describe_population, list_time_columns
-from testonce.splitting.draw import draw_split, hash_split_settings
+from testonce.splitting.draw import WITHOUT_TRAIN, draw_split, hash_split_settings
+from testonce.splitting.without_train import draw_without_train
 from testonce.stages.gates import check_gate_settings
 from testonce.stages.read import LoadedData, read_data
+from testonce.tasks.backtested import Backtested
 from testonce.tasks.base import Task
 from testonce.tasks.learner import uses_builtin_encoding
+from testonce.tasks.protocols import Fittable
+from testonce.training.fitted_models import FittedModels
 from testonce.utils.pii import remove_quoted_values
 
 _SMALL_DATA_ROWS = 1000
@@ -100,11 +104,17 @@ class SplitData:
 
 
 def split_data(
-    request: RunRequest, loaded: LoadedData, storage: LedgerStorage, *, search: bool = True
+    request: RunRequest,
+    loaded: LoadedData,
+    storage: LedgerStorage,
+    *,
+    search: bool = True,
+    may_skip_train: bool = False,
 ) -> SplitData:
     """Split the rows, and pin the split in the ledger.
 
-    With `search`, the split follows any group or time that the user did not declare.
+    With `search`, the split follows any group or time that the user did not declare. With
+    `may_skip_train`, a model that comes fitted gets all rows for validation and test.
     """
     dataset = loaded.dataset
     ledger = Ledger(storage, dataset, request.config.data.name)
@@ -112,6 +122,8 @@ def split_data(
         request, loaded = infer_structure(request, loaded, ledger)
     if loaded.dataset is not dataset:
         ledger = Ledger(storage, loaded.dataset, request.config.data.name)
+    if may_skip_train and _skips_train(request, loaded, ledger):
+        request = replace(request, config=with_settings(request.config, "split", keep_train=False))
     return seal_split(request, loaded, pin_split(request, loaded, ledger), ledger)
 
 
@@ -123,11 +135,21 @@ def pin_split(request: RunRequest, loaded: LoadedData, ledger: Ledger) -> Pin:
     def draw(pinned: Array | None) -> Split:
         if loaded.external is not None:
             return _predefined_split(rows, config)
+        if issubclass(loaded.task_type, Backtested):
+            return loaded.task_type.draw_split(rows, config)
+        if config.split.keep_train is False:
+            return draw_without_train(rows, config.split, strata, pinned)
         if loaded.provisional_split is not None and _respects_pins(
             loaded.provisional_split, pinned
         ):
             return loaded.provisional_split
-        return draw_split(rows, config.split, strata, pinned if rows.given is None else None)
+        return draw_split(
+            rows,
+            config.split,
+            strata,
+            pinned if rows.given is None else None,
+            reject_label=config.decision.reject_label,
+        )
 
     structure = None if loaded.structure is None else loaded.structure.model_dump(mode="json")
     return ledger.pin(draw, hash_split_settings(config.split, rows), structure)
@@ -153,7 +175,7 @@ def seal_split(request: RunRequest, loaded: LoadedData, pin: Pin, ledger: Ledger
         external = replace(external, table=table.with_labels_of(development))
     # Predictions may be missing on training rows, and classes on test rows are sealed.
     problem = loaded.task_type.problem_type.from_rows(development, config, external)
-    task = loaded.task_type(config, problem)
+    task = loaded.task_type(config, problem.model_copy(update=drawn.problem))
     _require_known_labels(
         task.problem, rows.take(np.flatnonzero(drawn.partition == TEST)), dataset.table
     )
@@ -192,6 +214,34 @@ def seal_split(request: RunRequest, loaded: LoadedData, pin: Pin, ledger: Ledger
         returning=None if drawn.returning is None else rows.positions[drawn.returning],
         facts=facts,
         warnings=dataset.warnings,
+    )
+
+
+def _skips_train(request: RunRequest, loaded: LoadedData, ledger: Ledger) -> bool:
+    """Return whether the split needs no train rows. Refuse `split.keep_train` where it cannot hold.
+
+    Once a table was split with train rows, a model that comes fitted may well have seen those.
+    """
+    config, rows, task = request.config, loaded.dataset.rows, loaded.task_type
+    settings = config.split
+    is_possible = (
+        rows.given is None
+        and (settings.validation_from, settings.thin_templates) == (None, None)
+        and issubclass(task, Fittable)
+        and not isinstance(request.model, FittedModels)
+        and not task.needs_train_rows(config, request.model)
+    )
+    if settings.keep_train is False and not is_possible:
+        raise InputError(
+            "split.keep_train=false is for a model that comes fitted, and a split that names no "
+            "train rows. Remove it."
+        )
+    if settings.keep_train is not None or not is_possible:
+        return settings.keep_train is False
+    if config.stop_after == "split":  # that is how users get the rows to fit a model on
+        return False
+    return ledger.pinned(hash_split_settings(settings, rows)) is None and all(
+        entry.settings.startswith(WITHOUT_TRAIN) for entry, _ in ledger.versions()
     )
 
 
@@ -347,7 +397,13 @@ def _draw_provisional_split(config: Config, loaded: LoadedData, ledger: Ledger) 
     """Draw the split that the settings give by themselves. Pinned test rows stay test rows."""
     rows = loaded.dataset.rows
     pinned = ledger.pinned(hash_split_settings(config.split, rows))
-    return draw_split(rows, config.split, loaded.task_type.traits.strata(rows), pinned)
+    return draw_split(
+        rows,
+        config.split,
+        loaded.task_type.traits.strata(rows),
+        pinned,
+        reject_label=config.decision.reject_label,
+    )
 
 
 def _search_structure(
@@ -393,8 +449,10 @@ def _declare_structure(
     again = read_data(replace(request, progress=Progress()))
     rows = again.dataset.rows
     strata = again.task_type.traits.strata(rows)
-    drawn = draw_split(rows, request.config.split, strata)
-    if strata is not None and len(set(strata[drawn.partition == TEST])) == 1:
+    drawn = draw_split(
+        rows, request.config.split, strata, reject_label=request.config.decision.reject_label
+    )
+    if strata is not None and len(set(rows.target[drawn.partition == TEST])) == 1:
         raise InputError("Its test rows would all be of one class.")
     return request, replace(again, structure=structure)
 

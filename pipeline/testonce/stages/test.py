@@ -8,29 +8,38 @@ from typing import Any
 import numpy as np
 
 from testonce.core.errors import InputError, TestonceError
-from testonce.core.record import Record
+from testonce.core.record import Record, SystemFacts
 from testonce.data.rows import Rows
+from testonce.data.table import normalise_name
 from testonce.inspection.context import Probe
-from testonce.runs.persistence import REFERENCE_ROWS, Systems, load_systems, read_library_versions
-from testonce.runs.predictions import (
+from testonce.recording.persistence import (
+    REFERENCE_ROWS,
+    Systems,
+    load_systems,
+    read_library_versions,
+)
+from testonce.recording.predictions import (
     Predictors,
     gather_outputs,
     make_deployed_predictor,
     make_predictor,
     predict_all,
 )
-from testonce.runs.stored_config import load_config
-from testonce.runs.values import EvaluatedRows, LoadedSystems, PredictedRows, RunRequest
+from testonce.recording.stored_config import load_config
+from testonce.recording.values import EvaluatedRows, LoadedSystems, PredictedRows, RunRequest
 from testonce.sealing.entries import LookEntry, find_pins_without_views, read_entries
 from testonce.sealing.ledger import Ledger
 from testonce.sealing.table import MaskedTable
 from testonce.splitting.base import TEST, TRAIN, VALIDATION
 from testonce.stages.check import find_overlap
-from testonce.stages.evaluate import evaluate
+from testonce.stages.evaluate import evaluate, has_slow_model
 from testonce.stages.external import (
+    HELD_BACK,
+    PREDICTED_ELSEWHERE,
+    is_held_back,
     make_placeholder_scores,
+    match_frozen_predictions,
     read_external_predictors,
-    recompute_fingerprint,
 )
 from testonce.stages.read import read_data
 from testonce.stages.split import SplitData
@@ -49,20 +58,34 @@ def require_frozen(record: Record) -> None:
         raise InputError(f"Run {record.run_id} has no test set: its split kept no rows back.")
 
 
-def require_same_data(request: RunRequest, split: SplitData, run: Run, record: Record) -> None:
-    """Raise InputError unless the rows, and any external predictions, are as at the freeze."""
-    assert record.system is not None and record.test_set is not None
-    same = (
-        split.has_same_development(record)
-        and split.sealed.fingerprint == record.test_set.fingerprint
+def require_same_data(split: SplitData, record: Record) -> None:
+    """Raise InputError unless the rows are as at the freeze."""
+    assert record.test_set is not None
+    is_same_test = split.sealed.fingerprint == record.test_set.fingerprint
+    if not (split.has_same_development(record) and is_same_test):
+        raise _describe_change(split, record)
+
+
+def confirm_system(
+    request: RunRequest, split: SplitData, run: Run, record: Record, loaded: LoadedSystems
+) -> SystemFacts:
+    """Return the facts of the system to test. Raise InputError if external predictions changed."""
+    assert record.system is not None
+    if split.external is None:
+        return record.system
+    if facts := match_frozen_predictions(request, split, run, record.system, loaded.systems):
+        return facts
+    raise InputError(
+        f"{_describe_change(split, record)} Its rows are the same, but not its predictions. "
+        "Saving it again can respell or round them: in pandas, read it with dtype=str."
     )
-    if same and split.external is not None:
-        same = recompute_fingerprint(request, split, run) == record.system.fingerprint
-    if not same:
-        raise InputError(
-            f"{split.facts.source} has changed since run {record.run_id} was frozen. Point "
-            "data.path at the data as it was, or run again on the data as it is."
-        )
+
+
+def _describe_change(split: SplitData, record: Record) -> InputError:
+    return InputError(
+        f"{split.facts.source} has changed since run {record.run_id} was frozen. Point "
+        "data.path at the data as it was, or run again on the data as it is."
+    )
 
 
 def load_frozen(split: SplitData, run: Run, record: Record, *, unpickle: bool) -> LoadedSystems:
@@ -72,8 +95,11 @@ def load_frozen(split: SplitData, run: Run, record: Record, *, unpickle: bool) -
     """
     assert record.system is not None
     if (external := split.external) is not None:
+        if is_held_back(split):
+            raise InputError(HELD_BACK.replace("RUN_ID", run.id))
         systems: Systems = {}
         if record.system.model_uri:
+            _require_same_spelling(external.systems[0].name, record.system)
             systems = load_systems(run, make_placeholder_scores(external), unpickle=unpickle)
         positions = split.sealed.positions
         return LoadedSystems(
@@ -82,7 +108,9 @@ def load_frozen(split: SplitData, run: Run, record: Record, *, unpickle: bool) -
 
     has_rows = split.has_same_development(record)
     reference_rows = split.development.frame.iloc[:REFERENCE_ROWS] if has_rows else None
-    systems = load_systems(run, reference_rows, unpickle=unpickle)
+    systems = load_systems(
+        run, reference_rows, unpickle=unpickle, in_worker=not has_slow_model(split.task)
+    )
     predictors = _make_predictors(split.task, systems, split.development_table)
     # A costly model's replies would be paid for and kept, though the look may be refused.
     adapt = as_fittable(split.task).adapt
@@ -91,6 +119,13 @@ def load_frozen(split: SplitData, run: Run, record: Record, *, unpickle: bool) -
     versions = read_library_versions(run)
     warnings = versions.warnings("The model", checked=has_rows)
     return LoadedSystems(systems, predictors, warnings, versions.changed)
+
+
+def _require_same_spelling(name: str, facts: SystemFacts) -> None:
+    """Raise InputError if a column was found in another case than its frozen rule reads."""
+    frozen = facts.model.removesuffix(PREDICTED_ELSEWHERE)
+    if frozen != name and normalise_name(frozen) == normalise_name(name):
+        raise InputError(f"The column {name!r} was {frozen!r} at the freeze. Rename it.")
 
 
 def open_test_rows(request: RunRequest, split: SplitData, run: Run, record: Record) -> Rows:
@@ -121,6 +156,7 @@ def evaluate_on_test(
         predictors = _make_predictors(task, loaded.systems, table)
         seeds = list(next(iter(predictors.values())).items())
         train = development.take(np.flatnonzero(split.partition == TRAIN))
+        train = train if len(train) else development  # a model that came fitted leaves none
         probe = Probe(dict(seeds[:1] if record.system.deterministic else seeds), train)
     payloads = predict_all(predictors, rows)
     outputs = gather_outputs(

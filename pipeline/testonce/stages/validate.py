@@ -1,6 +1,7 @@
 """Evaluate a frozen candidate on the validation rows, and forecast what a test can show."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,27 @@ import pandas as pd
 from testonce.core.estimate import BaselinePower, Correction, Estimate, PowerForecast
 from testonce.core.outputs import Outputs
 from testonce.core.record import Evaluation
+from testonce.inspection.folds import build_folds_section
 from testonce.leakage.checks import explain_score
 from testonce.metrics.base import Metric
-from testonce.report.wording import describe_forecast
-from testonce.runs.values import (
+from testonce.recording.values import (
     Candidate,
     EvaluatedRows,
     FrozenCandidate,
     RunRequest,
     ValidatedCandidate,
 )
+from testonce.report.wording import describe_forecast
 from testonce.splitting.base import VALIDATION
 from testonce.stages.check import find_overlap
-from testonce.stages.evaluate import evaluate, measure
+from testonce.stages.evaluate import evaluate, measure, run_guarded
 from testonce.stages.split import SplitData
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import POWER
 from testonce.stats.power import error_ratio, forecast_half_width, forecast_power
 from testonce.stats.resampling import TIME_BLOCKS
 from testonce.stats.selection import SelectionBootstrap, correct_choice, correct_search
+from testonce.tasks.backtested import Backtested
 from testonce.tasks.protocols import Comparable
 
 
@@ -54,6 +57,9 @@ def validate_candidate(
     if split.external is None:
         findings = explain_score(split.check_input, config.leakage, findings, evaluation.metrics)
     if sample.folds is not None:
+        scores = partial(build_folds_section, task.metrics[task.primary.name], predicted.outputs)
+        sections = evaluation.sections | {"folds": run_guarded("folds", scores)}
+        evaluation = evaluation.model_copy(update={"sections": sections})
         first_repeat = pd.Series(sample.folds, index=sample.rows).groupby(level=0).first()
         assignment = assignment.assign(fold=assignment["row"].map(first_repeat).astype("Int64"))
     if candidate.nested is not None:
@@ -76,6 +82,9 @@ def add_forecast(split: SplitData, candidate: Candidate, validation: Evaluation)
     elif candidate.search_scores and score is not None:
         correction = correct_search(metric, measured, score, candidate.search_scores)
     validation = validation.model_copy(update={"correction": correction})
+    # A backtest's power does not carry over by the count of rows, since its series stay the same.
+    if isinstance(task, Backtested):
+        return validation
     if not len(split.sealed) or (forecast := _forecast(split, deployed, validation)) is None:
         return validation
     warnings = (
@@ -117,6 +126,8 @@ def _forecast(
     measured = estimate({"": metric}, deployed.seeds, sample, task.config.metrics)[""]
     if (half_width := forecast_half_width(metric, measured, ratio)) is None:
         return None
+    is_total = metric.grows_with_rows(deployed.seeds[0], sample.weights)
+    scale = test_rows / len(sample) if is_total else 1.0
     baselines: list[BaselinePower] = []
     comparisons = (
         task.compare(replace(deployed, sample=sample), every_pair=False)
@@ -126,9 +137,10 @@ def _forecast(
     for comparison in comparisons:
         if comparison.difference is not None:
             gain = _sign(metric) * (comparison.difference - _optimism(measured, validation))
-            baselines += filter(None, [forecast_power(comparison, gain, ratio, test_rows)])
+            power = forecast_power(comparison, gain * scale, ratio * scale, test_rows)
+            baselines += filter(None, [power])
     baselines.sort(key=lambda each: each.power)
-    return PowerForecast(test_rows=test_rows, half_width=half_width, baselines=baselines)
+    return PowerForecast(test_rows=test_rows, half_width=half_width * scale, baselines=baselines)
 
 
 def _optimism(measured: Estimate, validation: Evaluation) -> float:

@@ -94,12 +94,18 @@ def _interpolate(resampled: CurvePoints, at: Floats) -> Floats:
     return heights
 
 
-def class_warnings(payload: ClassificationPredictions, sample: Sample) -> list[str]:
-    """Return a warning if a class has too few rows, or lies in too few units, to measure well."""
+def class_warnings(
+    payload: ClassificationPredictions, sample: Sample, explained: int | None = None
+) -> list[str]:
+    """Return a warning if a class has too few rows, or lies in too few units, to measure well.
+
+    The class `explained` is left out if it has no row, since another warning says so.
+    """
     size = len(payload.classes)
     _, units = np.unique(sample.units, return_inverse=True)
     counts = np.bincount(np.unique(units * size + payload.target) % size, minlength=size)
     rare = [index for index in np.argsort(counts, kind="stable") if counts[index] < MIN_CLASS_UNITS]
+    rare = [index for index in rare if counts[index] or index != explained]
     kind = "time block" if sample.unit_kind == "block" else sample.unit_kind
     if not rare:
         return []

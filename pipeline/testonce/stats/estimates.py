@@ -49,6 +49,15 @@ def estimate_by_group(
     }
 
 
+def scale_total(total: Estimate, rows: int) -> Estimate:
+    """Return what the deployed model's total over some rows comes to for this many."""
+    if (found := total.of_deployed()).value is None:
+        return total
+    factor = rows / total.n
+    ci = None if found.ci is None else (found.ci[0] * factor, found.ci[1] * factor)
+    return Estimate(value=found.value * factor, ci=ci, method=total.method, n=total.n)
+
+
 def rows_by_group(groups: Array) -> Iterator[tuple[str, Ints]]:
     """Yield each group's name and row positions, in the order of the names.
 

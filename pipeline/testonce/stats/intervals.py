@@ -12,9 +12,19 @@ from scipy.special import expit, gammaincinv, logit, ndtr, ndtri, stdtrit
 
 from testonce.core.outputs import P
 from testonce.core.types import Floats
-from testonce.metrics.base import Logit, NoInterval, Norm, Percentile, Student, Studentized, Wilson
+from testonce.metrics.base import (
+    HalfSampling,
+    Logit,
+    NoInterval,
+    Norm,
+    Percentile,
+    Student,
+    Studentized,
+    Wilson,
+)
 from testonce.metrics.tallies import Draws, Sums
 from testonce.stats.measurement import Measurement
+from testonce.stats.resampling import SEED
 
 ALPHA = 0.05
 TOLERANCE = 1e-12
@@ -26,6 +36,8 @@ FOLD_WIDENING = 1.25
 stable model, and about doubles for one that fits noise; this factor on the width lies between."""
 BIAS_MARGIN = 1.5
 """Resampling understates a bias where the rows are few, so a lower limit takes off more."""
+UNSEEN_SKEW = 3.0
+"""A sample that lacks the rare large values understates their skew, so this much is added."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,8 @@ def compute_interval(measured: Measurement[P], alpha: float = ALPHA) -> Confiden
             interval = _studentized_interval(measured, method, alpha)
         case Norm():
             interval = _norm_interval(measured, alpha)
+        case HalfSampling():
+            interval = _half_sample_interval(measured, alpha)
     (lower_bound, upper_bound), value = measured.metric.bounds, measured.value
     if not math.isfinite(interval.high - interval.low):
         raise NoIntervalError("the values are too large for an interval")
@@ -308,3 +322,28 @@ def _norm_interval(measured: Measurement[P], alpha: float) -> ConfidenceInterval
     below = np.nanquantile(measured.deviations, 1 - alpha / 2) * quantile / ndtri(1 - alpha / 2)
     name = f"bias bound, {measured.resamples.name}"
     return ConfidenceInterval(measured.value - below, measured.value + above, name)
+
+
+def _half_sample_interval(measured: Measurement[P], alpha: float) -> ConfidenceInterval:
+    """Compute a bootstrap-t interval from the units' influences, never narrower than Student's.
+
+    The half-samples give the standard error, and the influences its skew. The longer tail gets
+    more room, by the first term of the expansion of Cornish and Fisher (1938).
+    """
+    error, resamples = _standard_error(measured), measured.resampler.half_samples
+    influences = resamples.influences(measured.replicates) / error
+    units, centred = len(influences), influences - influences.mean()
+    drawn = np.random.default_rng(SEED).choice(centred, (1000, units))
+    # A resample that misses the few large values has next to no spread, and an unbounded t.
+    spread = np.maximum(drawn.std(axis=1, ddof=1), influences.std() / 4 + TOLERANCE)
+    pivots = drawn.mean(axis=1) * math.sqrt(units) / spread
+    upper, lower = np.quantile(pivots, [1 - alpha / 2, alpha / 2])
+    min_pivot = float(t_quantile(units, alpha))
+    skewness = np.clip((centred**3).mean() / (centred.std() + TOLERANCE) ** 3, -1, 1)
+    shift = UNSEEN_SKEW * skewness * (2 * ndtri(1 - alpha / 2) ** 2 + 1) / 6 / math.sqrt(units)
+    return ConfidenceInterval(
+        measured.value - error * (max(upper, min_pivot) + max(-shift, 0)),
+        measured.value + error * (max(-lower, min_pivot) + max(shift, 0)),
+        f"studentized, {resamples.name}",
+        _count_undefined(measured.replicates[resamples.draws.counts.any(axis=0)]),
+    )

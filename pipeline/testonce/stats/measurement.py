@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Generic
 
@@ -12,6 +12,7 @@ import numpy as np
 from testonce.core.outputs import P
 from testonce.core.types import Floats
 from testonce.metrics.base import (
+    HalfSampling,
     Logit,
     Metric,
     Norm,
@@ -76,6 +77,8 @@ class Measurement(Generic[P]):
     def trials(self) -> tuple[float, float]:
         """Return the rows that the value rests on, and their effective number of units."""
         by_seed = [result.trials for result in self.defined if result.trials is not None]
+        if isinstance(self.metric.interval, HalfSampling):
+            return self.resampler.row_count, len(self.resamples.draws.counts)
         if not by_seed:
             return self.resampler.row_count, self.resampler.unit_count
         trials = _mean(by_seed)
@@ -88,17 +91,20 @@ def _mean(arrays: Sequence[Floats]) -> Floats:
 
 
 def _resamples_for(metric: Metric[P], resampler: Resampler) -> Resamples:
+    if isinstance(metric.interval, HalfSampling):
+        return resampler.half_samples
     needs_bootstrap = isinstance(metric.interval, Norm | Percentile)
     return resampler.bootstrap if needs_bootstrap else resampler.for_variance
 
 
 def payloads_equal(a: P, b: P) -> bool:
     """Tell whether two payloads of one kind are equal in every field."""
+    names = [each.name for each in fields(a)]  # without what either has cached
     return a is b or all(
         np.array_equal(first_value, second_value)
         if isinstance(first_value, np.ndarray)
         else bool(np.all(first_value == second_value))
-        for first_value, second_value in zip(vars(a).values(), vars(b).values(), strict=True)
+        for first_value, second_value in ((getattr(a, name), getattr(b, name)) for name in names)
     )
 
 
@@ -139,11 +145,13 @@ def _measure_payload(
         totals = np.concatenate([tally.totals(each) for each in draws], axis=-1)
         del tally  # it is as long as the rows, and so is the next
         for position in positions:
-            results[position] = _measure_totals(metrics[position], payload, totals)
+            results[position] = _measure_totals(metrics[position], payload, totals, resampler)
     return [results[position] for position in range(len(metrics))]
 
 
-def _measure_totals(metric: Metric[P], payload: P, totals: Floats) -> SeedMeasurement[P] | str:
+def _measure_totals(
+    metric: Metric[P], payload: P, totals: Floats, resampler: Resampler
+) -> SeedMeasurement[P] | str:
     """Measure a metric from its totals, or return the reason why it has no value.
 
     `totals` has the shape (..., 2 + resamples): the counted rows, the sample, and each resample.
@@ -152,12 +160,14 @@ def _measure_totals(metric: Metric[P], payload: P, totals: Floats) -> SeedMeasur
     value = float(metric.values(whole)[0])
     if np.isnan(value):
         return metric.undefined
-    method = metric.interval
+    method, scale = metric.interval, 1.0
+    if metric.is_total and metric.is_total(whole)[0]:  # repeated k-fold lists a row several times
+        scale = resampler.row_count / len(resampler.sample)
     return SeedMeasurement(
         payload=payload,
-        value=value,
+        value=value * scale,
         remark=metric.remark(whole) if metric.remark else None,
-        replicates=apply_formula(metric.formula, resampled),
+        replicates=apply_formula(metric.formula, resampled) * scale,
         trials=apply_formula(method.trials, totals) if isinstance(method, Wilson | Logit) else None,
         deviations=apply_formula(metric.formula, resampled - whole)
         if isinstance(method, Norm)

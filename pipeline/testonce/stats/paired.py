@@ -199,6 +199,8 @@ def _test_across_folds(
         differences.append(means[0] - means[1])
     held = len(sample) / len(folds)
     fitted = a.resampler.row_count - held
+    if a.metric.grows_with_rows(a.defined[0].payload, weights):
+        differences = [each * a.resampler.row_count / held for each in differences]
     if fitted <= 0 or (error := nadeau_bengio_error(np.array(differences), held / fitted)) <= noise:
         return None
     method = f"Nadeau-Bengio corrected t, mean of {len(folds)} folds"
@@ -262,7 +264,10 @@ def adjust_comparisons(comparisons: Sequence[Comparison]) -> list[Comparison]:
 
 
 def describe_comparison(comparison: Comparison, n: int) -> str:
-    """Put the verdict of a comparison on `n` rows into a sentence or two."""
+    """Put the verdict of a comparison on `n` rows into a sentence or two.
+
+    It always begins with the first system's name, so that a caller can put an article before it.
+    """
     a, b, metric = comparison.a, comparison.b, comparison.metric
     if comparison.difference is None or comparison.p is None:
         return f"{a} and {b} cannot be compared on {metric}: {comparison.reason}."
@@ -276,6 +281,11 @@ def describe_comparison(comparison: Comparison, n: int) -> str:
         return f"{a} differs from {b} on {metric} ({evidence})."
     if comparison.verdict != "not distinguishable":
         return f"{a} is {comparison.verdict} than {b} on {metric} ({evidence})."
+    if comparison.is_unconfirmed:
+        return (
+            f"{a} may differ from {b} on {metric}, but that is not confirmed ({evidence}). The "
+            "interval is of this comparison alone, and the test is stricter."
+        )
     words = f"{a} and {b} are not distinguishable on {metric} with {n:,} rows ({evidence})."
     if comparison.detectable is None:
         return words

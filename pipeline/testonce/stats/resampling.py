@@ -27,6 +27,8 @@ MIN_SERIAL_BLOCKS = 10
 """Fewer blocks of time than this say too little about their serial correlation."""
 MAX_SERIAL_CORRELATION = 0.8
 """The cap on the correlation between blocks. At the cap, the standard error triples."""
+HALF_SAMPLES = 127
+"""One less than a power of 2. More units than this are merged at random."""
 POISSON_QUANTILES = np.searchsorted(
     pdtr(np.arange(12), 1.0), (np.arange(2**16) + 0.5) / 2**16
 ).astype(np.uint8)
@@ -99,6 +101,27 @@ class Resamples:
             return np.asarray(np.fmax(1.0, np.minimum(total**2 / squares, len(self.draws.counts))))
 
 
+@dataclass(frozen=True)
+class HalfSamples(Resamples):
+    """Balanced half-samples (McCarthy, 1969): each holds about half of the units, twice.
+
+    The halves follow a Hadamard matrix, so the variance of a mean has no simulation error.
+    """
+
+    def influences(self, replicates: Floats) -> Floats:
+        """Compute what each unit adds to a statistic's error, shape (..., units).
+
+        `replicates` has the shape (..., resamples).
+        """
+        count = np.maximum((~np.isnan(replicates)).sum(axis=-1, keepdims=True), 1)
+        centre = np.nansum(replicates, axis=-1, keepdims=True) / count
+        return np.asarray(np.nan_to_num(replicates - centre) @ (self.draws.counts.T - 1.0) / count)
+
+    def serial_inflation(self, replicates: Floats) -> Floats:
+        """Return that factor from the influences of the blocks, which are in the order of time."""
+        return super().serial_inflation(self.influences(replicates))
+
+
 class Resampler:
     """The resamples of one sample. Each scheme is drawn when it is first needed.
 
@@ -147,6 +170,21 @@ class Resampler:
         draws = Draws(self.weights, self._units, counts)
         in_time_order = self.sample.unit_kind == "block"
         return Resamples(draws, jackknife=True, name=name, in_time_order=in_time_order)
+
+    @cached_property
+    def half_samples(self) -> HalfSamples:
+        """Few resamples that still give a variance well, for a statistic that is costly."""
+        rng, kept = np.random.default_rng(SEED), min(self.unit_count, HALF_SAMPLES)
+        # Without its first row and column, which hold only ones, Sylvester's matrix.
+        order = np.arange(1, HALF_SAMPLES + 1)
+        is_drawn = np.bitwise_count(rng.permutation(order)[:kept, None] & order) % 2
+        units: Ints = self._units
+        if kept < self.unit_count:
+            units = (rng.permutation(self.unit_count) % kept)[units]
+        draws = Draws(self.weights, units, 2 * is_drawn.astype(np.uint8))
+        name = f"half-samples of {self.sample.unit_kind}s"
+        in_time_order = self.sample.unit_kind == "block" and kept == self.unit_count
+        return HalfSamples(draws, jackknife=False, name=name, in_time_order=in_time_order)
 
 
 @lru_cache(maxsize=1)  # systems, curves and tests of one sample follow each other

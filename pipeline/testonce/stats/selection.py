@@ -15,13 +15,14 @@ import numpy as np
 from testonce.core.estimate import Correction, DeployedEstimate, Estimate
 from testonce.core.outputs import P, Sample
 from testonce.core.types import Floats, Ints
-from testonce.metrics.base import Metric, NoInterval, UndefinedError, tally_rows
+from testonce.metrics.base import HalfSampling, Metric, NoInterval, UndefinedError, tally_rows
 from testonce.metrics.tallies import Draws
 from testonce.stats.resampling import Resampler
 
 RESAMPLES = 500
 """It is fixed, so that the stored resamples of one run line up with those of another."""
 _MIN_RESAMPLES = 50
+_COSTLY_RESAMPLES = 100  # of a metric that calls a function on each
 _METHOD = "bootstrap bias correction"
 
 
@@ -56,7 +57,10 @@ class SelectionBootstrap(Generic[P]):
     def _draws(self) -> tuple[Draws, Draws, Draws]:
         resampler = Resampler(self.sample, RESAMPLES)
         drawn = resampler.bootstrap.draws
-        return resampler.whole, drawn, replace(drawn, counts=(drawn.counts == 0).astype(np.uint8))
+        if isinstance(self.metric.interval, HalfSampling):
+            drawn = replace(drawn, counts=drawn.counts * (np.arange(RESAMPLES) < _COSTLY_RESAMPLES))
+        left_out = (drawn.counts == 0) & drawn.counts.any(axis=0)  # an empty resample is undefined
+        return resampler.whole, drawn, replace(drawn, counts=left_out.astype(np.uint8))
 
     def score(self, seeds: Sequence[P]) -> ResampledScores:
         """Resample the mean of the metric over a candidate's seeds."""

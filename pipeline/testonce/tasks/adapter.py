@@ -1,12 +1,13 @@
 """Let shared code check and time a fitted model without knowing its kind."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from testonce.core.problem import Usage
 from testonce.core.types import Array
 from testonce.runtime.storage import modules_of
 from testonce.runtime.system import Head, Model
@@ -32,6 +33,10 @@ class ModelAdapter:
     def __init__(self, model: Model) -> None:
         self.model = model
 
+    def respond_with_numbers(self, rows: pd.DataFrame) -> Array:
+        """Return the response as numbers, by which checks tell whether it has changed."""
+        return self.model.respond(rows)
+
     def example_response(self, rows: pd.DataFrame) -> Array:
         """Return a response to these rows that costs little."""
         return self.model.respond(rows)
@@ -50,6 +55,10 @@ class ModelAdapter:
 
     def require_current_cache(self, rows: pd.DataFrame) -> None:
         """Raise InputError if the model's cached predictions come from an earlier model."""
+
+    def summarise_usage(self, responses: Sequence[Array]) -> Usage | None:
+        """Return the tokens and time that these responses took, if the model keeps count."""
+        return None
 
     def measure_latency(self, head: Head, rows: pd.DataFrame) -> dict[str, float]:
         """Return the milliseconds for a `single` row, and for each row when `batched`."""

@@ -4,6 +4,7 @@ Shared code asks the task, and never tests which task it has. What only some tas
 fitting a model, is in `testonce.tasks.protocols`.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -27,8 +28,14 @@ from testonce.data.source import Source
 from testonce.data.table import Table
 from testonce.inspection.context import Analysis
 from testonce.inspection.decision_reader import DecisionReader
+from testonce.leakage.base import Check
 from testonce.metrics.aliases import canonical_name
 from testonce.metrics.base import Metric
+from testonce.metrics.custom import CustomFunction
+from testonce.metrics.functions import FunctionInputs
+from testonce.metrics.multilabel import list_labels, to_mask
+
+_CONLL_FILE = re.compile(r"\.(conll\w*|iob2?|bio|bioes)(\.gz)?$", flags=re.IGNORECASE)
 
 Predictor = Callable[[pd.DataFrame], P]
 """A function from typed rows, with their target, to a payload."""
@@ -37,20 +44,38 @@ MetricFamilies = dict[str, Iterable[Metric[Any]]]
 """Metrics by the heading under which the reference lists them."""
 
 
+class EmptyTarget(NamedTuple):
+    """The setting by which an empty target cell is a label, in a task where it can be one."""
+
+    key: str
+    """A key that takes `auto`, `unlabelled` and `value`."""
+    value: str
+    meaning: str
+    """What the cell then stands for, in words for a message."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TaskTraits:
     """The plain facts about a task that shared code acts on."""
 
     has_classes: bool = False
     """Whether the target holds class labels, by which splits and folds are stratified."""
+    has_label_sets: bool = False
+    """Whether a row may have several of those classes."""
     predicts_texts: bool = False
     """Whether the stored target and prediction are texts, and so quote the rows."""
+    empty_target: EmptyTarget | None = None
+    """Set if an empty target cell can be a label. `read_source` then fills in `empty_targets`."""
     structure_search: Literal["measured", "timestamp"] | None = None
     """How `split=auto` looks for undeclared groups or time: with a quick model, or by a date."""
     skipped_checks: Mapping[str, str] = field(default_factory=dict)
     """The leakage checks that make no sense for the task, each with the reason."""
+    checks: Mapping[str, Check] = field(default_factory=dict)
+    """The task's own leakage checks by name. One with the name of a shared check replaces it."""
     model_specific_metrics: Collection[str] = ()
     """The metrics whose unit can differ between models, as perplexity's does by tokenizer."""
+    trivial_baselines: Collection[str] = ()
+    """The baselines that a model must beat to be promoted. Default: the learner's first."""
     decision_reader: DecisionReader | None = None
     """Tells whether a prediction has changed. A task without one refuses `gates.robustness`."""
     metric_families: Callable[[], MetricFamilies] = dict
@@ -61,7 +86,12 @@ class TaskTraits:
     """What to do instead of `testonce compare`, for a task that is not `Comparable`."""
 
     def strata(self, rows: Rows) -> Array | None:
-        """Return the value of each row that a split should balance, if there is one."""
+        """Return what a split should balance, if anything.
+
+        That is a class for each row, or a mask of its labels, of shape (rows, labels).
+        """
+        if self.has_label_sets:
+            return to_mask(rows.target, sorted(list_labels(rows.target)))
         return rows.target if self.has_classes else None
 
 
@@ -92,15 +122,15 @@ class Sampling(NamedTuple):
     weights: Floats | None
     units: Array | None
     """Rows with one value are resampled together. None leaves it to the times, or to rows."""
-    unit_kind: Literal["group", "item"] = "group"
-    """What the report calls one of the units."""
+    unit_kind: Literal["group", "item", "block"] = "group"
+    """What the report calls one of the units. Blocks are stretches of time, in their order."""
 
 
 class Task(ABC, Generic[P]):
     """A kind of prediction, bound to one config and one problem.
 
     `P` is the task's payload: one system's predictions beside the truth, which its metrics and
-    analyses take. A subclass must define `read_target`, `metrics`, `default_primary` and
+    analyses take. A subclass must define `read_target`, `built_in_metrics`, `default_primary` and
     `read_predictions`. That is enough for `testonce score`; the classes in
     `testonce.tasks.protocols` add the other commands.
 
@@ -129,7 +159,7 @@ class Task(ABC, Generic[P]):
     ...         return Target(pd.to_numeric(table.frame[name]))
     ...
     ...     @cached_property
-    ...     def metrics(self):
+    ...     def built_in_metrics(self):
     ...         return regression_metrics()
     ...
     ...     def default_primary(self):
@@ -181,10 +211,16 @@ class Task(ABC, Generic[P]):
         Source
             The table, with the settings that name the roles of its columns.
         """
+        files = [*config.data.references, *config.data.systems, config.data.path or ""]
+        if not config.data.columns and any(map(_CONLL_FILE.search, files)):
+            raise InputError(
+                f"task={config.task} reads no CoNLL files. For tagged entities, set task=tagging."
+            )
         if config.data.references or config.data.systems:
             raise InputError(
                 f"task={config.task} reads a table from data.path, and no data.references or "
-                "data.systems. Check task."
+                "data.systems. Set task=tagging for files of tags, task=generation or "
+                "task=transcription for texts, or task=ranking for TREC files."
             )
         return Source.read(config.data, frame)
 
@@ -236,8 +272,34 @@ class Task(ABC, Generic[P]):
 
     @cached_property
     @abstractmethod
+    def built_in_metrics(self) -> dict[str, Metric[P]]:
+        """The task's own metrics that suit this problem, by name."""
+
+    @cached_property
     def metrics(self) -> dict[str, Metric[P]]:
-        """The metrics that are measured for this problem, by name."""
+        """The metrics that are measured for this problem, by name: the task's, and the user's."""
+        return self.built_in_metrics | self.custom_metrics
+
+    @cached_property
+    def custom_metrics(self) -> dict[str, Metric[P]]:
+        """The user's own metrics, by name."""
+        data = self.config.data
+        units = frozenset(filter(None, (data.group, data.query, data.series)))
+        custom = (
+            CustomFunction(name, settings, self.function_inputs, units).declare(
+                self._name_custom_metric(name)
+            )
+            for name, settings in self.config.metrics.custom.items()
+        )
+        return {metric.name: metric for metric in custom}
+
+    def function_inputs(self, payload: P) -> FunctionInputs:
+        """Return what the user's metric functions get of a payload. By default, its columns."""
+        return FunctionInputs.from_columns(payload)
+
+    def _name_custom_metric(self, name: str) -> str:
+        """Return the name under which a user's metric is measured. Built-in ones keep theirs."""
+        return f"custom_{name}" if name in self.built_in_metrics else name
 
     @abstractmethod
     def default_primary(self) -> tuple[str, str]:
@@ -271,7 +333,8 @@ class Task(ABC, Generic[P]):
         InputError
             If the metric is not measured, or is better neither high nor low.
         """
-        metric = self.metrics.get(canonical_name(name))
+        own = self._name_custom_metric(name) if name in self.config.metrics.custom else name
+        metric = self.metrics.get(own) or self.metrics.get(canonical_name(name))
         if metric is None:
             hint = suggest_name(canonical_name(name), self.metrics)
             raise InputError(f"{key}={name} is not measured for this problem. {hint}")

@@ -16,6 +16,8 @@ from testonce.core.types import Array, Floats
 from testonce.data.rows import Rows
 from testonce.data.table import Table
 from testonce.metrics.base import Metric
+from testonce.metrics.row_columns import attach_columns
+from testonce.runtime.decisions import ScoreKind
 from testonce.runtime.foreign import Foreign
 from testonce.runtime.regression import ForeignRegressor
 from testonce.runtime.system import Model
@@ -234,7 +236,11 @@ class BaseLearner(ABC, Generic[P]):
 
     def fit_weights(self, train: Rows) -> Floats | None:
         """Return the rows' own weights."""
-        return train.weights
+        return train.fit_weights
+
+    def with_history(self, model: Model) -> Model:
+        """Return the model as it is, since it scores each row on its own."""
+        return model
 
     @abstractmethod
     def fit_head(self, model: Model, held: HeldOutScores) -> FittedHead[P]:
@@ -264,9 +270,13 @@ class BaseLearner(ABC, Generic[P]):
         """Return the payload of a fully fitted head. Override this where that is slow."""
         return self.fit_head(model, held).payload
 
-    def primary_score(self, model: Model, held: HeldOutScores) -> float | None:
+    def primary_score(
+        self, model: Model, held: HeldOutScores, for_rows: int | None = None
+    ) -> float | None:
         """Compute the primary metric of `quick_payload`."""
-        return self.primary_metric.value(self.quick_payload(model, held), self.weights(held.rows))
+        metric = self.primary_metric
+        payload = attach_columns(self.quick_payload(model, held), [metric], held.rows.frame)
+        return metric.value(payload, self.weights(held.rows), for_rows=for_rows)
 
     def leaves_out_too_many(self, payload: P) -> bool:
         """Return whether any metric that counts unscored rows is above its limit."""
@@ -279,3 +289,9 @@ class BaseLearner(ABC, Generic[P]):
     def loss_vectors(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
         """Raise InputError, since a task has no squared error unless its learner defines one."""
         raise InputError(f"task={self.task.config.task} has no squared error to split.")
+
+
+def get_score_kind(model: Any) -> ScoreKind:
+    """Return the kind of scores that a model of classes or labels gives."""
+    kind: ScoreKind = model.kind
+    return kind

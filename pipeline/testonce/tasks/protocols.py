@@ -3,8 +3,7 @@
 A task inherits from the classes that apply to it, in place of `Task`:
 
 - `Comparable` gives it paired tests and `testonce compare`.
-- `Fittable` adds `testonce run`, and with it `test`, sweeps and `retrain`.
-- `Monitorable` adds `testonce monitor`.
+- `Fittable` adds `testonce run`, and with it `test`, sweeps, `retrain` and `monitor`.
 - `Postprocessable` lets `testonce score` fit a calibration, threshold or interval to given scores.
 """
 
@@ -28,7 +27,7 @@ from testonce.sealing.table import MaskedTable
 from testonce.stats.paired import compare_all
 from testonce.tasks.adapter import Adapt, ModelAdapter
 from testonce.tasks.base import Task
-from testonce.tasks.monitoring import MonitoringAdapter
+from testonce.tasks.monitoring import MonitoredTask, MonitoringAdapter
 from testonce.training.learner import FittedHead, Learner
 
 
@@ -147,12 +146,12 @@ class Comparable(Task[P]):
         return None
 
 
-class Fittable(Comparable[P]):
+class Fittable(Comparable[P], MonitoredTask[P]):
     """A task for which testonce can fit a model, and compare it with baselines.
 
     A subclass must define `learner`, besides what `Comparable` requires. It then has
-    `testonce run`, `test`, sweeps and `retrain`. See `testonce.tasks.learner.BaseLearner` for how
-    to write a learner.
+    `testonce run`, `test`, sweeps, `retrain` and `monitor`. See
+    `testonce.tasks.learner.BaseLearner` for how to write a learner.
 
     Parameters
     ----------
@@ -246,6 +245,24 @@ class Fittable(Comparable[P]):
         """
         return False
 
+    @classmethod
+    def needs_train_rows(cls, config: Config, user_model: Any) -> bool:
+        """Return whether the split must keep rows for training.
+
+        Parameters
+        ----------
+        config : Config
+            The resolved settings.
+        user_model : estimator, callable or None
+            A model given in Python, in place of the config's.
+
+        Returns
+        -------
+        bool
+            True by default, since even a fitted model may need them, as a recommender does.
+        """
+        return True
+
     @property
     def fits_one_at_a_time(self) -> bool:
         """Whether a fit needs the whole machine, as a neural model's does."""
@@ -268,6 +285,25 @@ class Fittable(Comparable[P]):
         """
         return system.predict(cells)
 
+    def predict_in_table(self, system: System, table: Table, positions: Ints) -> pd.DataFrame:
+        """Predict some rows of a table, for a task that may need the rows before them.
+
+        Parameters
+        ----------
+        system : System
+            The frozen system.
+        table : Table
+            The cells as they were read, with only the labels that the caller may see.
+        positions : ndarray of int, shape (n_rows,)
+            The rows to predict.
+
+        Returns
+        -------
+        DataFrame
+            As for `predict_raw`, which by default gets those rows alone.
+        """
+        return self.predict_raw(system, table.frame.loc[positions])
+
     def payload_from_output(self, output: pd.DataFrame, rows: Rows, table: Table) -> P:
         """Join what `predict_raw` returned for these rows to their truth.
 
@@ -287,43 +323,15 @@ class Fittable(Comparable[P]):
         """
         return self.restore(output.assign(target=rows.target))
 
-
-class Monitorable(Comparable[P]):
-    """A task whose deployed model `testonce monitor` can check on new rows.
-
-    A subclass must define `monitoring_adapter`, besides what `Comparable` requires.
-
-    Parameters
-    ----------
-    config : Config
-        The settings, after `resolve_config`.
-    problem : Problem
-        As for `Task`.
-
-    Examples
-    --------
-    Regression is monitorable. See which labels have arrived, and what is tested for drift:
-
-    >>> from testonce.core.problem import Problem
-    >>> from testonce.tasks.registry import get_task_class
-    >>> task = get_task_class("regression")(Config(task="regression"), Problem(target="price"))
-    >>> adapter = task.monitoring_adapter()
-    >>> served = pd.DataFrame({"target": [10.0, None], "prediction": [11.0, 19]})
-    >>> adapter.encode_labels(served["target"]).labelled.tolist()
-    [True, False]
-    >>> adapter.extract_outputs(task.restore(served)).numbers["Prediction"].tolist()
-    [11.0, 19.0]
-    """
-
-    @abstractmethod
     def monitoring_adapter(self) -> MonitoringAdapter[P]:
         """Return the object through which monitoring reads this task's labels and predictions.
 
         Returns
         -------
         MonitoringAdapter
-            An instance of the task's own subclass.
+            By default, one that uses `read_source`, `predict_raw` and `payload_from_output`.
         """
+        return MonitoringAdapter(self)
 
 
 @dataclass(frozen=True)

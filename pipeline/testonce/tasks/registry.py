@@ -25,7 +25,10 @@ class TaskEntry:
 
 TASKS = {
     "classification": TaskEntry("Classification", can_fit=True),
+    "multilabel": TaskEntry("Multilabel", can_fit=True),
+    "tagging": TaskEntry("Tagging", can_fit=True),
     "regression": TaskEntry("Regression", can_fit=True),
+    "forecasting": TaskEntry("Forecasting", can_fit=True),
     "clustering": TaskEntry("Clustering", can_fit=True),
     "ranking": TaskEntry("Ranking", can_fit=True),
     "recommendation": TaskEntry("Recommendation", can_fit=True),
@@ -34,6 +37,8 @@ TASKS = {
     "language_model": TaskEntry("LanguageModelling", can_fit=True),
     "multiple_choice": TaskEntry("MultipleChoice", can_fit=True),
     "ratings": TaskEntry("Ratings", can_fit=False),
+    "question_answering": TaskEntry("QuestionAnswering", can_fit=True),
+    "judged": TaskEntry("Judged", can_fit=False),
 }
 """The tasks, by the value of the key `task`, which is also the name of their folder."""
 

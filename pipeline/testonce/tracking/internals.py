@@ -58,6 +58,14 @@ def open_artifact_repository(location: str, tracking_uri: str) -> Any:
     return get_artifact_repository(location, tracking_uri=tracking_uri)
 
 
+def open_run_artifacts(client: "MlflowClient", run_id: str) -> Any:
+    """Return the repository of a run's files, which the client keeps for its uploads.
+
+    The client's own download fetches the run several times, and searches its models, for each file.
+    """
+    return client._tracking_client._get_artifact_repo(run_id)
+
+
 def forget_artifact_locations() -> None:
     """Clear MLflow's cache of where each run's files are.
 

@@ -12,6 +12,8 @@ from testonce.core.record import Evaluation, Record
 
 PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
 COMMAND, DATA, SWEEP = "testonce.command", "testonce.data", "testonce.sweep"
+MOVED_TO = "testonce.moved_to"
+"""On the link that a reused job leaves in its earlier sweep: the job's run."""
 
 _MAX_GROUPS = 20  # longer tables are in summary.json and the report
 _MAX_PART_LENGTH = 60
@@ -104,7 +106,7 @@ def collect_record_params(record: Record) -> dict[str, str]:
     if record.system is not None:
         params["model"] = record.system.model.split(",")[0]
         params |= {
-            f"model.params.{sanitise_part(k)}": str(v) for k, v in record.system.params.items()
+            f"model.params.{sanitise_key(k)}": str(v) for k, v in record.system.params.items()
         }
     return params
 

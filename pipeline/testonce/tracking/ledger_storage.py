@@ -66,12 +66,10 @@ class MlflowLedger:
 
     def get(self, name: str) -> bytes:
         """Return a file that `put` stored."""
-        from mlflow.exceptions import MlflowException
-
         if name not in self._blobs:
             try:
                 self._blobs[name] = self._store.read_artifact(self._find_run() or "", name)
-            except (MlflowException, OSError) as error:
+            except OSError as error:
                 raise InputError(
                     f"The ledger's file {name} cannot be read, so earlier looks are unknown. "
                     "Restore the store's artifacts to where they were."

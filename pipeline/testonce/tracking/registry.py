@@ -1,7 +1,7 @@
 """Register models, and keep track of which version of each is the champion."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from testonce.tracking.store import Store
 CHAMPION = "champion"
 _APPLIED_PROMOTION, _CHALLENGES = "testonce.ruling", "testonce.challenges"
 _DECISION, _PRUNED = "testonce.decision", "testonce.pruned"
+_MAX_TEXT_LENGTH = 5000  # of a description in MLflow's database
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,14 @@ def find_champion(store: Store, name: str) -> Champion | None:
 
 def find_champion_version(store: Store, name: str) -> str | None:
     """Return the champion's version number, or None if there is no champion."""
+    return find_aliased_version(store, name, CHAMPION)
+
+
+def find_aliased_version(store: Store, name: str, alias: str) -> str | None:
+    """Return the number of the version that has this alias, or None if none has."""
     model = _registered_model(store, name)
     aliases = {} if model is None else model.aliases
-    return str(aliases[CHAMPION]) if CHAMPION in aliases else None
+    return str(aliases[alias]) if alias in aliases else None
 
 
 def fetch_source_run(store: Store, name: str, version: str) -> Run:
@@ -137,6 +143,46 @@ def delete_version(store: Store, name: str, version: str) -> None:
 def mark_challenger(run: Run, name: str) -> None:
     """Tag a run as a challenger of the registered model `name`, so that `prune` finds it."""
     run.store.client.set_tag(run.id, _CHALLENGES, name)
+
+
+def find_challenged_model(run: Run) -> str | None:
+    """Return the registered model that a run was fitted to challenge, if there is one."""
+    return run.tags().get(_CHALLENGES)
+
+
+def describe_version(
+    store: Store, name: str, version: str, tags: Mapping[str, str], paragraph: str
+) -> None:
+    """Set tags on a version, and add a paragraph to its description, which keeps what it has."""
+    client = store.client
+    for key, value in tags.items():
+        client.set_model_version_tag(name, version, key, value[:_MAX_TEXT_LENGTH])
+    earlier = client.get_model_version(name, version).description or ""
+    room = _MAX_TEXT_LENGTH - len(earlier) - 2
+    if paragraph not in earlier and room > 0:
+        client.update_model_version(name, version, f"{earlier}\n\n{paragraph[:room]}".lstrip())
+
+
+@dataclass(frozen=True)
+class Version:
+    """A version of a registered model."""
+
+    number: str
+    run_id: str | None
+    tags: dict[str, str]
+
+
+def list_versions(store: Store, name: str) -> list[Version]:
+    """Return the versions of a registered model, oldest first."""
+    if _registered_model(store, name) is None:
+        return []
+    # A filter cannot quote every name, and `_` matches any one character.
+    pattern, found, token = re.sub(r"[^\w -]", "_", name), [], None
+    while True:
+        page = store.client.search_model_versions(f"name LIKE '{pattern}'", page_token=token)
+        found += [Version(str(v.version), v.run_id or None, v.tags) for v in page if v.name == name]
+        if not (token := page.token):
+            return sorted(found, key=lambda version: int(version.number))
 
 
 def mark_decision(run: Run, decision: str) -> None:

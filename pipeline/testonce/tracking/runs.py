@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -15,7 +16,7 @@ from testonce.core.record import Record
 from testonce.tracking import keys, liveness
 from testonce.tracking.client import needs_permission
 from testonce.tracking.relocation import Move, list_moves_since
-from testonce.tracking.series import Series, collect_record_series
+from testonce.tracking.series import Series, collect_record_series, collect_training_series
 from testonce.tracking.store import Store
 
 RECORD = "record.json"
@@ -67,6 +68,8 @@ class Run:
             )
         if run.info.lifecycle_stage == "deleted":
             raise InputError(f"Run {run_id} was deleted. Restore it in MLflow's UI first.")
+        if keys.MOVED_TO in run.data.tags:
+            return cls.find(store, run.data.tags[keys.MOVED_TO])
         is_seed = "seed" in run.data.params and keys.PARENT in run.data.tags
         return cls(store, run.data.tags[keys.PARENT] if is_seed else run_id, run.info.experiment_id)
 
@@ -80,18 +83,17 @@ class Run:
 
     def read(self, path: str) -> bytes:
         """Return the content of one of the run's files, or raise InputError if it has none such."""
-        from mlflow.exceptions import MlflowException
-
         try:
             return self.store.read_artifact(self.id, path)
-        except (MlflowException, OSError) as error:
+        except OSError as error:
             raise InputError(
-                f"Run {self.id} has no {path}: it stopped before that, or is not a testonce run."
+                f"Run {self.id} has no {path}: it stopped before that, or is not a testonce run. "
+                f"The store says: {error}."
             ) from error
 
     def download(self, path: str, folder: Path) -> Path:
         """Download one of the run's files or folders into `folder`, and return its path there."""
-        return Path(self.store.client.download_artifacts(self.id, path, str(folder)))
+        return self.store.download(self.id, path, folder)
 
     def files(self, *, without: Collection[str]) -> dict[str, bytes]:
         """Return the run's files by path, except folders in `without`, or none if they are gone."""
@@ -161,7 +163,8 @@ class Run:
             metrics = {}
             for partition, evaluation in record.evidence.items():
                 metrics |= keys.collect_seed_metrics(partition, evaluation, position)
-            replace(self, id=child).add(metrics=metrics, params={"seed": str(seed)})
+            series = collect_training_series(record, seed)
+            replace(self, id=child).add(metrics=metrics, series=series, params={"seed": str(seed)})
             self.store.client.set_terminated(child)
 
     def add(
@@ -230,6 +233,21 @@ def start_monitoring(store: Store, experiment: str, model: str, version: str) ->
     for key, value in tags.items():
         store.client.set_tag(run.id, f"testonce.{key}", value)
     return run
+
+
+def list_monitoring_runs(store: Store, model: str) -> list[tuple[Run, str, str]]:
+    """Return a model's finished monitoring runs, latest first, each with version and time."""
+    experiments = [each.experiment_id for each in store.client.search_experiments()]
+    condition = "tags.`testonce.command` = 'monitor' AND attributes.status = 'FINISHED'"
+    return [
+        (
+            Run(store, run.info.run_id, run.info.experiment_id),
+            run.data.tags["testonce.version"],
+            datetime.fromtimestamp(run.info.start_time // 1000, UTC).isoformat(),
+        )
+        for run in store.search_runs(experiments, condition)
+        if run.data.tags.get("testonce.model") == model
+    ]
 
 
 def log_series(

@@ -16,9 +16,10 @@ from testonce.core.section import (
     RELIABILITY,
     ROC,
     SEARCH_HISTORY,
+    TRAINING,
     Line,
 )
-from testonce.tracking.keys import format_metric_key
+from testonce.tracking.keys import format_metric_key, sanitise_part
 
 Series = dict[str, dict[int, float]]
 """Values by MLflow key and step."""
@@ -42,7 +43,23 @@ def collect_record_series(record: Record) -> Series:
         series |= collect_tuning_series(
             record.primary, [int(x) for x in scores.x], scores.y, best.y
         )
+    if record.system is not None:
+        series |= collect_training_series(record, record.system.seeds[0])
     return series
+
+
+def collect_training_series(record: Record, seed: int) -> Series:
+    """Return the curves that the user's own training loop gave for one seed."""
+    section = record.development.get(TRAINING)
+    return {
+        "/".join([TRAINING, *map(sanitise_part, chart.title.split("/"))]): {
+            int(step): value for step, value in zip(line.x, line.y, strict=True)
+        }
+        for chart in (() if section is None else section.charts)
+        if chart.kind == "lines"
+        for line in chart.lines
+        if line.label == f"seed {seed}"
+    }
 
 
 def collect_tuning_series(

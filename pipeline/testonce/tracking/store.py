@@ -166,7 +166,24 @@ class Store:
     def read_artifact(self, run_id: str, path: str) -> bytes:
         """Return the content of a run's file."""
         with tempfile.TemporaryDirectory() as folder:
-            return Path(self.client.download_artifacts(run_id, path, folder)).read_bytes()
+            return self.download(run_id, path, Path(folder)).read_bytes()
+
+    def download(self, run_id: str, path: str, folder: Path) -> Path:
+        """Download a run's file or folder into `folder`, and return its path there.
+
+        Raises OSError if it is not there, or cannot be fetched.
+        """
+
+        def fetch() -> str:
+            repository = internals.open_run_artifacts(self.client, run_id)
+            return str(repository.download_artifacts(path, str(folder)))
+
+        try:
+            return Path(call_with_retry(fetch))
+        except TestonceError:
+            raise
+        except Exception as error:  # each of MLflow's back ends raises its own kinds
+            raise OSError(self.explain(error)) from None
 
     def write_artifact(self, run_id: str, path: str, data: bytes) -> None:
         """Log a file. In a local store, it is on the disk when this returns."""

@@ -58,6 +58,7 @@ class DaskWorkers(Workers):
     def __init__(self, client: Client, address: str, timeout: float, progress: Progress) -> None:
         self._client, self._address = client, address
         self._timeout, self._progress = timeout, progress
+        self._early = None
 
     def share(self, value: object) -> WorkerValue:
         """Send a value to the cluster once, and return its future."""

@@ -14,7 +14,8 @@ from testonce.core.outputs import P
 from testonce.core.section import Highlight, Line, LineChart, ResultTable, Section
 from testonce.core.types import Ints
 from testonce.runtime.system import Model
-from testonce.splitting.base import Fold
+from testonce.splitting.base import Fold, count_held_rows
+from testonce.splitting.codes import ClassCodes
 from testonce.stats.estimates import MIN_UNITS
 from testonce.stats.intervals import ALPHA
 from testonce.training.fitting import FitResult
@@ -53,11 +54,17 @@ class Diagnostics(Generic[P]):
 
     def learning_curve(self) -> Section:
         """Score the model on growing shares of the training rows, and say whether more help."""
-        points = {}
-        for share in _TRAINING_SHARES:
-            folds = [Fold(self._subsample(fold.fit, share), fold.held) for fold in self.folds]
-            if point := self._score_point(folds, self.params, self.fits if share == 1 else ()):
-                points[float(np.mean([len(fold.fit) for fold in folds]))] = point
+        sizes = [
+            [Fold(self._subsample(fold.fit, share), fold.held) for fold in self.folds]
+            for share in _TRAINING_SHARES
+        ]
+        unfitted = sizes[:-1] if self.fits else sizes
+        fits = [*self._fit_points([(folds, self.params) for folds in unfitted]), self.fits]
+        points = {
+            float(np.mean([len(fold.fit) for fold in folds])): point
+            for folds, results in zip(sizes, fits, strict=False)
+            if (point := self._score_point(folds, results))
+        }
         if len(points) < 2:
             reason = "The model could not be fitted and scored on fewer rows."
             return Section(title="Learning curve", status="not_applicable", text=[reason])
@@ -84,7 +91,8 @@ class Diagnostics(Generic[P]):
         """Score the model across the values of one searched parameter, with the rest as tuned."""
         span = require_searched_values(self.spec, name)
         values = span if isinstance(span, list) else _grid_over(span)
-        scored = [(v, self._score_point(self.folds, {**self.params, name: v})) for v in values]
+        fits = self._fit_points([(self.folds, {**self.params, name: v}) for v in values])
+        scored = [(v, self._score_point(self.folds, f)) for v, f in zip(values, fits, strict=True)]
         points = [(value, point) for value, point in scored if point]
         best_value, best = max(points, key=lambda pair: self._advantage(pair[1].validation, 0))
         rows, numeric = [], {}
@@ -159,7 +167,7 @@ class Diagnostics(Generic[P]):
             self.spec, [FoldJob(fold, self.params, self.seed) for fold in naive]
         )
         held = naive_trainer.held(naive, fits)
-        naive_score = naive_trainer.learner.primary_score(fits[0].model, held)
+        naive_score = naive_trainer.learner.primary_score(fits[0].model, held, self._held_rows)
         if naive_score is None:
             return Section(title=title, status="not_applicable", text=["The metric is undefined."])
         text = (
@@ -209,6 +217,10 @@ class Diagnostics(Generic[P]):
         return bool(bdtr(int((by_group <= 0).sum()), len(by_group), 0.5) < ALPHA / 2)
 
     @property
+    def _held_rows(self) -> int:
+        return count_held_rows(self.folds)
+
+    @property
     def _metric_title(self) -> str:
         return self.trainer.learner.primary_metric.title
 
@@ -230,25 +242,33 @@ class Diagnostics(Generic[P]):
             return positions[order[codes] < share * len(order)]
         strata = self.trainer.learner.strata(self.trainer.rows.take(positions))
         draws = pd.Series(np.random.default_rng(0).random(len(positions)))
-        classes = draws.groupby(np.zeros(len(positions)) if strata is None else strata)
+        classes = draws.groupby(ClassCodes.of(strata, len(positions)).codes)
         return positions[(classes.rank() - 1 < share * classes.transform("size")).to_numpy()]
 
+    def _fit_points(
+        self, points: Sequence[tuple[Sequence[Fold], Params]]
+    ) -> list[Sequence[FitResult | InputError]]:
+        """Fit each point of a curve on its folds, all in one batch, so that workers share them."""
+        jobs = [FoldJob(fold, params, self.seed) for folds, params in points for fold in folds]
+        results = iter(self.trainer.try_fit(self.spec, jobs))
+        return [[next(results) for _ in folds] for folds, _ in points]
+
     def _score_point(
-        self, folds: Sequence[Fold], params: Params, known_fits: Sequence[FitResult] = ()
+        self, folds: Sequence[Fold], results: Sequence[FitResult | InputError]
     ) -> CurvePoint | None:
-        """Score one setting on training and validation rows. None if a fit or the metric fails."""
-        trainer, jobs = self.trainer, [FoldJob(fold, params, self.seed) for fold in folds]
-        results: Sequence[FitResult | InputError] = known_fits or trainer.try_fit(self.spec, jobs)
+        """Score one point on training and validation rows. None if a fit or the metric fails."""
+        trainer = self.trainer
         fits = [result for result in results if not isinstance(result, InputError)]
         if len(fits) < len(results):
             return None
         share = min(1.0, _MAX_TRAINING_ROWS_SCORED / len(folds[0].fit))
         seen = self._subsample(folds[0].fit, share)
         rows, model = trainer.rows.take(seen), fits[0].model
-        train = trainer.learner.primary_score(
-            model, HeldOutScores(rows, trainer.components[seen], model.respond(rows.frame))
+        fitted_on = HeldOutScores(rows, trainer.components[seen], model.respond(rows.frame))
+        train, validation = (
+            trainer.learner.primary_score(model, each, self._held_rows)
+            for each in (fitted_on, trainer.held(folds, fits))
         )
-        validation = trainer.learner.primary_score(model, trainer.held(folds, fits))
         return None if train is None or validation is None else CurvePoint(train, validation)
 
     def _chart(

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from pandas.api import types
 from sklearn.compose import ColumnTransformer
@@ -15,12 +14,11 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
-    OrdinalEncoder,
     StandardScaler,
 )
 
 from testonce.runtime import steps
-from testonce.runtime.vocabulary import LevelCodes, TermCounts, repeated_levels
+from testonce.runtime.vocabulary import LevelCodes, OrdinalLevels, TermCounts, repeated_levels
 
 MAX_LEVELS = 250  # histogram boosting takes 255
 _MAX_NGRAMS = 100_000
@@ -68,8 +66,7 @@ class Encoding:
     def _categories(self) -> Any:
         if self.style == "scaled":
             return make_pipeline(LevelCodes(), OneHotEncoder(handle_unknown="ignore"))
-        ordinal = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
-        return make_pipeline(LevelCodes(), ordinal)
+        return OrdinalLevels()
 
     def _numbers(self, to_numbers: Any) -> Any:
         imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)

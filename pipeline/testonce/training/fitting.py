@@ -28,6 +28,7 @@ from testonce.training.early_stopping import build_stopping_arguments, disable_e
 from testonce.training.encoding import count_category_columns
 from testonce.training.parameters import find_boosting_library, set_seed
 from testonce.training.pipeline_spec import HISTOGRAM_BOOSTING, Params, PipelineSpec, Steps
+from testonce.utils.notices import ignore_deprecation_of_c
 
 _MAX_DENSE_CELLS = 300_000_000
 
@@ -126,7 +127,8 @@ def _apply_encoding(spec: PipelineSpec, inputs: FitInputs, seed: int) -> FitInpu
         return inputs
     if not isinstance(inputs.train, pd.DataFrame):
         inputs = inputs.apply_step("frame", FunctionTransformer(as_frame))
-    if inputs.target is not None and (
+    has_one_target = inputs.target is not None and inputs.target.ndim == 1
+    if has_one_target and (
         high_cardinality := spec.encoding.high_cardinality_columns(inputs.train, inputs.texts)
     ):
         means = TargetMeans(high_cardinality, inputs.has_classes)
@@ -162,7 +164,7 @@ def fit(spec: PipelineSpec, params: Params, inputs: FitInputs, seed: int) -> Fit
             if not has_fit_parameter(estimator, "sample_weight"):
                 raise InputError(
                     f"{type(estimator).__name__} takes no weights. Unset data.weight and "
-                    "model.class_weight, or choose another model."
+                    "model.class_weight, set data.weight_for=metrics, or choose another model."
                 )
             arguments["sample_weight"] = inputs.weights
         estimator.fit(inputs.train, inputs.target, **arguments)
@@ -210,8 +212,7 @@ def _fit_context(spec: PipelineSpec, seed: int) -> Iterator[list[CaughtWarning]]
     try:
         with warnings.catch_warnings(record=True) as recorded:
             warnings.simplefilter("always")
-            # The built-in linear models are tuned by C, and scikit-learn 1.9 has no other name.
-            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
+            ignore_deprecation_of_c()
             yield caught
     except Exception as error:
         if not (

@@ -41,6 +41,8 @@ class FittedHead(Generic[P]):
     decision: str | None = None
     """The decision rule, in words."""
     threshold: float | None = None
+    review_below: float | None = None
+    reject_below: float | None = None
     section: Callable[[Sample], Section] | None = field(default=None, repr=False)
     """Builds the report's section on what the head changed."""
 
@@ -146,6 +148,9 @@ class Learner(Protocol[P]):
             model that it returns is stored, so that model's class belongs in `testonce.runtime`.
         """
 
+    def with_history(self, model: Model) -> Model:
+        """Return a frozen model that can score rows, where that takes the rows before them."""
+
     def fit_heads(
         self, models: Sequence[Model], held: Sequence[HeldOutScores]
     ) -> list[FittedHead[P]]:
@@ -167,8 +172,13 @@ class Learner(Protocol[P]):
     def quick_payload(self, model: Model, held: HeldOutScores) -> P:
         """Predict the held-out rows with only as much of a head as the primary metric needs."""
 
-    def primary_score(self, model: Model, held: HeldOutScores) -> float | None:
-        """Compute the primary metric of `quick_payload`. None if it is undefined."""
+    def primary_score(
+        self, model: Model, held: HeldOutScores, for_rows: int | None = None
+    ) -> float | None:
+        """Compute the primary metric of `quick_payload`. None if it is undefined.
+
+        A metric that is a total is scaled to `for_rows` rows.
+        """
 
     def leaves_out_too_many(self, payload: P) -> bool:
         """Return whether so many rows go unscored that the score of the rest is optimistic.

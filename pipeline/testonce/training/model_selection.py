@@ -4,7 +4,8 @@ Nested cross-validation keeps the search out of the folds that score it (Varma a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic
 
 import numpy as np
@@ -15,8 +16,9 @@ from testonce.core.estimate import Estimate
 from testonce.core.outputs import P, stack
 from testonce.core.section import ResultTable, Section
 from testonce.core.types import Floats
+from testonce.metrics.row_columns import attach_columns
 from testonce.runtime.system import Model, System
-from testonce.splitting.base import Fold
+from testonce.splitting.base import Fold, count_held_rows
 from testonce.stats.selection import ResampledScores, SelectionBootstrap
 from testonce.training.fitting import FitResult
 from testonce.training.learner import FittedHead
@@ -127,6 +129,10 @@ def fit_systems(
         heads = [FittedHead(head, learner.payload(head, h.response, h.rows.frame)) for h in held]
     else:
         heads = learner.fit_heads(models, held)
+    heads = [
+        replace(head, payload=attach_columns(head.payload, [learner.primary_metric], h.rows.frame))
+        for head, h in zip(heads, held, strict=True)
+    ]
     head_by_seed = dict(zip(plan.seeds, heads, strict=True))
     systems, unseen_by = {}, {}
     for seed, model, fits in zip(plan.seeds, models, by_seed, strict=True):
@@ -169,16 +175,18 @@ def nested_cross_validate(
     learner, metric = trainer.learner, trainer.learner.primary_metric
     pieces: dict[int, list[P]] = {seed: [] for seed in plan.seeds}
     inner_scores, outer_scores = [], []
+    score = partial(metric.value, for_rows=count_held_rows(scheme.folds))
     for fold in scheme.folds:
         inner, held = trainer.within(fold.fit), trainer.rows.take(fold.held)
         folds = inner.folds(scheme.inner_folds)
         fitted = fit_systems(inner, plan, ValidationScheme("", folds, refit=True))
         for seed, system in fitted.systems.items():
             response = system.model.respond(held.frame)
-            pieces[seed].append(learner.payload(system.head, response, held.frame))
+            payload = learner.payload(system.head, response, held.frame)
+            pieces[seed].append(attach_columns(payload, [metric], held.frame))
         inner_rows = inner.rows.take(np.concatenate([part.held for part in folds]))
-        inner_scores.append(metric.value(fitted.first.payload, learner.weights(inner_rows)))
-        outer_scores.append(metric.value(pieces[plan.seeds[0]][-1], learner.weights(held)))
+        inner_scores.append(score(fitted.first.payload, learner.weights(inner_rows)))
+        outer_scores.append(score(pieces[plan.seeds[0]][-1], learner.weights(held)))
     payloads = {seed: stack(parts) for seed, parts in pieces.items()}
     return NestedResult(payloads, inner_scores, outer_scores)
 

@@ -64,6 +64,8 @@ class PipelineSpec:
     """Whether the user's own code is the first to see the columns."""
     native: NativeColumns | None = None
     """Restores the user's own column types, where `reads_columns` is set."""
+    encoded_as: "PipelineSpec | None" = None
+    """A spec that differs only in its estimator, and whose encoded folds this one reuses."""
 
     def configured(self, params: Params, seed: int) -> tuple[Steps, Any]:
         """Return fresh copies of the steps after the encoding, and of the final estimator."""
@@ -88,6 +90,8 @@ class PrefitModel:
     model: Model
     head: Head | None = None
     """A fixed head, for a model that needs no calibration or threshold either."""
+    by_seed: Mapping[int, Model] = field(default_factory=dict)
+    """Each seed's model, where the user has fitted several."""
 
 
 def find_prefit_predictor(model: ModelSettings, user_model: Any) -> Any:

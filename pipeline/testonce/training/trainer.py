@@ -1,7 +1,7 @@
 """Fit pipelines on folds of the development rows, and reuse each fold's encoding."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, NamedTuple
@@ -64,7 +64,7 @@ class Trainer(Generic[P]):
     learner: Learner[P]
     workers: Workers
     _features: WorkerValue = field(default=None, repr=False)
-    """The features and the group, which the workers get once, also for derived trainers."""
+    """The features, group, id and time, which the workers get once, also for derived trainers."""
     _encoded: dict[_EncodingKey, WorkerValue] = field(default_factory=dict, repr=False)
     _warned: set[tuple[str, str]] = field(default_factory=set, repr=False)
     """The keys of the warnings that were reissued, which derived trainers share."""
@@ -72,7 +72,8 @@ class Trainer(Generic[P]):
     def __post_init__(self) -> None:
         if self._features is None:
             roles = self.rows.roles
-            columns = self.rows.frame[[*roles.named(), *([roles.group] if roles.group else [])]]
+            keys = filter(None, (roles.group, roles.id, roles.time))
+            columns = self.rows.frame[list(dict.fromkeys([*roles.named(), *keys]))]
             object.__setattr__(self, "_features", self.workers.share(columns))
 
     def within(self, positions: Ints) -> "Trainer[P]":
@@ -91,6 +92,10 @@ class Trainer(Generic[P]):
             split=SplitSettings(),
             _encoded={},
         )
+
+    def alone(self) -> "Trainer[P]":
+        """Return a trainer that makes its fits itself, and so can be sent to a worker."""
+        return replace(self, workers=Workers(1, Progress(), threaded=False), _encoded={})
 
     def folds(self, count: int | None, repeats: int = 1) -> list[Fold]:
         """Draw folds by the split's own rule. With a `count` of None, leave one out."""
@@ -114,9 +119,10 @@ class Trainer(Generic[P]):
         """Run the jobs. One that fails returns its error, and does not stop the others."""
         if spec.is_prefit:
             frames = (self.rows.frame.iloc[job.fold.held] for job in jobs)
+            models = (spec.by_seed.get(job.seed, spec.model) for job in jobs)
             return [
-                FitResult(spec.model, spec.model.respond(f) if len(f) else np.empty(0))
-                for f in frames
+                FitResult(model, model.respond(f) if len(f) else np.empty(0))
+                for model, f in zip(models, frames, strict=True)
             ]
         if sum(key.row_count for key in self._encoded) > _MAX_CACHED_ROWS:
             self._encoded.clear()
@@ -156,7 +162,8 @@ class Trainer(Generic[P]):
     def _encoding_key(self, spec: PipelineSpec, job: FoldJob) -> _EncodingKey:
         seed = job.seed if spec.before or job.resampled else None
         rows = (job.fold.fit.tobytes(), job.fold.held.tobytes(), len(job.fold.fit))
-        return _EncodingKey(spec, *rows, seed, job.resampled, self._stops_early(spec, job))
+        stops_early = self._stops_early(spec, job)
+        return _EncodingKey(spec.encoded_as or spec, *rows, seed, job.resampled, stops_early)
 
     def _stops_early(self, spec: PipelineSpec, job: FoldJob) -> bool:
         return takes_stopping_rows(spec.configured(job.params, job.seed)[1], len(job.fold.fit))
@@ -214,9 +221,9 @@ class Trainer(Generic[P]):
     def _keep_seen_strata(self, rows: Rows, train: Rows) -> Rows:
         """Drop the rows of classes that `train` lacks, on which an estimator cannot be judged."""
         own, seen = self.learner.strata(rows), self.learner.strata(train)
-        if own is None or seen is None:
+        if own is None or seen is None or own.ndim == 2:
             return rows
-        return rows.take(np.flatnonzero(pd.Series(own).isin(seen)))
+        return rows.take(np.flatnonzero(pd.Series(own).isin(pd.unique(seen))))
 
 
 @contextmanager
@@ -227,7 +234,8 @@ def open_workers(
     if settings.kind == "local":
         if settings.address is not None:
             progress.note("fitting on this machine: compute.address counts only with compute=dask")
-        yield Workers(settings.jobs, progress, threaded=threaded)
+        with closing(Workers(settings.jobs, progress, threaded=threaded)) as workers:
+            yield workers
         return
     try:
         from testonce.training.dask import connect

@@ -20,6 +20,8 @@ from testonce.core.section import (
     ResultTable,
     Section,
 )
+from testonce.metrics.custom import check_functions
+from testonce.metrics.row_columns import attach_columns
 from testonce.splitting.base import Fold
 from testonce.stats.selection import ResampledScores, SelectionBootstrap
 from testonce.training.fitting import FitResult
@@ -113,7 +115,11 @@ def tune(
 def build_tuning_section(search: SearchResult, title: str, higher_is_better: bool) -> Section:
     """Build the report's section on a search, with its history and a table of candidates."""
     if not search.trials:
-        return Section(title="Tuning", status="off", text=["The given hyperparameters were kept."])
+        text = (
+            "The given hyperparameters were kept. A search needs tune.trials above 0, and "
+            "parameters to try under model.search."
+        )
+        return Section(title="Tuning", status="off", text=[text])
     names = list(search.best.params)
     scored = [(n, t.score) for n, t in enumerate(search.trials, 1) if t.score is not None]
     numbers, scores = [float(n) for n, _ in scored], [score for _, score in scored]
@@ -176,8 +182,10 @@ def _score_trial(
             params, None, next(str(r) for r in results if isinstance(r, InputError))
         ), []
     learner, held = trainer.learner, trainer.held(folds, fits)
-    payload = learner.quick_payload(fits[0].model, held)
-    if (score := learner.primary_metric.value(payload, learner.weights(held.rows))) is None:
+    metric, weights = learner.primary_metric, learner.weights(held.rows)
+    payload = attach_columns(learner.quick_payload(fits[0].model, held), [metric], held.rows.frame)
+    if (score := metric.value(payload, weights)) is None:
+        check_functions([metric], payload, weights)
         undefined = "The primary metric is undefined on the validation rows; choose another."
         return TuningTrial(params, None, undefined), fits
     resampled = bootstrap.score([payload]) if bootstrap else None

@@ -24,6 +24,9 @@ class ValidationScheme:
     """Whether the system is fitted on all development rows in the end."""
     inner_folds: int | None = None
     """Set for nested cross-validation, whose outer folds are `folds`."""
+    is_backtest: bool = False
+    """Whether each fold forecasts from one origin. The task then says what is resampled, and the
+    allowances for cross-validation do not apply."""
 
     @property
     def is_holdout(self) -> bool:

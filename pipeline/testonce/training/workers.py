@@ -3,15 +3,21 @@
 import multiprocessing
 import os
 import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
-from typing import Any, TypeAlias, TypeVar
+from importlib import import_module
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from testonce.core.types import Progress
+from testonce.utils.processes import ProcessPool, collect_result, early_pool
 
 T = TypeVar("T")
 
@@ -24,8 +30,48 @@ _MIN_BATCH_SECONDS = 0.1  # seconds for all the calls that are left
 _CORE_LIMIT = "LOKY_MAX_CPU_COUNT"
 
 
+class _Batch(Generic[T]):
+    """Calls that this process and the worker processes take in turn, as each becomes free."""
+
+    def __init__(self, calls: Sequence[partial[T]]) -> None:
+        self.waiting = deque(enumerate(calls))
+        self.handed_over: dict[int, Future[T]] = {}
+        self._lock = threading.Lock()
+
+    def take(self) -> tuple[int, partial[T]] | None:
+        """Remove the next call from the queue, and return it with its position."""
+        with self._lock:
+            return self.waiting.popleft() if self.waiting else None
+
+    def count_done_elsewhere(self) -> int:
+        """Count the calls that the worker processes have finished."""
+        with self._lock:
+            return sum(future.done() for future in self.handed_over.values())
+
+    def cancel(self) -> None:
+        """Drop the calls that have not begun."""
+        with self._lock:
+            self.waiting.clear()
+
+    def share_with(self, pool: ProcessPool) -> None:
+        """Keep the pool's processes supplied with calls."""
+        for turn in pool.list_turns():
+            turn.add_done_callback(partial(self._hand_over, pool))
+
+    def _hand_over(self, pool: ProcessPool, previous: Future[Any]) -> None:
+        with self._lock:
+            if not self.waiting or previous.cancelled() or previous.exception():
+                return
+            position, call = self.waiting[0]
+            if (future := pool.submit(partial(call_with_thread_limit, call))) is None:
+                return  # this process can still make the call
+            self.handed_over[position] = future
+            self.waiting.popleft()
+        future.add_done_callback(partial(self._hand_over, pool))
+
+
 class Workers:
-    """A runner of calls, which moves them to other processes once that saves time.
+    """A runner of calls, which shares them with other processes once that saves time.
 
     Each call gets one thread, since a thread count can change a fit's last digits. With
     `threaded`, which is for data too large to copy into processes, the calls run one after
@@ -33,10 +79,17 @@ class Workers:
     """
 
     def __init__(self, jobs: int | None, progress: Progress, *, threaded: bool) -> None:
-        self._jobs = jobs or _available_cores(as_threads=threaded)
+        self._jobs = jobs or count_available_cores(as_threads=threaded)
         self._progress, self._threaded = progress, threaded
         self._seconds = 0.0
         self._latest: dict[object, float] = {}
+        self._early = None if threaded or self._jobs == 1 else early_pool.get()
+        self._own: ProcessPool | None = None
+
+    @property
+    def has_early_worker(self) -> bool:
+        """Whether the calls are shared with a worker that the command line started."""
+        return self._early is not None
 
     def share(self, value: object) -> WorkerValue:
         """Hand over a value that many calls will take."""
@@ -51,32 +104,43 @@ class Workers:
 
         Calls of one `kind` take about equally long, which tells whether processes would pay.
         """
-        results: list[T] = []
-        while (remaining := len(calls) - len(results)) and not self._worth_processes(
-            kind, remaining
-        ):
-            start = time.perf_counter()
-            results.append(
-                call_with_thread_limit(calls[-remaining], self._jobs if self._threaded else 1)
-            )
-            self._latest[kind] = time.perf_counter() - start
-            self._seconds += self._latest[kind]
-            self._progress.advance(len(results), len(calls))
-        if remaining:
-            with parallel_config("loky", inner_max_num_threads=1):
-                pool = Parallel(self._jobs, return_as="generator", max_nbytes=None)
-                for result in pool(
-                    delayed(call_with_thread_limit)(call) for call in calls[-remaining:]
-                ):
-                    results.append(result)
-                    self._progress.advance(len(results), len(calls))
-        return results
+        batch, results = _Batch(calls), dict[int, T]()
+        sharing: set[ProcessPool] = set()
+        try:
+            while taken := batch.take():
+                for pool in self._choose_pools(kind, len(batch.waiting) + 1) - sharing:
+                    batch.share_with(pool)
+                    sharing.add(pool)
+                position, call = taken
+                start = time.perf_counter()
+                results[position] = call_with_thread_limit(
+                    call, self._jobs if self._threaded else 1
+                )
+                self._latest[kind] = time.perf_counter() - start
+                self._seconds += self._latest[kind]
+                self._progress.advance(len(results) + batch.count_done_elsewhere(), len(calls))
+        finally:
+            batch.cancel()
+        for position, future in batch.handed_over.items():
+            again = partial(call_with_thread_limit, calls[position])
+            results[position] = collect_result(future, again)
+        self._progress.advance(len(calls), len(calls))
+        return [results[position] for position in range(len(calls))]
 
-    def _worth_processes(self, kind: object, remaining: int) -> bool:
+    def close(self) -> None:
+        """End the processes that were started for these calls."""
+        if self._own:
+            self._own.stop()
+
+    def _choose_pools(self, kind: object, remaining: int) -> set[ProcessPool]:
+        """Return the pools that are running, after starting one on the idle cores if that pays."""
+        idle = self._jobs - 1 - (len(self._early.ready) if self._early else 0)
         each = self._latest.get(kind, 0.0)
-        if self._threaded or self._jobs == 1 or remaining < 2 or each < _MIN_CALL_SECONDS:
-            return False
-        return each * remaining > max(_MIN_BATCH_SECONDS, _MIN_TOTAL_SECONDS - self._seconds)
+        needed = max(_MIN_BATCH_SECONDS, _MIN_TOTAL_SECONDS - self._seconds)
+        is_long = remaining > 1 and each >= _MIN_CALL_SECONDS and each * remaining > needed
+        if is_long and idle > 0 and not self._threaded and self._own is None:
+            self._own = ProcessPool(idle, partial(import_module, "testonce.training.trainer"))
+        return {pool for pool in (self._early, self._own) if pool}
 
 
 def call_with_thread_limit(call: partial[T], threads: int = 1) -> T:
@@ -93,13 +157,21 @@ def call_with_thread_limit(call: partial[T], threads: int = 1) -> T:
             os.environ[_CORE_LIMIT] = before
 
 
+def leave_core_to_worker() -> AbstractContextManager[object]:
+    """Use one OpenMP thread fewer for a block, as threads that share a core stall."""
+    openmp = _thread_pools(len(sys.modules)).select(user_api="openmp")
+    threads = min((pool["num_threads"] for pool in openmp.info()), default=1)
+    limit: AbstractContextManager[object] = openmp.limit(limits=max(threads - 1, 1))
+    return limit
+
+
 @lru_cache(maxsize=1)
 def _thread_pools(module_count: int) -> ThreadpoolController:
     """Find the native thread pools. It is slow, and only an import can add one, hence the key."""
     return ThreadpoolController()
 
 
-def _available_cores(*, as_threads: bool = False) -> int:
+def count_available_cores(*, as_threads: bool = False) -> int:
     """Count the cores that this process may use.
 
     OMP_NUM_THREADS caps threads. It caps processes too where a sweep's pool has set it.

@@ -45,6 +45,7 @@ MESSY = {
     "comments": "# one, two, three\n# four\n" + CLEAN,
     "group names": "Who,Money,,When,What\n" + CLEAN,
     "units": HEADER + ",EUR,pieces,,\n" + BODY,
+    "dashes for units": HEADER + ",-,-,,\n" + BODY,
     "totals": CLEAN + "Total,1255,12048,,\n",
     "repeated header": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
     "separator hint": "sep=;\n" + SEMICOLONS,
@@ -121,7 +122,7 @@ def test_quotes_escaped_with_backslashes(tmp_path):
         (",,\n,,\n", "is empty"),
         ("<!DOCTYPE html><html>", "web page"),
         (bytes(range(256)) * 4, "data.loader"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short"),
         ("a,b\nöö,üü\n".encode() + b"\xe9,x\n", "line 3: these bytes are not utf-8"),
     ],
 )

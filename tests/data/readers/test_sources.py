@@ -19,7 +19,7 @@ from testonce.tasks.llm.corpus import find_corpus_files, stream_texts
 from testonce.tasks.multiple_choice.io import find_mmlu_files
 from tests.data.readers.samples import CLEAN, EXPECTED, cells, converted, read, write
 
-PACKED = gzip.compress(CLEAN.encode())
+PACKED = gzip.compress(CLEAN.encode(), mtime=0)
 CHECKSUM = hashlib.sha256(PACKED).hexdigest()
 
 

@@ -66,7 +66,7 @@ def test_the_tree_is_valid_and_nothing_else_is_written(folder):
 
 @pytest.mark.slow
 def test_the_group_is_written_and_the_sweep_runs_without_a_look(project, monkeypatch):
-    monkeypatch.setattr("testonce.runs.recorder.render_documents", lambda *_: {})
+    monkeypatch.setattr("testonce.recording.recorder.render_documents", lambda *_: {})
     assert init(visits(), name="visits.csv") == 0
     assert composed().data.group == "patient"
     assert MlflowLedger(Store.open(TrackingSettings())).entries() == []

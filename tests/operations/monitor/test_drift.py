@@ -5,7 +5,7 @@ import pytest
 from testonce.data.rows import Roles, Rows
 from testonce.operations.monitor.drift import DriftDetector
 from testonce.operations.monitor.signals import Signal, decide_alerts
-from testonce.runs.drift_reference import DriftReference
+from testonce.recording.drift_reference import DriftReference
 from testonce.runtime.columns import Column, convert
 from testonce.stats.two_sample import WeightedUnits
 

@@ -10,7 +10,8 @@ import testonce
 from testonce.cli.main import main
 from testonce.core.errors import InputError
 from testonce.operations.monitor.champion import MonitoredModel
-from testonce.runs.persistence import load_deployed
+from testonce.operations.monitor.history import list_monitoring_calls
+from testonce.recording.persistence import load_deployed
 from tests.operations.monitor.champions import Workspace, alerted, dated
 from tests.projects import QUICK, churn
 
@@ -134,6 +135,91 @@ def test_schema_changes(watch):
     assert any("'coupon'" in warning for warning in result.summary["warnings"])
 
 
+def shifted(table):
+    """Tenure matters to the model, and the region does not."""
+    return table.assign(tenure=table.tenure + 25, region="north")
+
+
+@pytest.mark.slow
+def test_drift_is_ranked_by_its_impact_and_put_in_a_sentence(watch, system):
+    unlabelled = shifted(JANUARY).drop(columns="churned")
+    watched = watch(unlabelled)
+    summary = watched.summary
+    first, second = (alert for alert in summary["alerts"] if alert["column"])
+    assert (first["name"], second["name"]) == ("tenure", "region")
+    assert first["effect"] < second["effect"]
+    before, after = (
+        system.predict(JANUARY),
+        system.predict(unlabelled.assign(region=JANUARY.region)),
+    )
+    moved = (after.score - before.score).abs() > before.score.std() / 4
+    assert first["impact"] == pytest.approx(
+        (moved | (before.prediction != after.prediction)).mean(), abs=0.1
+    )
+    assert second["impact"] < 0.2
+    sentence = summary["periods"][0]["sentence"]
+    assert sentence.startswith("'tenure' and 'region' moved, which changes")
+    assert sentence.endswith("so label a sample of these rows.")
+    page = (watched.folder / "report.html").read_text(encoding="utf-8")
+    assert "so label a sample of these rows." in page.split("<li>")[1].partition("</li>")[0]
+
+
+@pytest.mark.slow
+def test_only_harm_fails_if_asked_and_ignored_columns_are_silent(watch):
+    harm, muted = {"monitor.fail_on": "harm"}, {"monitor.ignore": "Region"}
+    drifted = watch(JANUARY.assign(region="north"), harm).summary
+    assert (drifted["failed"], drifted["alerts"][0]["name"]) == (False, "region")
+    assert drifted["periods"][0]["sentence"].endswith("so no action is needed.")
+    assert watch(JANUARY.assign(region="west"), muted).summary["alerts"] == []
+    flipped = JANUARY.assign(churned=JANUARY.churned.map({"yes": "no", "no": "yes"}))
+    harmed = watch(flipped, harm | muted).summary
+    assert harmed["failed"]
+    assert harmed["periods"][0]["sentence"].endswith("so retrain.")
+    assert not [alert for alert in harmed["alerts"] if "region" in alert["name"]]
+    assert watch(JANUARY.drop(columns="region"), harm | muted).summary["failed"]
+    assert not watch(flipped, {"monitor.fail_on": "never"}).summary["failed"]
+
+
+@pytest.mark.slow
+def test_alerts_are_new_once_and_can_follow_the_previous_period(workspace, watch):
+    def inputs(result):
+        return {(a["period"], a["name"]): a["new"] for a in result.summary["alerts"] if a["column"]}
+
+    march, april = (shifted(dated(500, n, f"2025-0{n}-01")) for n in (3, 4))
+    table = pd.concat([FEBRUARY, march, april.assign(spend=april.spend * 2)]).drop(
+        columns="churned"
+    )
+    watch(FEBRUARY)
+    first = watch(table[:1000])
+    assert inputs(first) == {("2025-03", "tenure"): True, ("2025-03", "region"): True}
+    second = watch(table)
+    assert [alert for alert, new in inputs(second).items() if new] == [("2025-04", "spend")]
+    assert (len(inputs(second)), second.summary["last_call"]) == (5, first.run_id)
+    last = list_monitoring_calls(workspace.store, "churn")[-1]
+    assert [a["new"] for a in last.alerts] == [a["new"] for a in second.summary["alerts"]]
+
+    previous = {"monitor.reference": "previous"}
+    stepwise = watch(table, previous)
+    assert {*inputs(stepwise)} == {*inputs(first), ("2025-04", "spend")}
+    assert [p["reference"] for p in stepwise.summary["periods"]] == [
+        "champion",
+        "2025-02",
+        "2025-03",
+    ]
+    latest = watch(table, previous | {"monitor.since": "2025-04-01"})
+    assert inputs(latest) == {("2025-04", "spend"): False}
+
+
+@pytest.mark.slow
+def test_a_change_in_how_columns_relate_alerts_though_no_column_moves(watch):
+    tied = (
+        JANUARY.sort_values("tenure").assign(spend=np.sort(JANUARY.spend)).drop(columns="churned")
+    )
+    alerts = [alert for alert in watch(tied).summary["alerts"] if alert["kind"] != "prediction"]
+    assert [alert["kind"] for alert in alerts] == ["relation"]
+    assert {"'tenure'", "'spend'"} <= {*alerts[0]["detail"].split()}
+
+
 @pytest.mark.slow
 def test_latency_and_a_kpi_beside_the_metric(watch):
     table = dated(1200, 3, "2025-01-06", days=49)
@@ -164,12 +250,21 @@ def test_a_sealed_test_set_gives_up_no_label(workspace, plain):
 
 
 @pytest.mark.slow
-def test_a_later_runs_sealed_rows_are_withheld_too(workspace, watch):
+def test_an_experiment_on_the_live_table_takes_no_label_from_the_monitor(workspace, watch):
     later = dated(600, 9, "2026-01-01")
     result = workspace.run(ROLES, {"data.path": pd.concat([HISTORY, later]), "stop_after": "split"})
     summary = watch(later).summary
-    assert summary["rows"]["sealed"] == result.summary["rows"]["test"] > 0
-    assert summary["periods"][0]["metrics"]["roc_auc"]["n"] == 600 - summary["rows"]["sealed"]
+    assert result.summary["rows"]["test"] > summary["rows"]["sealed"] == 0
+    assert summary["periods"][0]["metrics"]["roc_auc"]["n"] == 600
+
+
+@pytest.mark.slow
+def test_an_untested_champion_is_denied_its_own_test_set_alone(workspace, plain):
+    table, partition = plain
+    grown = pd.concat([table, churn(500, seed=11).rename(columns={"churned": "left"})])
+    workspace.run({"data.path": grown, "data.target": "left", "stop_after": "split"})
+    rows = workspace.monitor("plain", grown).summary["rows"]
+    assert rows["sealed"] == np.sum(partition == "test")
 
 
 @pytest.mark.slow
@@ -199,6 +294,9 @@ def test_periods_of_rows(workspace, plain):
         ({"monitor.period": 0}, "a number of rows"),
         ({"monitor.since": "soon"}, "2025-01-31"),
         ({"monitor.kpi": "plan"}, "not a number"),
+        ({"monitor.ignore": "spnd"}, "Did you mean 'spend'"),
+        ({"data.drop": "spend"}, "name it in monitor.ignore"),
+        ({"data.subgroups": "plan"}, "'plan' in data.subgroups has no effect"),
     ],
 )
 def test_bad_input_names_the_way_out(watch, settings, message):

@@ -13,10 +13,10 @@ from tests.projects import QUICK
 
 
 def customers(rows):
-    """The first `rows` of one growing table. `strong` tells far more than `weak`."""
+    """The first `rows` of one growing table. `strong` tells more than `weak`."""
     rng = np.random.default_rng(0)
     strong, weak, noise = rng.normal(size=(3, 4000)).round(4)
-    label = np.where(2 * strong + 0.5 * weak + noise > 0.5, "yes", "no")
+    label = np.where(2 * strong + 1.5 * weak + noise > 0.5, "yes", "no")
     return pd.DataFrame({"strong": strong, "weak": weak, "churned": label}).head(rows)
 
 

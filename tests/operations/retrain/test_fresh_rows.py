@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from testonce.config.schema import Config
 from testonce.core.estimate import Estimate
 from testonce.core.record import DataFacts, Evaluation, MetricFacts, Record
-from testonce.operations.retrain.fresh_rows import (
+from testonce.operations.retrain.fresh_rows import draw_fresh_split
+from testonce.operations.retrain.waiting import (
     TooFewRowsError,
     choose_margin,
     count_rows_needed,
-    draw_fresh_split,
 )
 from tests.splitting.tables import crossing, rows_of, table
 

@@ -91,6 +91,6 @@ def test_perplexities_of_other_tokens_are_refused_before_any_row_is_spent(projec
         monkeypatch.setattr(comparison, "_require_comparable_metric", lambda *_: None)
         with pytest.raises(testonce.InputError, match="metric=bits_per_byte"):
             retrain_on(letters, 300, *perplexity)
-        by_bytes = retrain_on(letters, 520, "task=language_model")
+        by_bytes = retrain_on(letters, 520, "task=language_model", "metric=bits_per_byte")
     assert (len(looks()), champion(), by_bytes["decision"]) == (3, "1", "kept")
     assert by_bytes["comparisons"][-1]["verdict"] == "worse"

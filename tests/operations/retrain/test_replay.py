@@ -39,10 +39,8 @@ def test_replay():
         against = [c["difference"] for c in result.summary["comparisons"] if c["b"] == "champion"]
         return result.summary["decision"], *against
 
-    assert month(6, ALWAYS_BILLING) == ("promoted",)
-    decision, gain = month(7, LINEAR)
-    assert (decision, champion("intents")) == ("promoted", "2")
-    assert gain > 0.3
+    assert month(6, ALWAYS_BILLING) == ("kept",)
+    assert (month(7, LINEAR), champion("intents")) == (("promoted",), "1")
     assert month(7, LINEAR) == ("nothing_new",)
 
     decision, gain = month(8, ALWAYS_BILLING)
@@ -53,7 +51,7 @@ def test_replay():
     decisions, gains = zip(month(9, LINEAR), month(10, LINEAR), month(11, LINEAR), strict=True)
     assert set(decisions) == {"kept"}
     assert max(gains) > 0
-    assert champion("intents") == "2"
+    assert champion("intents") == "1"
 
     rows = pd.concat(tested)
     assert len(tested) == len(looks()) == 6
@@ -61,5 +59,8 @@ def test_replay():
     settled = MESSAGES.set_index("message_id")["intent"]
     assert rows["target"].tolist() == settled[rows["id"]].tolist()
 
-    # The late labels are a real trap: with no delay declared, the worst model wins on them.
-    assert month(12, ALWAYS_BILLING, delay=None)[0] == "promoted"
+    # The late labels are a real trap: with no delay declared, the worst model wins on them, and
+    # only the floors keep it out.
+    decision, gain = month(12, ALWAYS_BILLING, delay=None)
+    assert decision == "kept"
+    assert gain > 0

@@ -74,6 +74,13 @@ def test_promote_wait_promote_and_restore(project, capsys):
         (["registry.name=a", "test.reopen=why"], "fresh rows only"),
         (["registry.name=a", "split.test=0"], "needs test rows"),
         (["registry.name=a", "gates.challenger=non_inferior"], "needs gates.margin"),
+        (["registry.name=a", "retrain.from=abc"], "no run 'abc'"),
+        (["registry.name=a", "retrain.window=soon"], "no duration"),
+        (["registry.name=a", "sweep.trials=3"], "retrain -m"),
+        (
+            ["registry.name=a", "hydra.mode=MULTIRUN", "metric=f1,accuracy"],
+            "metric is never chosen",
+        ),
         (["registry.name=a", "retrain.champion=7"], "no version 7"),
     ],
 )
@@ -114,9 +121,10 @@ def test_the_reference_stops_a_slide(project):
     retrain_on(customers(600))
     weak = retrain_on(customers(1000), WEAK)
     retrain_on(customers(1000), f"retrain.champion={weak.run_id}")
-    result = retrain_on(customers(3000), WEAK, "gates.challenger=non_inferior")
+    result = retrain_on(customers(3000), WEAK, "gates.challenger=non_inferior", "gates.margin=0.1")
     gates = {gate["name"]: gate["passed"] for gate in result.summary["gates"]}
-    assert (gates, champion()) == ({"challenger": True, "reference": False}, "2")
+    assert gates == {"challenger": True, "reference": False, "trivial": True, "decisions": True}
+    assert champion() == "2"
 
 
 @pytest.mark.slow

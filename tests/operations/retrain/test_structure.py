@@ -22,7 +22,7 @@ def test_the_inferred_group_holds_on_later_nights_and_after_a_crash(project, mon
     inferred = {"kind": "group", "group": "who", "time": None, "inferred": True}
     assert retrain_on(table, SETTINGS).summary["split"] == inferred
 
-    before(monkeypatch, run._Retrainer, "_decide", crash)
+    before(monkeypatch, run.Retrainer, "_decide", crash)
     with pytest.raises(RuntimeError, match="power cut"):
         retrain_on(grown, SETTINGS)
     summary = retrain_on(grown, SETTINGS, "out=second").summary

@@ -9,6 +9,11 @@ from tests.operations.sweep.sweeps import looks, prepare, runs, with_test_metric
 LAUNCHERS = ["basic", "joblib", "submitit_local"]
 
 
+def launched_by(launcher):
+    """joblib would take its number of processes from the one core that a test is given."""
+    return [f"hydra/launcher={launcher}", *["hydra.launcher.n_jobs=2"] * (launcher == "joblib")]
+
+
 def read(words):
     return Launcher.read(Composition([parse_arguments(words)], multirun=True))
 
@@ -64,7 +69,7 @@ def test_six_jobs_on_adult_leave_one_look_though_one_fails(project, shared_data,
         "model.params.max_iter=30",
         "metrics.resamples=100",
         "--multirun",
-        f"hydra/launcher={launcher}",
+        *launched_by(launcher),
         "stop_after=test",
         "out=größe (1)",
     )
@@ -94,7 +99,7 @@ def test_a_job_whose_process_dies_takes_no_other_with_it(project, launcher):
         "    return os._exit(9) if dies else LogisticRegression()\n"
     )
     words = ["model._target_=fragile.model", "model.params.dies=true,false"]
-    process = project.start("quick.yaml", "-m", *words, f"hydra/launcher={launcher}")
+    process = project.start("quick.yaml", "-m", *words, *launched_by(launcher))
     process.communicate()
     assert process.returncode == 0
     lost, finished = project.summary("sweep")["jobs"]

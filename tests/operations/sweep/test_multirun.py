@@ -61,7 +61,7 @@ def state(cfg):
 def job(cfg):
     ConfigStore.instance().store(group="split", name="auto", node={"theirs": 1})
     OmegaConf.register_new_resolver("now", lambda _: "theirs", replace=True, use_cache=True)
-    import_module("testonce.runs.recorder").render_documents = lambda *_: {}  # for speed
+    import_module("testonce.recording.recorder").render_documents = lambda *_: {}  # for speed
     before = state(cfg)
     result = testonce.run(cfg.evaluation)
     if cfg.twice:

@@ -59,6 +59,26 @@ def test_a_sweep_from_its_leaderboard_to_a_spent_test_set(project, capsys):
     assert len(looks()) == 1
 
 
+def test_a_winner_that_is_tested_by_its_own_id_shows_in_each_sweep_that_ranked_it(project):
+    assert sweep(project, "model.params.C=1,0.0001", "out=first") == 0
+    first = project.summary("first")
+    record = project.record(f"first/{first['winners'][0]['job']}")
+    assert record["system"]["systems_tried"] == 2
+    assert sweep(project, "model.params.C=1,0.0001") == 0
+    links = runs(project, f"tags.mlflow.parentRunId = '{first['sweep_id']}'")
+    assert {link.data.tags["testonce.moved_to"] for link in links} == {
+        job["run_id"] for job in first["jobs"]
+    }
+    assert all("validation/roc_auc" in link.data.metrics for link in links)
+
+    assert main(["test", first["run_id"]]) == 0
+    for folder in ("first", "sweep"):
+        summary = project.summary(folder)
+        assert summary["stage"] == "test"
+        assert summary["winners"][0]["test"] == summary["metrics"]["test"]["roc_auc"]
+        assert "Test" in (project.folder / folder / "report.html").read_text("utf-8")
+
+
 def test_testing_all_jobs_is_recorded_and_corrected(project):
     assert sweep(project, "model.params.C=1,0.01,0.0001", "sweep.test=all") == 0
     before = project.summary("sweep")

@@ -9,9 +9,9 @@ from sklearn.svm import LinearSVC
 from testonce.config.evaluation import MetricSettings
 from testonce.metrics.classification.catalog import classification_metrics
 from testonce.runtime.system import with_both_classes
-from testonce.tasks.classification.calibrators import fit_calibrator
-from testonce.tasks.classification.postprocessing import HeadFitter, apply_head
+from testonce.tasks.classification.heads import HeadFitter, apply_head
 from testonce.tasks.classification.thresholds import DecisionPolicy
+from testonce.training.calibrators import fit_calibrator
 
 METRICS = classification_metrics(("no", "yes"), 1, MetricSettings())
 

@@ -3,7 +3,10 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from testonce.tasks.classification.analyses.performance import analyse_performance
+from testonce.tasks.classification.analyses.performance import (
+    analyse_performance,
+    describe_dominant_errors,
+)
 from tests.inspection.contexts import binary, context_of, multiclass, named
 
 
@@ -46,4 +49,30 @@ def test_without_scores_it_says_why_there_are_no_curves():
 
 def test_it_warns_of_an_ignored_class():
     section = analyse_performance(context_of(multiclass([0, 1] * 45 + [2] * 10, [0, 1] * 50)))
-    assert section.highlights[0].text == "The model never predicts 'c2', the true class of 10 rows."
+    dominant, unpredicted = (highlight.text for highlight in section.highlights)
+    assert dominant.startswith("One class makes most of the errors: 'c2' has 10 of the 10 errors")
+    assert unpredicted == "The model never predicts 'c2', the true class of 10 rows."
+
+
+def decisions_from(counts):
+    cells = np.repeat(np.arange(np.size(counts)), np.ravel(counts))
+    return multiclass(*np.divmod(cells, len(counts)))
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ([[95, 3, 2], [2, 95, 3], [40, 43, 17]], "'c2' has 83 of the 93 errors (89.2%)"),
+        ([[900, 50, 50], [5, 90, 5], [5, 5, 90]], None),  # it is only large
+        ([[90, 5, 5], [7, 86, 7], [12, 13, 75]], None),  # chance could give that
+        ([[10, 1, 0], [0, 10, 0], [3, 3, 4]], None),  # the errors are too few
+        ([[90, 10], [50, 50]], None),
+        (
+            np.eye(6, dtype=int) * 40 + [[9, 0, 0, 0, 0, 1]] * np.ones((6, 1), int),
+            "45 of the 50 errors (90.0%) are rows taken for 'c0'",
+        ),
+    ],
+)
+def test_a_class_is_named_only_if_it_has_far_more_than_its_share_of_errors(counts, expected):
+    found = describe_dominant_errors(decisions_from(counts))
+    assert [expected in text for text in found] == [True] if expected else found == []

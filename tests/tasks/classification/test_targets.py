@@ -173,4 +173,4 @@ def test_a_model_that_is_unsure_of_every_class_doubts_no_label():
     payload = ClassificationPredictions(
         tuple("abcdefghij"), target, scores.argmax(axis=1), scores, True, None
     )
-    assert find_label_errors([payload]).positions.tolist() == [1]
+    assert find_label_errors([payload]).tolist() == [1]

@@ -16,7 +16,8 @@ from testonce.tasks.clustering.analyses.agreement import analyse_stability, comp
 from testonce.tasks.clustering.analyses.clusters import analyse_clusters
 from testonce.tasks.clustering.analyses.profiles import profile_clusters
 from testonce.tasks.clustering.learner import match_cluster_labels
-from testonce.tasks.clustering.models import build_model_spec
+from testonce.tasks.clustering.models import build_model_spec, build_random_baseline_spec
+from testonce.training.pipeline_spec import PipelineSpec
 from tests.projects import QUICK
 from tests.tasks.scoring import read_for_score, values_of
 
@@ -254,3 +255,8 @@ def test_a_champion_is_measured_in_its_challengers_space(project):
     summary = project.summary("b")
     assert summary["decision"] == "promoted"
     assert summary["systems"]["champion"]["cluster_count"]["value"] == 2
+
+
+def test_the_random_baseline_claims_no_number_of_clusters_that_a_search_may_change():
+    baseline = build_random_baseline_spec(PipelineSpec("kmeans", KMeans(3), ["a"]))
+    assert baseline.description == "clusters drawn at random"

@@ -8,16 +8,18 @@ from hypothesis import strategies as st
 
 from testonce.report.files import to_csv
 from testonce.tasks.generation.analyses.errors import analyse_generation_errors
-from testonce.tasks.generation.analyses.text_flaws import FlawDetector, NameFinder
+from testonce.tasks.generation.analyses.mentions import NameFinder
+from testonce.tasks.generation.analyses.text_flaws import Conventions, FlawDetector
 from tests.inspection.contexts import named, records
 from tests.tasks.text.contexts import generation_context
 
 SOURCE = "Am 3.5.2021 um 17 Uhr verkaufte Anna in Bonn 1.250 alte Bücher an fünf Läden."
 REFERENCE = "On 3 May 2021 at 5 pm, Anna sold 1,250 old books to five shops in Bonn."
+TRANSLATION = Conventions(NameFinder(), length_ratio=1)
 
 
 def find_flaws(output, reference=REFERENCE, source=SOURCE):
-    found = FlawDetector([reference], source, NameFinder()).find_flaws(output)
+    found = FlawDetector([reference], source, TRANSLATION).find_flaws(output)
     return {code: output[start:end] for code, (start, end) in found.items()}
 
 
@@ -46,6 +48,59 @@ def test_each_rule_points_at_its_flaw(output, expected):
     assert find_flaws(output) == expected
 
 
+@pytest.mark.parametrize(
+    ("written", "known"),
+    [
+        ("5,000", "5, 000"),
+        ("5, 000", "5,000"),
+        ("1,500,000", "1.5 million"),
+        ("1.5 million", "1,500,000"),
+        ("10", "a decade of"),
+        ("21:00", "9pm"),
+        ("1986-1988", "1986-88"),
+        ("TV", "television"),
+        ("MP3", "music"),
+        ("Covid-19", "Covid"),
+        ("3D", "solid"),
+        ("BatchNorm", "batch normalised"),
+        ("GPLVM", "Gaussian process latent variable model"),
+        ("end-to-end to", "whole"),
+        ("Poincare", "Poincaré"),
+    ],
+)
+def test_another_notation_is_no_flaw(written, known):
+    sentence = "We sold {} sets to the oldest shops of the neighbouring town last week.".format
+    assert find_flaws(sentence(written), sentence(known), f"Then {sentence(known)}") == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Otto sold them.", ["Otto"]),
+        ("It rained. Okafor's shop sold them.", ["Okafor"]),
+        ("Yesterday we sold them.", []),
+        ("Selling Books is hard.", []),
+    ],
+)
+def test_a_name_may_open_a_sentence(text, names):
+    finder = NameFinder.of(["We met Otto at the old shop with all of the books."], ["We met."])
+    assert [name for name, _ in finder.find(text)] == names
+
+
+def test_in_a_large_vocabulary_a_new_first_word_is_a_name():
+    finder = NameFinder(ordinary=frozenset({"yesterday", *map(str, range(2000))}))
+    found = finder.find("Okafor sold them. Yesterday it rained. Proposes more.")
+    assert [name for name, _ in found] == ["Okafor"]
+
+
+def test_a_summary_is_cut_off_by_its_last_word_and_not_by_a_missing_full_stop():
+    reference = "The study gives a new bound on the error of deep networks."
+    conventions = Conventions.of([reference] * 60, [reference * 5] * 60)
+    detector = FlawDetector([reference], reference * 5, conventions)
+    assert detector.find_flaws("A new error bound for very deep networks") == {}
+    assert list(detector.find_flaws("A new and tighter error bound in terms of")) == ["cut off"]
+
+
 def test_what_the_reference_does_too_is_no_flaw():
     chant = "We will go go go to the USB-C port"
     assert find_flaws(chant, reference=chant, source=chant) == {}
@@ -66,7 +121,7 @@ def test_in_german_only_names_of_the_sources_are_names():
     names = NameFinder.of(
         [*references, "Das ganze Team kam."], [*sources, "All of the crew came to us."]
     )
-    assert [name for name, _ in names.find("Wir trafen Otto mit Team am Zug.")] == ["otto"]
+    assert [name for name, _ in names.find("Wir trafen Otto mit Team am Zug.")] == ["Otto"]
     assert NameFinder.of(references, references) is None
     assert NameFinder.of(["今天下雨"], sources[:1]) is None
 
@@ -76,7 +131,7 @@ texts = st.text("ab 1,.:İß今\u0301٣A", max_size=30)
 
 @given(texts, texts, texts)
 def test_any_text_gives_spans_inside_it(output, reference, source):
-    spans = FlawDetector([reference], source, NameFinder()).find_flaws(output).values()
+    spans = FlawDetector([reference], source, TRANSLATION).find_flaws(output).values()
     assert all(0 <= start <= end <= len(output) for start, end in spans)
 
 

@@ -44,7 +44,7 @@ def test_the_example(project):
     report = (result.folder / "report.html").read_text(encoding="utf-8")
     assert "nrefs:2|case:mixed|eff:no|tok:13a|smooth:exp" in report
     assert "chrF: nrefs:2|" in report
-    assert "That of careful, the first of 3 systems." in report
+    assert "This is the score of careful, the first of the 3 systems given." in report
     assert "to fill in" not in report.partition("Key to the rating sheet")[2]
     card = (result.folder / "model_card.md").read_text(encoding="utf-8")
     # Every card's note on what is stored mentions categories.

@@ -12,8 +12,8 @@ from testonce.cli.main import main
 from testonce.config.compose import compose
 from testonce.config.parse import parse_mapping
 from testonce.core.errors import InputError
-from testonce.runs.predictions import gather_outputs, predict_all
-from testonce.runs.values import RunRequest
+from testonce.recording.predictions import gather_outputs, predict_all
+from testonce.recording.values import RunRequest
 from testonce.stages.external import read_external_predictors
 from testonce.stages.read import read_data
 from tests.tasks.llm.tiny_models import save_tiny, text_of

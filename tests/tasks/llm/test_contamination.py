@@ -13,7 +13,7 @@ from testonce.core.errors import InputError
 from testonce.tasks.llm.contamination import check_contamination, measure_coverage
 from testonce.tasks.llm.corpus import find_corpus_files
 from tests.inspection.contexts import binary, context_of, records
-from tests.tasks.generation.checks.contexts import outputs_context, read_rate
+from tests.tasks.llm.checks.contexts import outputs_context, read_rate
 
 ITEMS = [
     "Which café on the old harbour road opens before the first ferry leaves?",

@@ -18,7 +18,7 @@ from testonce.config.compose import compose
 from testonce.config.parse import parse_mapping
 from testonce.core.errors import InputError
 from testonce.data.examples import quiz
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.runtime.language.interface import Reply
 from testonce.stages.read import read_data
 from testonce.tasks.llm.adapter import adapt_prompted

@@ -16,6 +16,7 @@ from testonce.runtime.rankers import BestFeature, ForeignRanker, PairwiseRidge, 
 from testonce.runtime.regression import ForeignRegressor
 from testonce.tasks.ranking.task import Ranking
 from tests.projects import QUICK
+from tests.tasks.scoring import read_for_score
 
 COLUMNS = {"task": "ranking", "data.query": "query", "data.item": "product", "data.target": "grade"}
 TABLE = "query,product,grade,s,day\nq1,a,1,0.5,1\nq1,b,0,0.7,1\nq2,a,0,0.1,2\nq2,b,1,0.2,2\n"
@@ -260,3 +261,17 @@ def test_a_classifier_ranks_by_the_expected_grade():
     features = np.arange(9.0)[:, None]
     model = LogisticRegression().fit(features, np.repeat([0, 1, 3], 3))
     assert (np.diff(scores_of(model, features)) > 0).all()
+
+
+@pytest.mark.parametrize(("failed", "notes"), [(1, []), (2, ["for 2 of 8 queries."])])
+def test_a_quarter_of_the_lists_scoring_zero_is_noted(failed, notes):
+    rows = [
+        (f"q{query}", f"p{place}", int(place == (11 if query < failed else 0)), -place)
+        for query in range(8)
+        for place in range(12)
+    ]
+    table = pd.DataFrame(rows, columns=["query", "product", "grade", "s"])
+    data = {"query": "query", "item": "product", "target": "grade", "score": "s"}
+    task, context = read_for_score(table, {"task": "ranking", "data": data})
+    found = task.analyses["performance"](context).highlights
+    assert [each.text.partition("the worst there is, ")[2] for each in found] == notes

@@ -247,7 +247,8 @@ def test_popularity_on_movielens_gives_the_known_figures(shared_data):
 
 
 @pytest.mark.slow
-def test_a_challenger_meets_the_champion_on_later_interactions(project, ratings):
+def test_a_challenger_meets_the_champion_on_later_interactions(project):
+    ratings = generate(users=300, films=100)  # enough for the first model to beat chance
     settings = {"data.time": "time", "registry.name": "films", "gates.margin": 0.5}
     for share in (0.6, 1):
         known = ratings[ratings["time"] <= ratings["time"].quantile(share)]

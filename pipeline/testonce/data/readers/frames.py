@@ -1,4 +1,4 @@
-"""Read the sources whose cells already have types: DataFrames, Parquet and the user's loader."""
+"""Read the sources whose cells already have types: tables in memory, Parquet and a loader."""
 
 import contextlib
 import io
@@ -45,6 +45,32 @@ def narrow_dtype(cells: Sequence[object] | pd.Series) -> pd.Series:
     return series
 
 
+def to_pandas(source: Any) -> pd.DataFrame | None:
+    """Return a pandas, Polars or Arrow table as a DataFrame, and None for anything else."""
+    if isinstance(source, pd.DataFrame):
+        return source
+    if hasattr(source, "collect_schema") and hasattr(source, "collect"):  # a lazy Polars query
+        source = source.collect()
+    # A single column offers the stream too, and has one dtype or type.
+    if not hasattr(source, "__arrow_c_stream__") or _is_column(source):
+        return None
+    # Polars streams its texts as views, which pandas cannot take inside lists or categories.
+    table = source.to_arrow() if hasattr(source, "to_arrow") else source
+    return _from_arrow(pa.table(table))
+
+
+def _is_column(source: Any) -> bool:
+    return hasattr(type(source), "dtype") or isinstance(source, pa.ChunkedArray)
+
+
+def _from_arrow(cells: pa.Table) -> pd.DataFrame:
+    """Convert an Arrow table, with a column for each field of a struct."""
+    while any(pa.types.is_struct(kind) for kind in cells.schema.types):
+        cells = cells.flatten()
+    frame: pd.DataFrame = cells.to_pandas(integer_object_nulls=True)
+    return frame
+
+
 def from_frame(frame: pd.DataFrame, source: str) -> Table:
     """Make a table of a DataFrame. A named index becomes a column, and any other is dropped."""
     limits.COLUMNS.require(frame.shape[1], source)
@@ -75,10 +101,7 @@ def read_parquet(content: bytes, name: str) -> Table:
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         limits.CELLS.require(file.metadata.num_rows * file.metadata.num_columns, name)
-        cells = file.read()
-        while any(pa.types.is_struct(kind) for kind in cells.schema.types):
-            cells = cells.flatten()
-        frame = cells.to_pandas(integer_object_nulls=True)
+        frame = _from_arrow(file.read())
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{name} is not a whole Parquet file ({cause}). Copy it again.") from None
@@ -95,8 +118,9 @@ def from_loader(loader: dict[str, Any], path: str | None) -> Table:
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"data.loader: {target} failed with {cause}") from error
-    if not isinstance(frame, pd.DataFrame):
+    if (converted := to_pandas(frame)) is None:
         raise InputError(
-            f"data.loader: {target} returned a {type(frame).__name__}, not a pandas DataFrame."
+            f"data.loader: {target} returned a {type(frame).__name__}, not a pandas DataFrame or "
+            "a Polars or Arrow table."
         )
-    return from_frame(frame, target)
+    return from_frame(converted, target)

@@ -252,6 +252,8 @@ def _is_units(rows: list[list[str]]) -> bool:
     """Return whether the first row holds only short words, and only over numbers and dates."""
     if len(rows) < 3 or any(len(cell) > 16 or _is_value(cell) for cell in rows[0]):
         return False
+    if len(rows[0]) > 1 and all(not cell.strip("-–—") for cell in rows[0]):
+        return any(_cells_above_values(rows[0], rows[1:]))  # a dash stands for no unit
     filled = [cell for cell, _ in _sample_columns(rows[0], []) if not _is_missing(cell)]
     units = [cell for cell in _cells_above_values(rows[0], rows[1:]) if not _is_missing(cell)]
     bracketed = all(re.fullmatch(r"[\[(].*[\])]", cell) for cell in filled)

@@ -250,7 +250,7 @@ def _tabulate(
             int(outcome.flag_harmful(reader).sum()) if outcome.trial.labelled else None,
             int(outcome.flag_helpful(reader).sum()) if outcome.trial.labelled else None,
             _estimate_change(outcome, comparison),
-            comparison.verdict,
+            comparison.outcome,
         ]
         for outcome, comparison in measured
     ]

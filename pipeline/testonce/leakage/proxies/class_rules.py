@@ -231,6 +231,16 @@ def _cross_levels(levels: list[Ints]) -> Ints:
     return cells
 
 
+def _count_peers(levels: list[Ints]) -> Ints:
+    """Count for each row the other rows that share all of its levels."""
+    cells = levels[0]
+    for codes in levels[1:]:
+        cells = cells * (codes.max() + 1) + codes
+        if cells.max() > 8 * len(cells):  # numbering the cells anew is the slow part
+            cells = pd.factorize(cells)[0]
+    return np.bincount(cells)[cells] - 1
+
+
 def _encode_variables(sample: RowSample, exclude: set[str]) -> dict[Variable, Ints]:
     """Return level codes for the categories, the numbers with few values, and one-hot blocks."""
     variables: dict[Variable, Ints] = {}
@@ -279,9 +289,8 @@ def _search_best_set(variables: dict[Variable, Ints], labels: Ints) -> list[Vari
 
     def disagreement(chosen: frozenset[Variable]) -> float:
         """Return how often two rows of one cell differ in label, relative to any two rows."""
-        cells = _cross_levels([sampled[name] for name in chosen])
-        both = _cross_levels([cells, labels])
-        peers, alike = np.bincount(cells)[cells] - 1, np.bincount(both)[both] - 1
+        levels = [sampled[name] for name in chosen]
+        peers, alike = _count_peers(levels), _count_peers([*levels, labels])
         wrong = np.where(peers > 0, 1 - alike / np.maximum(peers, 1), baseline)
         return float(wrong.mean() / baseline)
 

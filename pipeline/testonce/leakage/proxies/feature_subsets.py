@@ -27,6 +27,7 @@ from testonce.leakage.proxies.class_scoring import (
     screen_columns,
 )
 from testonce.leakage.proxies.stamps import score_texts
+from testonce.utils.notices import ignore_deprecation_of_c
 
 MAX_ROWS = 2400
 MIN_CLASS_ROWS = 30
@@ -245,8 +246,7 @@ class _SubsetSearch:
             # The fit is rough on purpose, and its held-out loss shows how good it is.
             warnings.filterwarnings("ignore", "lbfgs failed to converge", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)
-            # scikit-learn 1.9 has no other name for C.
-            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
+            ignore_deprecation_of_c()
             estimator.fit(design[~held_out], self.target[~held_out])
         if model == "forest":
             weights = estimator.feature_importances_

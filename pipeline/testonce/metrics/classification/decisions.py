@@ -272,6 +272,9 @@ def _matthews(totals: Floats) -> Floats:
     covariance = tp.sum(axis=0) * _row_count(totals) - (true * predicted).sum(axis=0)
     # Written so that a single class gives exactly 0, whatever the rounding of the weights.
     spreads = [(side * (side.sum(axis=0) - side)).sum(axis=0) for side in (true, predicted)]
+    # Rows without an answer are a predicted class of their own.
+    unanswered = (fn - fp).sum(axis=0)
+    spreads[1] += 2 * predicted.sum(axis=0) * unanswered * (unanswered > 1e-9 * fn.sum(axis=0))
     return np.asarray(covariance / np.sqrt(spreads[0] * spreads[1]))
 
 
@@ -336,7 +339,7 @@ def selection_rate(positive: int) -> Metric[ClassificationPredictions]:
         tally=tally_decisions,
         formula=lambda totals: (totals[0, positive] + totals[2, positive]) / _row_count(totals),
         interval=Wilson(_row_count, binomial=True),
-        row_test=RowTest("McNemar", lambda p: [1.0 * (p.prediction == positive)]),
+        row_test=RowTest("McNemar", lambda p: [1.0 * ((p.prediction == positive) & ~p.unanswered)]),
         about=About(
             "The share of rows that are predicted positive.",
             "To size a workload, or to check demographic parity.",
@@ -359,7 +362,8 @@ def expected_cost(costs: Floats) -> Metric[ClassificationPredictions]:
         formula=mean,
         interval=Wilson(total_weight),
         about=About(
-            "The mean cost a row, from `costs`. It lies between the least and the greatest cost.",
+            "The mean cost a row, from `costs`. It lies between the least and the greatest cost, "
+            "and is below 0 where the gains outweigh the costs.",
             "The costs of errors are known, even roughly.",
             "It holds only at the prevalence of these rows; see `metrics.prevalence`.",
         ),

@@ -73,7 +73,7 @@ class _RankingTally:
         return totals.swapaxes(0, 1)
 
 
-def _tally_rankings(payload: ClassificationPredictions, weights: Floats) -> _RankingTally:
+def tally_rankings(payload: ClassificationPredictions, weights: Floats) -> _RankingTally:
     """Sort the rows once for each ranked class. `weights`, shape (rows,), plays no part."""
     scores, size = require_scores(payload), len(payload.classes)
     ranked = range(size) if payload.positive is None else [payload.positive]
@@ -83,13 +83,13 @@ def _tally_rankings(payload: ClassificationPredictions, weights: Floats) -> _Ran
     )
 
 
-def _roc_auc_by_class(totals: Floats) -> Floats:
+def roc_auc_by_class(totals: Floats) -> Floats:
     """Compute ROC-AUC from a `_RankingTally`'s totals, shape (classes, resamples)."""
     misordered, _, positives, negatives = totals
     return np.asarray(1 - misordered / (positives * negatives))
 
 
-def _average_precision_by_class(totals: Floats) -> Floats:
+def average_precision_by_class(totals: Floats) -> Floats:
     """Compute average precision from a `_RankingTally`'s totals, shape (classes, resamples)."""
     _, precisions, positives, _ = totals
     return np.asarray(precisions / positives)
@@ -125,10 +125,10 @@ def discrimination_metrics(binary: bool) -> Iterator[Metric[ClassificationPredic
         title=f"ROC-AUC{average}",
         higher_is_better=True,
         needs=frozenset({"scores"}),
-        tally=_tally_rankings,
-        formula=lambda totals: mean_of_defined(_roc_auc_by_class(totals)),
+        tally=tally_rankings,
+        formula=lambda totals: mean_of_defined(roc_auc_by_class(totals)),
         undefined="the rows have only one class",
-        remark=lambda totals: describe_undefined_classes(apply_formula(_roc_auc_by_class, totals)),
+        remark=lambda totals: describe_undefined_classes(apply_formula(roc_auc_by_class, totals)),
         interval=Logit(lambda totals: trials_of_mean(np.minimum(totals[2], totals[3]))),
         is_exact=is_constant,
         row_test=RowTest("DeLong", _placements) if binary else None,
@@ -144,11 +144,11 @@ def discrimination_metrics(binary: bool) -> Iterator[Metric[ClassificationPredic
         title=f"Average precision{average}",
         higher_is_better=True,
         needs=frozenset({"scores"}),
-        tally=_tally_rankings,
-        formula=lambda totals: mean_of_defined(_average_precision_by_class(totals)),
+        tally=tally_rankings,
+        formula=lambda totals: mean_of_defined(average_precision_by_class(totals)),
         undefined="no row is truly positive",
         remark=lambda totals: describe_undefined_classes(
-            apply_formula(_average_precision_by_class, totals)
+            apply_formula(average_precision_by_class, totals)
         ),
         interval=Logit(lambda totals: trials_of_mean(totals[2])),
         about=About(

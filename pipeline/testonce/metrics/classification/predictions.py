@@ -1,6 +1,7 @@
 """Hold a classifier's predictions, and read its scores and confusion counts from them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from testonce.core.outputs import Payload, take_rows
 from testonce.core.types import Array, Bools, Floats, Ints
 from testonce.metrics.base import UndefinedError
+from testonce.metrics.functions import FunctionInputs
 from testonce.metrics.tallies import Sums
 
 
@@ -29,9 +31,25 @@ class ClassificationPredictions(Payload):
     """The positive class of a binary task; None for more than two classes."""
     referred: Bools | None = None
     """Whether each row is sent to human review, shape (rows,). It still has a prediction."""
+    failure: Array | None = None
+    """Why a prompted model gave a row no label, or None, shape (rows,). See `with_failures`."""
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def unanswered(self) -> Bools:
+        """Whether each row has no label of the model's, shape (rows,)."""
+        return np.zeros(len(self), bool) if self.failure is None else self.failure.astype(bool)
+
+    def with_failures(self, failure: Array) -> Self:
+        """Count the rows that have a cause in `failure`, shape (rows,), as errors.
+
+        Some wrong class stands in for their prediction. They are not its false positives.
+        """
+        wrong = (self.target + 1) % len(self.classes)
+        prediction = np.where(failure.astype(bool), wrong, self.prediction)
+        return replace(self, prediction=prediction, failure=failure)
 
     def take(self, positions: Ints) -> Self:
         """Return the rows at these positions, shape (taken,)."""
@@ -48,9 +66,28 @@ class ClassificationPredictions(Payload):
             columns["score"] = self.scores[:, self.positive]
         elif self.scores is not None:
             columns |= {f"score_{name}": self.scores[:, i] for i, name in enumerate(self.classes)}
+        if self.failure is not None:
+            columns["prediction"][self.unanswered] = None
+            columns["failure"] = self.failure
         if self.referred is not None:
             columns["referred"] = self.referred
         return columns
+
+    def function_inputs(self, *, as_text: bool) -> FunctionInputs:
+        """Return the labels and scores as a user's function gets them."""
+        labels = np.array(self.classes) if as_text else parse_labels(self.classes)
+        return FunctionInputs(labels[self.target], labels[self.prediction], self.scores, labels)
+
+
+def parse_labels(classes: tuple[str, ...]) -> Array:
+    """Return the labels as pandas reads them, shape (classes,): numbers, booleans or texts."""
+    if all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", label) for label in classes):
+        numbers = np.array([float(label) if "." in label else int(label) for label in classes])
+        if len(np.unique(numbers)) == len(classes):
+            return numbers
+    if sorted(label.lower() for label in classes) == ["false", "true"]:
+        return np.array([label.lower() == "true" for label in classes])
+    return np.array(classes)
 
 
 PROBABILITY_TOLERANCE = 1e-6
@@ -117,7 +154,9 @@ def tally_decisions(payload: ClassificationPredictions, weights: Floats) -> Sums
     size = len(payload.classes)
     wrong = payload.target != payload.prediction
     cells = np.column_stack([payload.target + size * wrong, payload.prediction + np.intp(2 * size)])
-    return Sums(cells, np.column_stack([np.ones(len(wrong)), wrong]), (3, size))
+    return Sums(
+        cells, np.column_stack([np.ones(len(wrong)), wrong & ~payload.unanswered]), (3, size)
+    )
 
 
 def mean_of_defined(values: Floats, weights: Floats | float = 1.0) -> Floats:

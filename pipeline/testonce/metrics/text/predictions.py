@@ -15,9 +15,14 @@ from testonce.core.outputs import Payload, take_rows
 from testonce.core.types import Array, Bools, Floats, Ints
 from testonce.metrics.base import About, Formula, Metric, Student, UndefinedError, apply_formula
 from testonce.metrics.tallies import Sums, mean
+from testonce.runtime.language.interface import RAISED
 
 FAILURE = "failure"
-"""The name of the note that says why a request failed. Such a row is in no other metric."""
+"""The name of the note that says why a request failed."""
+TRUNCATED, UNFINISHED = "truncated", "unfinished"
+"""The notes that are 1 where a prompt lost its beginning, and where an output was cut off."""
+PASSAGES = "passages"
+"""The note that holds what a user's function retrieved, as a JSON list or else empty."""
 
 SegmentStatistic = Callable[["GenerationPredictions"], Floats]
 """A function from a payload to numbers, shape (rows,) or (rows, statistics).
@@ -98,6 +103,16 @@ class GenerationPredictions(Payload):
         """Whether each row's request failed, shape (rows,)."""
         return ~self.answered
 
+    @property
+    def raised(self) -> Bools:
+        """Whether a user's function raised at each row, which counts as wrong, shape (rows,)."""
+        return find_raised(self.get_note(FAILURE), len(self))
+
+    @property
+    def left_out(self) -> Bools:
+        """Whether each row's request failed by no fault of the system, shape (rows,)."""
+        return self.failed & ~self.raised
+
     def take(self, positions: Ints) -> Self:
         """Return the rows at these positions, shape (taken,). They share the cached statistics."""
         taken = take_rows(self, positions)
@@ -125,6 +140,15 @@ class GenerationPredictions(Payload):
         if self.notes is not None:
             columns |= {name: self.notes[name] for name in self.notes.dtype.names or ()}
         return columns
+
+
+def find_raised(failures: Array | None, rows: int) -> Bools:
+    """Return which of the rows' failures are exceptions of a user's function, shape (rows,)."""
+    raised = np.zeros(rows, dtype=bool)
+    if failures is not None:
+        failed = np.flatnonzero(failures != "")
+        raised[failed] = [str(cause).startswith(RAISED) for cause in failures[failed]]
+    return raised
 
 
 @dataclass(frozen=True)
@@ -160,10 +184,10 @@ class SegmentMeanTally:
 
 
 def _require_answers(payload: GenerationPredictions) -> Bools:
-    """Return whether each row was answered, shape (rows,). Raise `UndefinedError` if none was."""
-    if not (answered := payload.answered).any():
+    """Return whether each row is scored, shape (rows,). Raise `UndefinedError` if none is."""
+    if payload.left_out.all():
         raise UndefinedError("no request was answered")
-    return answered
+    return ~payload.left_out
 
 
 def segment_mean(
@@ -194,7 +218,7 @@ def segment_mean(
 
 def segment_scores(metric: Metric[GenerationPredictions], payload: GenerationPredictions) -> Floats:
     """Compute the metric for each segment on its own, shape (rows,); NaN where it is undefined."""
-    return np.where(payload.answered, _score_segments(metric, payload), np.nan)
+    return np.where(payload.left_out, np.nan, _score_segments(metric, payload))
 
 
 def _score_segments(

@@ -19,7 +19,7 @@ from testonce.data.identifiers import is_identifier, is_key_name, split_name
 from testonce.data.source import Source
 from testonce.data.table import Table
 from testonce.leakage.structure.candidates import InferredStructure
-from testonce.runs.values import RunRequest
+from testonce.recording.values import RunRequest
 from testonce.runtime.columns import convert
 from testonce.sealing.ledger import Ledger
 from testonce.stages.read import read_data

@@ -14,13 +14,13 @@ from typing import Any
 
 import yaml
 
-from testonce.config.compose import escape, load_built_in_model
+from testonce.config.compose import escape, list_trainable_models
 from testonce.config.json_schema import read_schema
-from testonce.config.tree import CONF, list_built_in_models
+from testonce.config.tree import CONF
 from testonce.core.errors import InputError, quote_names
 from testonce.leakage.structure.candidates import StructureCandidate
 from testonce.operations.init.survey import TableSurvey
-from testonce.runs.stored_config import scrub_secrets
+from testonce.recording.stored_config import scrub_secrets
 
 _WIDTH, _MAX_LISTED_COLUMNS, _MAX_SWEPT_MODELS = 100, 40, 3
 _SCHEMA = "schema.json"
@@ -142,9 +142,7 @@ def _create(path: Path, text: str) -> bool:
 
 def _list_models(task: str) -> list[str]:
     """Return the task's first few built-in models, but those that need a download."""
-    kinds = list_built_in_models(task)
-    local = [kind for kind in kinds if load_built_in_model(task, kind).name is None]
-    return local[:_MAX_SWEPT_MODELS] or ["auto"]
+    return list_trainable_models(task)[:_MAX_SWEPT_MODELS] or ["auto"]
 
 
 def _render_table(survey: TableSurvey, settings: Mapping[str, Any]) -> str:

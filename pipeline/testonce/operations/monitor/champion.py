@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -10,13 +11,15 @@ from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.core.record import Evaluation, Record
 from testonce.core.types import Hashes
-from testonce.runs.drift_reference import DriftReference, load_reference
-from testonce.runs.folder import PREDICTIONS
-from testonce.runs.stored_config import CONFIG, from_yaml
+from testonce.recording.drift_reference import DriftReference, load_reference
+from testonce.recording.folder import PREDICTIONS
+from testonce.recording.paired import load_predictions
+from testonce.recording.stored_config import CONFIG, from_yaml
+from testonce.splitting.base import VALIDATION
 from testonce.stats.two_sample import WeightedUnits
-from testonce.tasks.monitoring import MonitoringAdapter
-from testonce.tasks.protocols import Monitorable
-from testonce.tasks.registry import TASKS, get_task_class
+from testonce.tasks.monitoring import MonitoringAdapter, Predictions
+from testonce.tasks.protocols import Fittable, as_fittable
+from testonce.tasks.registry import get_task_class
 from testonce.tracking import registry
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -31,7 +34,7 @@ class MonitoredModel:
     run: Run
     record: Record
     config: Config
-    task: Monitorable[Any]
+    task: Fittable[Any]
     reference: DriftReference
     hashes: dict[str, Hashes]
     """The hashes of its development rows, by the part of a row that was hashed."""
@@ -48,27 +51,26 @@ class MonitoredModel:
             )
         run = champion.run
         record, config = run.record(), from_yaml(run.read(CONFIG))
-        if not issubclass(task_class := get_task_class(record.task), Monitorable):
-            tasks = [each for each in TASKS if issubclass(get_task_class(each), Monitorable)]
-            raise InputError(
-                f"The champion of {name} is for task={record.task}, and monitor watches only "
-                f"{' and '.join(tasks)}. Measure its new outputs with testonce score."
-            )
         if record.partition is None:
             raise InputError(f"The champion of {name} was never measured. Retrain it.")
-        task = task_class(config, record.problem)
+        task = as_fittable(get_task_class(record.task)(config, record.problem))
         version = str(champion.version)
         return cls(name, version, run, record, config, task, *load_reference(run), record.partition)
 
-    @property
+    @cached_property
     def adapter(self) -> MonitoringAdapter[Any]:
         """The object that reads its task's labels and predictions."""
         return self.task.monitoring_adapter()
 
     @property
     def evaluation(self) -> Evaluation:
-        """Its metrics on `partition`."""
-        return self.record.evidence[self.partition]
+        """Its metrics on `partition`, or on validation if only those have an interval."""
+        evidence, primary = self.record.evidence, self.task.primary.name
+        for partition in (self.partition, VALIDATION):
+            found = evidence[partition].metrics.get(primary) if partition in evidence else None
+            if found is not None and found.ci is not None:
+                return evidence[partition]
+        return evidence[self.partition]
 
     def find_column(self, role: str) -> str | None:
         """Return the name of the column that had a role, such as the id, in its data."""
@@ -77,11 +79,14 @@ class MonitoredModel:
             None,
         )
 
-    def load_held_out_predictions(self) -> tuple[Any, WeightedUnits]:
-        """Load the deployed model's payload on `partition`, with the rows' units and weights."""
-        table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
-        table = table[table["partition"] == self.partition]
+    def load_held_out_predictions(self) -> tuple[Predictions, WeightedUnits]:
+        """Load its predictions on `partition`, with the rows' units and weights."""
+        try:
+            table = load_predictions(self.task, self.run, self.record, self.partition)
+        except InputError:  # a shared store has no texts, and all else can be compared without them
+            table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
+            table = table[table["partition"] == self.partition]
         table = table[(table[["system", "seed"]] == table[["system", "seed"]].iloc[0]).all(axis=1)]
-        payload = self.task.restore(table)
+        predictions = self.adapter.restore_held_out(table)
         codes = table["unit" if self.evaluation.unit == "group" else "row"].to_numpy()
-        return payload, WeightedUnits.of(codes, self.adapter.weigh_held_out(payload))
+        return predictions, WeightedUnits.of(codes, self.adapter.weigh_held_out(predictions))

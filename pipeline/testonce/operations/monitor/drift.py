@@ -12,14 +12,14 @@ from testonce.core.format import format_number
 from testonce.core.types import Array, Bools, Floats, Ints
 from testonce.metrics import drift
 from testonce.operations.monitor.signals import Signal, SignalKind
-from testonce.runs.distributions import (
+from testonce.recording.distributions import (
     LevelSummary,
     NumberSummary,
     TextSummary,
     WordIndex,
     hash_levels,
 )
-from testonce.runs.drift_reference import FeatureSummary
+from testonce.recording.drift_reference import FeatureSummary
 from testonce.runtime.columns import CALENDAR_PARTS
 from testonce.stats.two_sample import (
     WeightedUnits,
@@ -84,7 +84,9 @@ class DriftDetector:
             side = "this period has" if cells.empty else "the development rows had"
             yield Signal(name, "feature", reason=f"{side} no value")
         elif exempt:
-            yield Signal(name, "feature", reason="the time and the groups move on by nature")
+            yield Signal(
+                name, "feature", reason="the time, the calendar and groups move on by nature"
+            )
         elif isinstance(old.values, NumberSummary):
             yield self.compare_numbers(
                 name, "feature", old.values, cells.to_numpy(np.float64), units

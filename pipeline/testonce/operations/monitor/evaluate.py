@@ -1,8 +1,6 @@
 """Select the new rows to monitor, divide them into periods, and evaluate each period."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,187 +8,47 @@ import pandas as pd
 from testonce.config.schema import Config
 from testonce.core.binning import assign_groups
 from testonce.core.errors import InputError, quote_names
-from testonce.core.outputs import Sample
-from testonce.core.types import Array, Bools, Floats, Ints, Progress
-from testonce.operations.monitor import predictions
+from testonce.core.types import Array, Bools, Ints, Progress
 from testonce.operations.monitor.champion import MonitoredModel
-from testonce.operations.monitor.drift import DriftDetector, build_novelty_signal
+from testonce.operations.monitor.columns import ColumnRules, refuse_keys_without_effect
+from testonce.operations.monitor.drift import DriftDetector
+from testonce.operations.monitor.empty_targets import flag_awaited_labels
+from testonce.operations.monitor.findings import MonitoringFindings
+from testonce.operations.monitor.impact import ImpactMeter
 from testonce.operations.monitor.known_rows import KnownRows, find_known_rows
 from testonce.operations.monitor.new_data import (
     LateLabels,
     NewData,
+    find_empty_targets,
     read_labels,
     read_tracked_column,
 )
-from testonce.operations.monitor.performance import MetricMonitor, PeriodMetrics
-from testonce.operations.monitor.periods import Period, split_into_periods
-from testonce.operations.monitor.signals import Signal, decide_alerts
-from testonce.runs.persistence import read_library_versions
+from testonce.operations.monitor.period_evaluator import PeriodEvaluator
+from testonce.operations.monitor.periods import Period, keep_lists_whole, split_into_periods
+from testonce.operations.monitor.predictions import MonitoredPredictions, PredictionMonitor
+from testonce.operations.monitor.reference import Reference
+from testonce.operations.monitor.signals import Signal
+from testonce.recording.persistence import read_library_versions
 from testonce.stats.two_sample import WeightedUnits
-from testonce.tasks.monitoring import ObservedLabels
 from testonce.tracking.ledger_storage import MlflowLedger
-
-_TIME_PARTS = ("year", "quarter", "month", "day", "day_of_week", "hour")
-
-
-@dataclass(frozen=True)
-class PeriodFindings:
-    """The signals and metrics of one period."""
-
-    name: str
-    rows: Ints
-    """Positions among the monitored rows."""
-    start: pd.Timestamp | None
-    signals: list[Signal]
-    labelled: float
-    """The share of its rows whose label is in."""
-    measured: PeriodMetrics
-    estimated: dict[str, float]
-    """The metrics that were estimated from confidence alone."""
-    tracked: dict[str, float]
-    """The share of low-confidence rows, latency and the KPI, as far as they are known."""
-
-    @property
-    def alerts(self) -> list[Signal]:
-        """The signals that alert."""
-        return [signal for signal in self.signals if signal.alert]
-
-
-@dataclass
-class MonitoringFindings:
-    """Everything that one call of `monitor` found."""
-
-    champion: MonitoredModel
-    source: str
-    rows: dict[str, int]
-    """`read`, `monitored`, and each reason for which rows or their labels were left out."""
-    warnings: list[str]
-    periods: list[PeriodFindings] = field(default_factory=list)
-    schema: list[Signal] = field(default_factory=list)
-    """Alerts about the table as a whole."""
-    low_confidence: float | None = None
-    """The share of the champion's held-out rows with low confidence."""
-    libraries: dict[str, str] = field(default_factory=dict)
-    """The versions that ran the champion, if it scored the rows."""
-
-    @property
-    def alerts(self) -> list[tuple[str | None, Signal]]:
-        """Every alert, with the name of its period or None for the whole table."""
-        table_wide: list[tuple[str | None, Signal]] = [(None, signal) for signal in self.schema]
-        return table_wide + [(each.name, s) for each in self.periods for s in each.alerts]
-
-    def without_values(self) -> "MonitoringFindings":
-        """Return a copy that names no value from the monitored rows."""
-        periods = [
-            replace(each, signals=[replace(s, detail=s.unquoted or s.detail) for s in each.signals])
-            for each in self.periods
-        ]
-        return replace(self, periods=periods)
-
-
-@dataclass(frozen=True)
-class _PeriodEvaluator:
-    """Evaluate periods of the monitored rows. Every array lines up with `positions`."""
-
-    config: Config
-    champion: MonitoredModel
-    new_data: NewData
-    positions: Ints
-    exempt: set[str]
-    units: WeightedUnits
-    labels: ObservedLabels
-    payload: Any | None
-    weights: Floats | None
-    subgroups: dict[str, Array]
-    tracked: dict[str, Floats]
-    detector: DriftDetector
-    prediction_monitor: predictions.PredictionMonitor
-
-    def evaluate(self, period: Period) -> PeriodFindings:
-        rows = period.rows
-        units, labels = self.units.take(rows), self.labels.take(rows)
-        signals = [*self._compare_features(rows, units), *self._flag_new_labels(labels, units)]
-        measured, estimated, tracked = PeriodMetrics(), {}, self._summarise_tracked(rows)
-        if self.payload is not None:
-            payload = self.payload.take(rows)
-            outputs = self.champion.adapter.extract_outputs(payload)
-            signals += self.prediction_monitor.compare(outputs, units)
-            estimated = self.champion.adapter.estimate_without_labels(payload)
-            if (low := self.prediction_monitor.compute_low_confidence(outputs)) is not None:
-                tracked["low_confidence"] = low
-            if (usable := rows[labels.measurable]).size:
-                measured = self._measure(self.payload, usable)
-        signals = decide_alerts([*signals, *measured.signals], self.config.monitor.alpha)
-        labelled = float(labels.labelled.mean())
-        return PeriodFindings(
-            period.name, rows, period.start, signals, labelled, measured, estimated, tracked
-        )
-
-    def _compare_features(self, rows: Ints, units: WeightedUnits) -> Iterator[Signal]:
-        reference, positions = self.champion.reference, self.positions[rows]
-        for feature in reference.features:
-            name = feature.column.name
-            if (cells := self.new_data.cells.get(name)) is None:
-                continue
-            unreadable = self.new_data.unreadable.get(name)
-            yield from self.detector.compare_feature(
-                feature,
-                reference.n,
-                cells.iloc[positions],
-                units,
-                None if unreadable is None else unreadable[positions],
-                exempt=name in self.exempt,
-            )
-
-    def _flag_new_labels(self, labels: ObservedLabels, units: WeightedUnits) -> Iterator[Signal]:
-        if (unknown := ~labels.measurable[labels.labelled]).any():
-            text = "with a label are of no class that the champion knows, and are not measured"
-            n, labelled_units = self.champion.reference.n, units.take(labels.labelled)
-            yield build_novelty_signal("New labels", "schema", 0, n, unknown, labelled_units, text)
-
-    def _measure(self, payload: Any, rows: Ints) -> PeriodMetrics:
-        task, settings = self.champion.task, self.config
-        monitor = MetricMonitor(
-            task.metrics,
-            task.primary.name,
-            self.champion.adapter.select_metrics(payload),
-            self.champion.evaluation,
-            settings.metrics,
-            settings.monitor.min_drop,
-        )
-        sample = Sample(
-            self.positions[rows],
-            self.units.codes[rows],
-            "group" if "group" in self.new_data.roles else "row",
-            None if self.weights is None else self.weights[rows],
-        )
-        groups = {column: names[rows] for column, names in self.subgroups.items()}
-        return monitor.measure(payload.take(rows), sample, groups)
-
-    def _summarise_tracked(self, rows: Ints) -> dict[str, float]:
-        known = {key: cells[rows][~np.isnan(cells[rows])] for key, cells in self.tracked.items()}
-        tracked: dict[str, float] = {}
-        if len(latency := known.get("latency", ())):
-            median, slow = np.quantile(latency, [0.5, 0.95]).tolist()
-            tracked |= {"latency_median": median, "latency_p95": slow}
-        if len(kpi := known.get("kpi", ())):
-            tracked["kpi"] = float(np.mean(kpi))
-        return tracked
 
 
 def evaluate_new_data(
     config: Config, frame: pd.DataFrame | None, champion: MonitoredModel, progress: Progress
 ) -> MonitoringFindings:
     """Read the new rows, leave out those that the champion has seen, and evaluate each period."""
-    settings, new_data = config.monitor, NewData.read(config, frame, champion)
-    source, is_served = new_data.table.source, bool(config.data.prediction or config.data.score)
+    refuse_keys_without_effect(config, champion)
+    settings, adapter = config.monitor, champion.adapter
+    new_data = NewData.read(config, frame, champion)
+    source = new_data.table.source
     progress.stage("read", f"{len(new_data):,} rows from {source}")
-    if new_data.lacks_all_features and not is_served:
+    if new_data.lacks_all_features and not new_data.is_served:
         raise InputError(
             f"{source} has none of the champion's columns, {quote_names(new_data.absent)}. For a "
             "log of predictions alone, name its columns in data.prediction and data.score."
         )
-    late = None if settings.labels is None else LateLabels.read(settings.labels, new_data)
+    path = settings.labels
+    late = None if path is None else LateLabels.read(path, config, new_data, champion)
     labels, times = read_labels(new_data, late, champion), new_data.read_times()
     tracked_columns = {
         key: read_tracked_column(name, f"monitor.{key}", new_data, late)
@@ -198,17 +56,19 @@ def evaluate_new_data(
         if name is not None
     }
     known = find_known_rows(new_data, champion, MlflowLedger(champion.run.store))
-    rows, counts = _select_rows(
-        _flag_seen_rows(known, times) | _flag_rows_by_time(times, settings.since)
-    )
+    exclusions = _flag_seen_rows(known, times) | _flag_rows_by_time(times, settings.since)
+    rows, counts = _select_rows(exclusions)
+    used = np.isin(np.arange(len(new_data)), rows) & ~known.sealed
+    empty = find_empty_targets(new_data, late, champion)
+    awaited, warnings = flag_awaited_labels(config, champion, empty, used, labels.labelled, times)
+    labels = labels.without(awaited)
     counts["sealed"] = int(np.sum(known.sealed[rows] & labels.labelled[rows]))
-    labels = labels.without(known.sealed).take(rows)
     findings = MonitoringFindings(
-        champion, source, {"read": len(new_data)} | counts, known.warnings
+        champion, source, {"read": len(new_data)} | counts, [*known.warnings, *warnings]
     )
     if known.unmatchable and counts["sealed"]:
         findings.warnings.append(
-            "This dataset has a sealed test set, and these rows lack the columns to tell whether "
+            "The champion has a sealed test set, and these rows lack the columns to tell whether "
             "they are in it. Give them the id and time, or all the columns, of the data that was "
             "split."
         )
@@ -217,73 +77,85 @@ def evaluate_new_data(
     if not rows.size:
         return findings
 
-    unpickle, outputs = config.test.unpickle, list[str]()
-    if is_served:
-        payload, outputs = predictions.read_served_predictions(
-            new_data, champion, rows, labels, unpickle=unpickle
-        )
-    else:
-        payload = predictions.predict_with_champion(
-            new_data, champion, rows, labels, unpickle=unpickle
-        )
+    periods, earlier = _divide_rows(config, new_data, champion, rows), None
+    if settings.reference == "previous" and "earlier" in exclusions:
+        rows, earlier = _add_period_before(config, new_data, rows, exclusions)
+    labels = labels.without(known.sealed).take(rows)
+    held_out, held_out_units = champion.load_held_out_predictions()
+    predictions = MonitoredPredictions.find(config, new_data, champion, rows, labels, held_out)
+    if not new_data.is_served:
         libraries = read_library_versions(champion.run)
         findings.libraries = libraries.installed
         findings.warnings += libraries.warnings("The champion")
-    _check_schema(findings, new_data, [*outputs, settings.latency, settings.kpi], payload)
+    findings.is_scored = predictions is not None
+    rules = ColumnRules.find(config, new_data, champion)
+    outputs = predictions.served.columns if predictions and predictions.served else []
+    _check_schema(findings, new_data, [*outputs, settings.latency, settings.kpi], rules)
+
     groups, weights = new_data.read_groups(), new_data.read_weights()
     detector = DriftDetector(settings.min_shift, config.report.examples)
-    held_out, held_out_units = champion.load_held_out_predictions()
-    prediction_monitor = predictions.PredictionMonitor(
-        champion.adapter.extract_outputs(held_out), held_out_units, detector
-    )
-    evaluator = _PeriodEvaluator(
+    monitor = PredictionMonitor(adapter.extract_outputs(held_out), held_out_units, detector)
+    cells = pd.DataFrame(new_data.cells, index=new_data.table.frame.index)
+    evaluator = PeriodEvaluator(
         config,
         champion,
         new_data,
         rows,
-        _find_exempt_features(new_data, champion, times),
+        cells.iloc[rows],
+        rules,
         WeightedUnits.of(rows, row_worth=champion.reference.row_worth)
         if groups is None
         else WeightedUnits.of(pd.factorize(groups)[0][rows]),
         labels,
-        payload,
+        predictions,
         None if weights is None else weights.to_numpy()[rows],
         _assign_subgroups(new_data, champion, rows),
-        {key: cells[rows] for key, cells in tracked_columns.items()},
+        {key: values[rows] for key, values in tracked_columns.items()},
         detector,
-        prediction_monitor,
+        Reference.of_champion(champion, monitor),
+        ImpactMeter(predictions.predict_outputs, predictions.frame, monitor.spreads)
+        if predictions and predictions.can_repredict
+        else None,
     )
-    periods = split_into_periods(
-        rows, None if times is None else times.to_numpy()[rows], settings.period
-    )
-    progress.stage("monitor", f"{len(rows):,} rows against {champion.name} {champion.version}")
-    findings.low_confidence = prediction_monitor.low_confidence
+    monitored = f"{counts['monitored']:,} rows against {champion.name} {champion.version}"
+    progress.stage("monitor", monitored)
+    findings.low_confidence = monitor.low_confidence
+    findings.estimated = adapter.estimate_without_labels(held_out)
     for period in periods:
-        findings.periods.append(evaluator.evaluate(period))
+        reference = evaluator.stored if earlier is None else evaluator.summarise(earlier)
+        findings.periods.append(evaluator.evaluate(period, reference))
+        earlier = period if settings.reference == "previous" else None
         progress.advance(len(findings.periods), len(periods))
     return findings
 
 
-def _find_exempt_features(
-    new_data: NewData, champion: MonitoredModel, times: pd.Series | None
-) -> set[str]:
-    """Return the features whose values are bound to change, and so are not compared.
+def _divide_rows(
+    config: Config, new_data: NewData, champion: MonitoredModel, rows: Ints
+) -> list[Period]:
+    times = new_data.read_times()
+    periods = split_into_periods(
+        rows, None if times is None else times.to_numpy()[rows], config.monitor.period
+    )
+    if (name := new_data.find(champion.adapter.list_column)) is None:
+        return periods
+    return keep_lists_whole(periods, pd.factorize(new_data.table.frame[name])[0][rows])
 
-    They are the group and the time that the champion's split followed, and columns that repeat a
-    part of the time, such as a month beside a date.
-    """
-    split = champion.config.split
-    exempt = {new_data.find(name) for name in (split.group_in, *split.time_in)}
-    if times is not None and times.dtype.kind == "M":
-        exempt |= {
-            new_data.find(name)
-            for name, cells in new_data.cells.items()
-            for part in _TIME_PARTS
-            if part.split("_")[0] in name.lower()
-            and (cells.eq(getattr(times.dt, part)) | cells.isna() | times.isna()).all()
-        }
-    columns = (feature.column for feature in champion.reference.features)
-    return {column.name for column in columns if new_data.find(column.source) in exempt - {None}}
+
+def _add_period_before(
+    config: Config, new_data: NewData, rows: Ints, exclusions: dict[str, Bools]
+) -> tuple[Ints, Period | None]:
+    """Append the last period before `monitor.since` to the rows, and return it too, if any."""
+    times, span = new_data.read_times(), config.monitor.period
+    assert times is not None
+    before = _select_rows(exclusions | {"earlier": ~exclusions["earlier"]})[0]
+    if not before.size:
+        return rows, None
+    before = before[np.argsort(times.to_numpy()[before], kind="stable")]
+    before = before[-span:] if isinstance(span, int) else before
+    last = split_into_periods(before, times.to_numpy()[before], span)[-1]
+    name = "the rows before" if isinstance(span, int) else last.name
+    added = replace(last, name=name, rows=len(rows) + np.arange(len(last.rows)))
+    return np.concatenate([rows, before[last.rows]]), added
 
 
 def _flag_seen_rows(known: KnownRows, times: pd.Series | None) -> dict[str, Bools]:
@@ -318,15 +190,18 @@ def _check_schema(
     findings: MonitoringFindings,
     new_data: NewData,
     configured: list[str | None],
-    payload: Any | None,
+    rules: ColumnRules,
 ) -> None:
     """Add an alert for missing columns, and warnings about what limits the comparison."""
-    record = findings.champion.record
+    record, features = findings.champion.record, findings.champion.reference.features
+    muted = {each.column.source for each in features if each.column.name in rules.ignored}
+    # A column without which nothing can be scored alerts even if it is muted.
+    absent = [name for name in new_data.absent if name not in muted or not findings.is_scored]
     if new_data.lacks_all_features:
         findings.warnings.append("The rows hold no features, so only predictions are compared.")
-    elif new_data.absent:
-        effect = "the rows cannot be scored" if payload is None else "they cannot be compared"
-        detail = f"the table lacks {quote_names(new_data.absent)}, so {effect}"
+    elif absent:
+        effect = "they cannot be compared" if findings.is_scored else "the rows cannot be scored"
+        detail = f"the table lacks {quote_names(absent)}, so {effect}"
         findings.schema.append(Signal("Missing columns", "schema", 1.0, alert=True, detail=detail))
     expected = {*map(new_data.find, [*record.data.columns, *new_data.cells, *configured])}
     expected |= {*new_data.roles.values()}

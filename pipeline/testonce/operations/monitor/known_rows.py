@@ -1,4 +1,4 @@
-"""Recognise the new rows that the champion has seen, and those of a sealed test set."""
+"""Recognise the new rows that the champion has seen, and those of its sealed test set."""
 
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.types import Bools, Hashes
-from testonce.data.hashing import hash_cells, mix
+from testonce.data.hashing import digest, hash_cells, mix
 from testonce.operations.monitor.champion import MonitoredModel
 from testonce.operations.monitor.new_data import NewData
-from testonce.runs.drift_reference import hash_features_and_roles
+from testonce.recording.drift_reference import hash_features_and_roles
 from testonce.sealing.entries import LedgerStorage, LookEntry, PinEntry, read_entries
 from testonce.sealing.snapshot import SET_ASIDE_CODE, Profile, Snapshot
 from testonce.splitting.base import PARTITIONS, TEST
@@ -29,40 +29,47 @@ class KnownRows:
     set_aside: Bools
     """Rows that its split set aside, such as the later rows of a group that it was trained on."""
     sealed: Bools
-    """Rows of a test set that is still sealed, whose labels must not be used."""
+    """Rows of its own test set, if that is still sealed, whose labels must not be used."""
     unmatchable: bool
-    """Whether the rows cannot be matched with a sealed test set, so that all count as sealed."""
+    """Whether the rows cannot be matched with that test set, so that all count as sealed."""
     warnings: list[str]
 
 
 def find_known_rows(
     new_data: NewData, champion: MonitoredModel, storage: LedgerStorage
 ) -> KnownRows:
-    """Match the new rows with the champion's development rows and each split in the ledger."""
+    """Match the new rows with the champion's development rows and its own test set.
+
+    Other runs' test sets do not count: measuring the champion is no look at their systems.
+    """
     new_hashes = _hash_row_parts(new_data, champion)
     trained, warnings = _find_training_rows(new_hashes, champion.hashes, len(new_data))
     tested, set_aside, sealed, spent = (np.zeros(len(new_data), dtype=bool) for _ in range(4))
-    entries, system = read_entries(storage), champion.record.system
+    entries, record = read_entries(storage), champion.record
     looks = [entry for entry in entries if isinstance(entry, LookEntry)]
-    own_pins = {entry.pin for entry in looks if system and entry.look.system == system.fingerprint}
+    system = record.system and record.system.fingerprint
+    own_looks = {entry.pin for entry in looks if entry.look.system == system}
     opened = {entry.pin for entry in looks}
+    test_set = record.test_set and record.test_set.fingerprint
     matcher, unmatchable = _SnapshotMatcher(new_data, champion, new_hashes), False
     for number, entry in enumerate(entries):
-        if not isinstance(entry, PinEntry):
+        if not isinstance(entry, PinEntry) or entry.dataset != record.data.fingerprints["dataset"]:
             continue
-        if entry.dataset != champion.record.data.fingerprints["dataset"]:
+        if own_looks and number not in own_looks:  # a tested champion has nothing sealed
             continue
         snapshot = Snapshot.from_bytes(storage.get(entry.snapshot))
+        is_test = snapshot.partition == _TEST
+        if number not in opened and digest(snapshot.labelled_keys[is_test]) != test_set:
+            continue
         paired = matcher.build_keys(
             snapshot, Profile.model_validate_json(storage.get(entry.profile))
         )
-        is_test = snapshot.partition == _TEST
         if paired is None:
-            unmatchable |= number not in opened and bool(is_test.any())
+            unmatchable |= number not in opened
             continue
         (new, old), in_split = paired, snapshot.partition != SET_ASIDE_CODE
         chance_rate = _estimate_chance_rate(old)
-        if number in own_pins:
+        if number in own_looks:
             tested[~trained] |= _match_rows(new[~trained], old[is_test], chance_rate)
             set_aside |= _match_rows(new, old[~in_split], chance_rate)
         if number in opened:

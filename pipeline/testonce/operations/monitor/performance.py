@@ -1,6 +1,6 @@
 """Measure a period's labelled rows, and test each metric for a drop from the champion's."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Generic
 
@@ -13,9 +13,10 @@ from testonce.core.outputs import P, Sample
 from testonce.core.record import Evaluation
 from testonce.core.types import Array
 from testonce.metrics.base import Metric
+from testonce.metrics.custom import CustomFunction
 from testonce.operations.monitor.signals import Signal, SignalKind
 from testonce.report.monitoring import get_deployed_value
-from testonce.stats.estimates import estimate, rows_by_group
+from testonce.stats.estimates import estimate, rows_by_group, scale_total
 from testonce.stats.two_sample import drop_test
 from testonce.tasks.monitoring import MonitoredMetrics
 
@@ -44,13 +45,18 @@ class MetricMonitor(Generic[P]):
     settings: MetricSettings
     min_drop: float
     """The drop that may alert. For an unbounded metric, it is a share of the champion's value."""
+    muted: Collection[str] = ()
+    """The columns whose groups are measured, and never alert."""
 
     def measure(self, payload: P, sample: Sample, groups: Mapping[str, Array]) -> PeriodMetrics:
         """Measure these rows, which all have a label, overall and in the largest subgroups."""
-        names = dict.fromkeys([self.primary, *self.secondary.shown, *self.secondary.alerting])
+        own = [n for n, metric in self.metrics.items() if isinstance(metric.tally, CustomFunction)]
+        names = dict.fromkeys([self.primary, *self.secondary.shown, *self.secondary.alerting, *own])
         result = PeriodMetrics(self._estimate(list(names), payload, sample))
-        for name in dict.fromkeys([self.primary, *self.secondary.alerting]):
+        totals = {n for n in own if self.metrics[n].grows_with_rows(payload, sample.weights)}
+        for name in dict.fromkeys([self.primary, *self.secondary.alerting, *own]):
             old, new = self.reference.metrics.get(name), result.metrics[name]
+            old = scale_total(old, new.n) if old and name in totals else old
             result.signals.append(self._compare(name, "", "performance", old, new))
         for column, row_groups in groups.items():
             known = self.reference.subgroups.get(column, {})
@@ -59,8 +65,9 @@ class MetricMonitor(Generic[P]):
                 group_metrics = list(dict.fromkeys([self.primary, *self.secondary.by_group]))
                 estimates = self._estimate(group_metrics, payload.take(rows), sample.take(rows))
                 result.subgroups.setdefault(column, {})[group] = estimates
-                for name, new in estimates.items():
+                for name, new in () if column in self.muted else estimates.items():
                     old, where = known.get(group, {}).get(name), f" where {column} is {group}"
+                    old = scale_total(old, new.n) if old and name in totals else old
                     result.signals.append(self._compare(name, where, "subgroup", old, new))
         return result
 

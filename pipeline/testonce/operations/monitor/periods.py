@@ -1,6 +1,6 @@
 """Divide the monitored rows into periods, by the calendar or by a number of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -69,3 +69,12 @@ def _check_period_count(count: int, span: Span | int) -> None:
             f"monitor.period={span} makes {count:,} periods, and {MAX_PERIODS:,} is the most. "
             "Choose a longer one, or set monitor.since."
         )
+
+
+def keep_lists_whole(periods: list[Period], lists: Ints) -> list[Period]:
+    """Move each row to the first period that holds a row of its list, and drop empty periods."""
+    numbers = np.empty(len(lists), dtype=np.intp)
+    for number, period in enumerate(periods):
+        numbers[period.rows] = number
+    first = pd.Series(numbers).groupby(lists).transform("min").to_numpy()
+    return [replace(periods[n], rows=np.flatnonzero(first == n)) for n in np.unique(first)]

@@ -13,15 +13,19 @@ from testonce.config.rules import refuse_keys_of_other_tasks
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.core.types import Progress
+from testonce.metrics.functions import resolve_function
 from testonce.operations.monitor.champion import MonitoredModel
-from testonce.operations.monitor.evaluate import MonitoringFindings, evaluate_new_data
+from testonce.operations.monitor.evaluate import evaluate_new_data
+from testonce.operations.monitor.findings import MonitoringFindings
+from testonce.operations.monitor.history import find_last_call, mark_new_alerts
 from testonce.operations.monitor.sections import build_sections
 from testonce.operations.monitor.summary import build_series, summarise_monitoring
+from testonce.recording.folder import SUMMARY, name_new_folder, require_writable, write_results
+from testonce.recording.metric_code import load_metric_code
+from testonce.recording.private_rows import sends_rows
+from testonce.recording.stored_config import list_input_paths
 from testonce.report.files import REPORT
 from testonce.report.html import render_comparison
-from testonce.runs.folder import SUMMARY, name_new_folder, require_writable, write_results
-from testonce.runs.private_rows import sends_rows
-from testonce.runs.stored_config import list_input_paths
 from testonce.tracking.isolation import isolated
 from testonce.tracking.runs import log_series, start_monitoring
 from testonce.tracking.store import Store
@@ -45,12 +49,16 @@ def run_monitoring(
         raise InputError("Name the model to monitor: testonce monitor registry.name=NAME.")
     store = Store.open(config.tracking, create=False)
     champion = MonitoredModel.find(store, config.registry.name)
+    load_metric_code(champion.run, champion.config, unpickle=config.test.unpickle)
+    for name, stated in champion.config.metrics.custom.items():
+        resolve_function(name, stated)  # without its function, a metric could never alert
     task = {"task": champion.config.task}
     refuse_keys_of_other_tasks(config.model_copy(update=task), champion.config)
     inputs = list_input_paths(config)
     if config.out is not None:
         require_writable(Path(config.out), inputs, [SUMMARY, REPORT])
     findings = evaluate_new_data(config, frame, champion, progress)
+    mark_new_alerts(findings, find_last_call(store, champion.name, champion.version))
     run = start_monitoring(store, config.tracking.experiment, champion.name, champion.version)
     folder = Path(config.out) if config.out else name_new_folder(run.id)
     try:
@@ -70,6 +78,7 @@ def run_monitoring(
 
 def _render_files(config: Config, findings: MonitoringFindings, run_id: str) -> dict[str, bytes]:
     summary = summarise_monitoring(findings, run_id)
+    summary["failed"] = findings.fails(config.monitor.fail_on)
     title = f"{findings.champion.name}, version {findings.champion.version}"
     parts = build_sections(findings, config.monitor.min_shift)
     texts = {

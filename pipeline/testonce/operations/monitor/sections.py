@@ -5,16 +5,13 @@ from collections.abc import Callable
 
 from testonce.core.format import format_count, format_number
 from testonce.core.section import Cell, Chart, Highlight, Line, LineChart, ResultTable, Section
-from testonce.operations.monitor.evaluate import MonitoringFindings, PeriodFindings
-from testonce.operations.monitor.signals import Signal
-from testonce.operations.monitor.summary import (
-    correlate_with_primary,
-    find_largest_drifts,
-    sort_by_urgency,
-)
+from testonce.operations.monitor.advice import describe_period
+from testonce.operations.monitor.findings import MonitoringFindings, PeriodFindings
+from testonce.operations.monitor.signals import Signal, rank_urgency, sort_by_urgency
+from testonce.operations.monitor.summary import correlate_with_primary, find_largest_drifts
 from testonce.report.monitoring import get_deployed_value
 
-_MAX_LINES, _MAX_ROWS, _MAX_HIGHLIGHTS = 6, 40, 6
+_MAX_LINES, _MAX_ROWS, _MAX_HIGHLIGHTS = 6, 40, 3
 _EXCLUSION_REASONS = {
     "trained_on": "that the champion was developed on",
     "tested_on": "that it was tested on",
@@ -38,7 +35,9 @@ def describe_result(findings: MonitoringFindings) -> str:
     alerting = [period.name for period in periods if period.alerts]
     if alerting:
         total = format_count(len(periods), "period")
-        return f"Alerts in {len(alerting)} of {total}, first in {alerting[0]}."
+        harmed = sum(any(signal.is_harm for signal in period.alerts) for period in periods)
+        harm = f" A metric got worse in {harmed}." if harmed else ""
+        return f"Alerts in {len(alerting)} of {total}, first in {alerting[0]}.{harm}"
     if findings.schema:
         return "The table's columns have changed."
     return f"No alert in {format_count(len(periods), 'period')}."
@@ -60,21 +59,38 @@ def describe_rows(findings: MonitoringFindings) -> str:
     return text
 
 
+def describe_news(findings: MonitoringFindings) -> str | None:
+    """Say how many alerts are new since the last call, if there was one and anything alerts."""
+    if findings.last_call is None or not (alerts := findings.alerts):
+        return None
+    new = sum(bool(signal.new) for _, signal in alerts)
+    return f"New since the last call: {new or 'none'} of {format_count(len(alerts), 'alert')}."
+
+
 def describe_alerts(findings: MonitoringFindings, limit: int) -> list[str]:
-    """Describe the latest alert of up to `limit` signals, with schema and metrics first."""
+    """Describe the latest alert of up to `limit` signals: new and recent ones first, by urgency."""
     by_name: dict[str, list[tuple[str | None, Signal]]] = defaultdict(list)
     for period, signal in findings.alerts:
         by_name[signal.name].append((period, signal))
-    first = ("schema", "performance")
+    current = (None, *(period.name for period in findings.periods[-1:]))
+
+    def is_new(alerts: list[tuple[str | None, Signal]]) -> bool:
+        return findings.last_call is not None and any(signal.new for _, signal in alerts)
+
     ordered = sorted(
         by_name.values(),
-        key=lambda a: (a[-1][1].kind not in first, -len(a), -(a[-1][1].effect or 0)),
+        key=lambda a: (not is_new(a), a[-1][0] not in current, rank_urgency(a[-1][1])),
     )
     lines = []
-    for *earlier, (period, signal) in ordered[:limit]:
+    for alerts in ordered[:limit]:
+        *earlier, (period, signal) = alerts
         when = "" if period is None else f" in {period}"
         before = f" (and {format_count(len(earlier), 'earlier period')})" if earlier else ""
-        lines.append(f"{signal.name}{when}{before}: {signal.detail}.")
+        impact = (
+            "" if signal.impact is None else f" It changes {signal.impact:.0%} of the predictions."
+        )
+        mark = "New: " if is_new(alerts) else ""
+        lines.append(f"{mark}{signal.name}{when}{before}: {signal.detail}.{impact}")
     if len(ordered) > limit:
         lines.append(f"{format_count(len(ordered) - limit, 'further signal')} alerted.")
     return lines
@@ -83,7 +99,7 @@ def describe_alerts(findings: MonitoringFindings, limit: int) -> list[str]:
 def tabulate_periods(findings: MonitoringFindings) -> ResultTable:
     """Tabulate each period's rows, alerts, labels and primary metric."""
     task = findings.champion.task
-    primary = task.primary.name
+    primary = findings.champion.adapter.primary
     estimates = ["accuracy"] if findings.champion.adapter.has_confidence else []
     return ResultTable(
         name="periods",
@@ -105,15 +121,35 @@ def tabulate_periods(findings: MonitoringFindings) -> ResultTable:
     )
 
 
+def _tabulate_sentences(findings: MonitoringFindings) -> ResultTable:
+    periods = findings.periods[::-1]
+    return ResultTable(
+        name="advice",
+        title="What changed, what it costs, and what to do",
+        columns=["Period", "In short"],
+        rows=[[period.name, describe_period(findings, period)] for period in periods[:_MAX_ROWS]],
+        note="The earlier periods are in summary.json." if periods[_MAX_ROWS:] else None,
+    )
+
+
 def build_sections(findings: MonitoringFindings, min_shift: float) -> dict[str, Section]:
     """Build the sections of the monitoring report, by key."""
-    highlights = [Highlight(text=line) for line in describe_alerts(findings, _MAX_HIGHLIGHTS)]
+    highlights = [
+        Highlight(
+            text=f"{period.name}: {describe_period(findings, period)}",
+            level="warning" if period.alerts or findings.schema else "note",
+        )
+        for period in findings.periods[-1:]
+    ]
+    highlights += [Highlight(text=line) for line in describe_alerts(findings, _MAX_HIGHLIGHTS)]
     highlights += [Highlight(text=warning, level="note") for warning in findings.warnings]
     overview = Section(
         title=describe_result(findings).removesuffix("."),
         highlights=highlights,
-        text=[describe_rows(findings)],
-        tables=[tabulate_periods(findings)] if findings.periods else [],
+        text=[describe_rows(findings), *filter(None, [describe_news(findings)])],
+        tables=[_tabulate_sentences(findings), tabulate_periods(findings)]
+        if findings.periods
+        else [],
     )
     if not findings.periods:
         return {"overview": overview}
@@ -129,7 +165,7 @@ def build_sections(findings: MonitoringFindings, min_shift: float) -> dict[str, 
 
 def _build_performance_section(findings: MonitoringFindings) -> Section:
     champion, periods = findings.champion, findings.periods
-    metrics, primary = champion.task.metrics, champion.task.primary.name
+    metrics, primary = champion.task.metrics, champion.adapter.primary
     reference_label, reference = f"{champion.partition} rows", champion.evaluation.metrics[primary]
     primary_line = _build_line(findings, "measured", _get_metric(primary))
     estimates = [periods[int(at) - 1].measured.metrics[primary] for at in primary_line.x]
@@ -209,21 +245,27 @@ def _build_drift_section(findings: MonitoringFindings, min_shift: float) -> Sect
 
     threshold, y_label = ("monitor.min_shift", min_shift), "Share of rows that moved"
     alerting = [period for period in findings.periods[:-1] if period.alerts][:1]
-    kinds = ("schema", "feature", "text", "prediction")
+    kinds = ("schema", "feature", "text", "relation", "prediction")
+    compared = (
+        "Inputs are compared with the rows that the champion was developed on, and predictions "
+        f"with those for its {findings.champion.partition} rows."
+        if findings.periods[-1].reference == "champion"
+        else "Each period is compared with the one before it, or else with the champion's rows."
+    )
     return Section(
         title="Drift",
         text=[
-            "Inputs are compared with the rows that the champion was developed on, and predictions "
-            f"with those for its {findings.champion.partition} rows. A signal alerts if it is both "
-            "large enough and beyond chance, given all the signals of its period."
+            f"{compared} A signal alerts if it is both large enough and beyond chance, given all "
+            "the signals of its period. A column's impact is the share of predictions that would "
+            "be different without its drift."
         ],
         charts=[
             *_build_chart(
                 findings,
                 "inputs",
-                "Inputs that moved most",
+                "Inputs whose drift matters most",
                 y_label,
-                lines("feature", "text"),
+                lines("feature", "text", "relation"),
                 threshold,
             ),
             *_build_chart(
@@ -246,7 +288,7 @@ def _build_tracked_section(findings: MonitoringFindings) -> Section | None:
     task, text = findings.champion.task, []
     for key, found in correlate_with_primary(findings).items():
         subject = "The KPI" if key == "kpi" else "The 95th percentile of latency"
-        pair = f"{subject} and {task.metrics[task.primary.name].title}"
+        pair = f"{subject} and {task.metrics[findings.champion.adapter.primary].title}"
         text.append(
             f"{pair} have no correlation yet: {found['reason']}."
             if found["value"] is None
@@ -267,10 +309,12 @@ def _tabulate_signals(
     period: PeriodFindings, title: str, effect_heading: str, kinds: tuple[str, ...]
 ) -> ResultTable:
     signals = sort_by_urgency([signal for signal in period.signals if signal.kind in kinds])
+    has_impact = any(signal.impact is not None for signal in signals)
     rows: list[list[Cell]] = [
         [
             s.name,
-            "alert" if s.alert else "",
+            ("new alert" if s.new else "alert") if s.alert else "",
+            *([s.impact] if has_impact else []),
             s.effect,
             _format_adjusted_p(s),
             s.detail or f"not compared: {s.reason}",
@@ -280,7 +324,14 @@ def _tabulate_signals(
     return ResultTable(
         name=title.lower(),
         title=f"{title} in {period.name}",
-        columns=["Signal", "", effect_heading, "Adjusted p", "Change"],
+        columns=[
+            "Signal",
+            "",
+            *(["Impact"] if has_impact else []),
+            effect_heading,
+            "Adjusted p",
+            "Change",
+        ],
         rows=rows,
         note=f"These are the largest of {len(signals):,}. All are in summary.json."
         if len(signals) > len(rows)

@@ -1,12 +1,15 @@
 """Define a monitored signal, and the rule by which it alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from testonce.stats.paired import holm_adjust
 
-SignalKind = Literal["schema", "feature", "text", "prediction", "performance", "subgroup"]
+SignalKind = Literal[
+    "schema", "feature", "text", "relation", "prediction", "performance", "subgroup"
+]
+_LEADING_KINDS = ("schema", "performance", "subgroup")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,37 @@ class Signal:
     """Why nothing was compared, if nothing was."""
     distances: dict[str, float] = field(default_factory=dict)
     """Further distances between the distributions. They are reported, and decide nothing."""
+    column: str | None = None
+    """The feature that it is about, if it is about one."""
+    impact: float | None = None
+    """The share of predictions that this feature's drift changes. Measured where it alerts."""
+    new: bool | None = None
+    """For an alert, whether the last call of `monitor` did not give it."""
+
+    @property
+    def is_harm(self) -> bool:
+        """Whether it compares a measured metric, and not the inputs or the predictions."""
+        return self.kind in ("performance", "subgroup")
+
+
+def rank_urgency(signal: Signal) -> tuple[float, ...]:
+    """Return the key that sorts alerts first: schema, metrics, and then drift by its impact."""
+    kind = (
+        _LEADING_KINDS.index(signal.kind) if signal.kind in _LEADING_KINDS else len(_LEADING_KINDS)
+    )
+    impact = -1.0 if signal.impact is None else signal.impact
+    return (
+        not signal.alert,
+        signal.alert * kind,
+        -impact,
+        signal.effect is None,
+        -(signal.effect or 0),
+    )
+
+
+def sort_by_urgency(signals: Iterable[Signal]) -> list[Signal]:
+    """Sort signals by `rank_urgency`."""
+    return sorted(signals, key=rank_urgency)
 
 
 def decide_alerts(signals: Sequence[Signal], alpha: float) -> list[Signal]:

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from testonce.core.estimate import Estimate
-from testonce.operations.monitor.evaluate import MonitoringFindings, PeriodFindings
-from testonce.operations.monitor.signals import Signal
+from testonce.operations.monitor.advice import describe_period
+from testonce.operations.monitor.findings import MonitoringFindings, PeriodFindings
+from testonce.operations.monitor.signals import sort_by_urgency
 from testonce.report.summary import FORMAT
 from testonce.tracking.keys import sanitise_part
 
 _MIN_PERIODS = 5
-_DRIFT_KINDS = ("feature", "text", "prediction")
+_DRIFT_KINDS = ("feature", "text", "relation", "prediction")
 _MAX_SERIES = 20
 
 
@@ -25,12 +26,13 @@ def summarise_monitoring(findings: MonitoringFindings, run_id: str) -> dict[str,
         "format": FORMAT,
         "run_id": run_id,
         "task": champion.record.task,
-        "primary": champion.record.primary,
+        "primary": champion.adapter.primary,
         "champion": {"name": champion.name, "version": champion.version, "run_id": champion.run.id},
         "partition": champion.partition,
         "rows": findings.rows,
         "alerts": [{"period": period, **asdict(signal)} for period, signal in findings.alerts],
-        "periods": [_summarise_period(each) for each in findings.periods],
+        "last_call": findings.last_call,
+        "periods": [_summarise_period(findings, each) for each in findings.periods],
         "correlations": correlate_with_primary(findings),
         "libraries": findings.libraries,
         "warnings": findings.warnings,
@@ -39,7 +41,7 @@ def summarise_monitoring(findings: MonitoringFindings, run_id: str) -> dict[str,
 
 def correlate_with_primary(findings: MonitoringFindings) -> dict[str, dict[str, Any]]:
     """Return Spearman's correlation, over periods, of latency and the KPI with the metric."""
-    found, primary = {}, findings.champion.task.primary.name
+    found, primary = {}, findings.champion.adapter.primary
     for key in ("latency_p95", "kpi"):
         if not (periods := [each for each in findings.periods if key in each.tracked]):
             continue
@@ -64,16 +66,11 @@ def correlate_with_primary(findings: MonitoringFindings) -> dict[str, dict[str, 
 def find_largest_drifts(
     findings: MonitoringFindings, limit: int, kinds: tuple[str, ...] = _DRIFT_KINDS
 ) -> list[str]:
-    """Return the names of the signals that moved most in any period, those that alerted first."""
+    """Return the names of the signals that were most urgent in any period."""
     signals = [s for each in findings.periods for s in each.signals if s.kind in kinds]
     return list(dict.fromkeys(s.name for s in sort_by_urgency(signals) if s.effect is not None))[
         :limit
     ]
-
-
-def sort_by_urgency(signals: list[Signal]) -> list[Signal]:
-    """Sort signals with alerts first, then by effect, and those with none last."""
-    return sorted(signals, key=lambda s: (not s.alert, s.effect is None, -(s.effect or 0)))
 
 
 def build_series(findings: MonitoringFindings) -> list[dict[str, float]]:
@@ -82,7 +79,7 @@ def build_series(findings: MonitoringFindings) -> list[dict[str, float]]:
     steps = []
     for each in findings.periods:
         counts = {"rows": len(each.rows), "alerts": len(each.alerts)}
-        totals = {**counts, "labelled": each.labelled, **each.tracked}
+        totals = {**counts, "labelled": each.labelled, "impact": each.impact, **each.tracked}
         values: dict[str, float | None] = {f"period/{k}": v for k, v in totals.items()}
         values |= _to_mlflow_keys(
             "measured", {k: e.value for k, e in each.measured.metrics.items()}
@@ -111,9 +108,12 @@ def _to_mlflow_keys(section: str, values: Mapping[str, float | None]) -> dict[st
     }
 
 
-def _summarise_period(each: PeriodFindings) -> dict[str, Any]:
+def _summarise_period(findings: MonitoringFindings, each: PeriodFindings) -> dict[str, Any]:
     return {
         "name": each.name,
+        "sentence": describe_period(findings, each),
+        "reference": each.reference,
+        "impact": each.impact,
         "rows": len(each.rows),
         "labelled": each.labelled,
         "metrics": _dump_estimates(each.measured.metrics),
@@ -123,7 +123,7 @@ def _summarise_period(each: PeriodFindings) -> dict[str, Any]:
         },
         "estimated": each.estimated,
         "tracked": each.tracked,
-        "signals": [vars(signal) for signal in each.signals],
+        "signals": [vars(signal) for signal in sort_by_urgency(each.signals)],
     }
 
 

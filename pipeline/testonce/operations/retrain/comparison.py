@@ -1,6 +1,6 @@
 """Test a challenger and its reference models in one look, and decide the gates on them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,20 +8,31 @@ import numpy as np
 from testonce import protocol
 from testonce.core.estimate import Comparison
 from testonce.core.record import Gate
-from testonce.operations.retrain.fresh_rows import choose_margin
-from testonce.operations.retrain.reference_models import CHAMPION, ReferenceModel
-from testonce.runs.persistence import read_library_versions
-from testonce.runs.predictions import Predictors, make_deployed_predictor, require_comparable
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.values import EvaluatedRows, RunRequest
+from testonce.operations.retrain.floors import check_floors
+from testonce.operations.retrain.reference_models import CHAMPION, CannotScoreError, ReferenceModel
+from testonce.operations.retrain.waiting import choose_margin
+from testonce.recording.persistence import read_library_versions
+from testonce.recording.predictions import Predictors, make_deployed_predictor, require_comparable
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.values import EvaluatedRows, RunRequest
 from testonce.splitting.base import TEST
 from testonce.stages.gates import check_gates
 from testonce.stages.split import SplitData
 from testonce.stats.estimates import estimate
 from testonce.stats.paired import describe_comparison
+from testonce.tasks.backtested import Backtested
 from testonce.tasks.protocols import as_comparable, as_fittable
 
 _MAX_PROBE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The gates on a challenger, and why it was not compared with a reference model."""
+
+    gates: list[Gate]
+    uncompared: dict[str, str]
+    """By the role of each reference model that could not score the rows."""
 
 
 def compare_challenger(
@@ -31,22 +42,36 @@ def compare_challenger(
     references: dict[str, ReferenceModel],
     *,
     unpickle: bool,
-) -> list[Gate]:
-    """Open the test set, record a paired test against each reference, and return all gates."""
+    must_win: bool,
+) -> Verdict:
+    """Open the test set, record a paired test against each reference, and judge all gates.
+
+    With `must_win`, it is not enough for the challenger to be as good as the champion.
+    """
     config, task = request.config, data.task
     loaded = protocol.load_frozen_systems(data, recorder, unpickle=unpickle)
     # Whatever keeps a reference model from predicting must show before the rows are spent.
-    if task.primary.name in task.traits.model_specific_metrics:
-        _require_comparable_metric(data, loaded.predictors, references)
-    raw_outputs = {
-        role: reference.predict(data, data.sealed.positions)
-        for role, reference in references.items()
-    }
+    champion, raw_outputs, uncompared = references.get(CHAMPION), {}, {}
+    for role, reference in references.items():
+        try:
+            if task.primary.name in task.traits.model_specific_metrics:
+                _require_comparable_metric(data, loaded.predictors, {role: reference})
+            raw_outputs[role] = reference.predict(data, data.sealed.positions)
+        except CannotScoreError as error:
+            uncompared[role] = (
+                f"The challenger is judged by the floors, without a comparison with {reference}, "
+                f"which cannot score these rows. {error}"
+            )
+    references = {role: references[role] for role in raw_outputs}
+    recorder.warn(*uncompared.values())
     for role, reference in references.items():
         recorder.warn(*read_library_versions(reference.run).warnings(f"The {role}"))
     predicted = protocol.look_at_test_set(request, data, loaded, recorder)
 
     outputs, evaluation = predicted.outputs, recorder.record.evidence[TEST]
+    floors = check_floors(task, outputs, evaluation)
+    if not any(gate.name == "trivial" for gate in floors):
+        recorder.warn(f"No trivial baseline has a {task.primary.name}, so none had to be beaten.")
     sample, primary = outputs.sample, task.metrics[task.primary.name]
     overall = {n: m for n, m in task.metrics.items() if "/" not in n or m is primary}
     table = data.table.with_labels_of(predicted.rows)
@@ -54,7 +79,11 @@ def compare_challenger(
     systems, comparisons, gates = dict(evaluation.systems), list(evaluation.comparisons), []
     for role, reference in references.items():
         assert reference.record.system is not None
+        if isinstance(task, Backtested):  # a later horizon is forecast from the test rows before it
+            known = data.table.with_labels_of(data.development, predicted.rows)
+            raw_outputs[role] = reference.predict(data, predicted.rows.positions, known)
         payload = as_fittable(task).payload_from_output(raw_outputs[role], predicted.rows, table)
+        payload = replace(payload, row_columns=outputs.seeds[0].row_columns)
         payloads[role] = {reference.record.system.seeds[0]: payload}
         require_comparable(task, payloads)
         systems[role] = estimate(overall, [payload], sample, config.metrics)
@@ -63,15 +92,19 @@ def compare_challenger(
             replace(outputs, systems=pair), every_pair=False
         )
         comparisons.append(comparison)
-        must_win = role == CHAMPION and config.gates.challenger == "better"
-        tolerated = None if must_win else choose_margin(config, references[CHAMPION].record)
+        assert champion is not None
+        is_strict = must_win and role == CHAMPION
+        tolerated = None if is_strict else choose_margin(config, champion.record)
+        if tolerated and primary.grows_with_rows(outputs.seeds[0], sample.weights):
+            # The margin of a total is meant for as many rows as the champion was tested on.
+            tolerated *= evaluation.n / champion.record.evidence[TEST].n
         gates.append(
             check_paired_gate(comparison, evaluation.n, tolerated, bool(primary.higher_is_better))
         )
     with_references = replace(predicted, outputs=replace(outputs, systems=payloads))
     evaluation = evaluation.model_copy(update={"systems": systems, "comparisons": comparisons})
     recorder.record_test(EvaluatedRows(with_references, evaluation))
-    return [*gates, *check_gates(task, predicted)]
+    return Verdict([*gates, *floors, *check_gates(task, predicted)], uncompared)
 
 
 def _require_comparable_metric(

@@ -10,18 +10,19 @@ from testonce.config.schema import Config
 from testonce.core.errors import GateError
 from testonce.core.record import PromotionDecision
 from testonce.core.section import Section
-from testonce.report.files import REPORT
-from testonce.report.html import render_comparison
-from testonce.report.summary import summarise, summarise_without_run
-from testonce.runs.folder import (
+from testonce.operations.retrain.waiting import Wait
+from testonce.recording.folder import (
     SUMMARY,
     find_own_files,
     read_summary,
     require_writable,
     write_results,
 )
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.stored_config import list_input_paths
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import list_input_paths
+from testonce.report.files import REPORT
+from testonce.report.html import render_comparison
+from testonce.report.summary import summarise, summarise_without_run
 from testonce.tracking.runs import RECORD
 from testonce.utils.files import find_outputs_folder
 
@@ -46,7 +47,11 @@ class RetrainingResult:
 
     @classmethod
     def without_run(
-        cls, config: Config, promotion: PromotionDecision, rows: dict[str, int]
+        cls,
+        config: Config,
+        promotion: PromotionDecision,
+        rows: dict[str, int],
+        wait: Wait | None = None,
     ) -> Self:
         """Write and return the result of a retraining that fitted nothing.
 
@@ -59,6 +64,7 @@ class RetrainingResult:
             _logger.warning("out=%s keeps its results, and this decision is in %s", folder, default)
             folder = default
         summary = summarise_without_run(promotion, config.task, rows)
+        summary["waiting"] = wait and {"rows": wait.rows, "until": wait.until and str(wait.until)}
         texts = {SUMMARY: json.dumps(summary, indent=2, ensure_ascii=False) + "\n"}
         if RECORD not in find_own_files(folder):
             section = Section(

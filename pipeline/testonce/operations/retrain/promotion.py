@@ -2,12 +2,19 @@
 
 from typing import Literal
 
+from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.core.record import PromotionDecision, Record
 from testonce.operations.logged import find_runs
+from testonce.operations.retrain import versions
+from testonce.operations.retrain.floors import check_baseline, select_trivial_baselines
 from testonce.operations.retrain.reference_models import CHAMPION, ReferenceModel, require_tested
+from testonce.operations.retrain.settings import describe_recipe
+from testonce.recording.stored_config import load_config
 from testonce.sealing.entries import PromotionEntry
 from testonce.sealing.promotions import PromotionHistory
+from testonce.splitting.base import TEST
+from testonce.tasks.registry import get_task_class
 from testonce.tracking import registry
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.store import Store
@@ -62,7 +69,42 @@ def appoint_champion(store: Store, history: PromotionHistory, requested: str) ->
         version = registry.register(store, name, require_tested(run.record()))
     if not _replace_champion(store, history, "appointed", version, champion, None):
         raise InputError(f"The champion of {name!r} changed just now. See testonce status.")
-    return PromotionDecision(decision="appointed", name=name, champion=version, previous=champion)
+    is_rollback = champion in history.list_withdrawn(version)
+    reasons = [
+        f"Version {champion} is rolled back." if is_rollback else "retrain.champion named it.",
+        *_warn_if_trivial(store, name, version),
+    ]
+    decision = PromotionDecision(
+        decision="appointed", name=name, champion=version, previous=champion, reasons=reasons
+    )
+    versions.describe_champion(store, decision, is_compared=True)
+    if is_rollback and champion is not None:
+        versions.describe_rollback(store, name, champion, version)
+    return decision
+
+
+def find_withdrawn_version(
+    store: Store, history: PromotionHistory, champion: str, config: Config | None
+) -> str | None:
+    """Return a version that was rolled back and has the recipe of `config`, or with None, any."""
+    for version in reversed(history.list_withdrawn(champion)):
+        try:
+            stored = load_config(registry.fetch_source_run(store, history.name, version))
+        except InputError:  # it was deleted, so its recipe may be this one
+            return version
+        if config is None or describe_recipe(stored) == describe_recipe(config):
+            return version
+    return None
+
+
+def _warn_if_trivial(store: Store, name: str, version: str) -> list[str]:
+    """Say if an appointed version did not beat the trivial baseline on its own test rows."""
+    record = registry.fetch_source_run(store, name, version).record()
+    tested, primary = record.evidence[TEST], str(record.primary)
+    named = get_task_class(record.task).traits.trivial_baselines
+    sign = 1 if record.metrics[primary].higher_is_better else -1
+    gate = check_baseline(tested, primary, select_trivial_baselines(named, tested), sign)
+    return [] if gate is None or gate.passed else [f"It would not be promoted. {gate.message}"]
 
 
 def _find_previous_champion(history: PromotionHistory, champion: str | None) -> str:

@@ -9,16 +9,28 @@ from testonce.config.schema import Config
 from testonce.core.errors import InputError, quote_names
 from testonce.core.record import Record
 from testonce.core.types import Ints
-from testonce.runs.persistence import load_deployed
+from testonce.operations.retrain.versions import find_default_reference
+from testonce.recording.persistence import load_deployed
+from testonce.sealing.table import MaskedTable
 from testonce.splitting.base import TEST
+from testonce.stages.read import LoadedData
 from testonce.stages.split import SplitData
 from testonce.tasks.protocols import as_fittable
 from testonce.tracking import registry
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
+from testonce.utils.pii import remove_quoted_values
 
 CHAMPION, REFERENCE = "champion", "reference"
-_REMEDY = "To start afresh, use another registry.name."
+_REMEDY = (
+    "Check registry.name. To serve a model of another kind under that name, test it with testonce "
+    "run, and set retrain.champion to its id."
+)
+_PROBE_ROWS = 20
+
+
+class CannotScoreError(Exception):
+    """A registered model cannot score the table, as its columns or labels have changed."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +52,14 @@ class ReferenceModel:
     def __str__(self) -> str:
         return f"the {self.role} (version {self.version})"
 
-    def predict(self, data: SplitData, positions: Ints) -> pd.DataFrame:
-        """Predict these rows as in service: from their raw cells, and without their labels."""
+    def predict(
+        self, data: SplitData, positions: Ints, table: MaskedTable | None = None
+    ) -> pd.DataFrame:
+        """Predict these rows as in service: from their raw cells, and without their labels.
+
+        `table` may show more labels than the development rows'. Raises CannotScoreError if the
+        table has changed too much.
+        """
         problem = data.task.problem
         old_problem = self.record.problem
         if problem.target.casefold() != old_problem.target.casefold():
@@ -50,16 +68,29 @@ class ReferenceModel:
                 + _REMEDY
             )
         if missing := [c for c in old_problem.classes or () if c not in (problem.classes or ())]:
-            raise InputError(
-                f"The data lacks {quote_names(missing)}, which {self} predicts. {_REMEDY}"
-            )
+            raise CannotScoreError(f"The data lacks {quote_names(missing)}, which it predicts.")
         system = load_deployed(self.run, unpickle=data.task.config.test.unpickle)
         try:
-            return as_fittable(data.task).predict_raw(
-                system, data.development_table.frame.loc[positions]
+            return as_fittable(data.task).predict_in_table(
+                system, table or data.development_table, positions
             )
         except ValueError as error:
-            raise InputError(f"These rows do not suit {self}: {error} {_REMEDY}") from error
+            # The reason is stored, perhaps in a shared store.
+            columns = {*data.development_table.frame.columns, *self.record.data.columns}
+            raise CannotScoreError(remove_quoted_values(str(error), columns)[:500]) from error
+
+    def can_read(self, loaded: LoadedData, config: Config) -> bool:
+        """Return whether it can predict the newest rows, trying only if the columns differ."""
+        if self.record.data.columns.items() <= loaded.facts.columns.items():
+            return True
+        rows = loaded.dataset.rows
+        cells = loaded.dataset.table.frame.loc[rows.positions[-_PROBE_ROWS:]]
+        system = load_deployed(self.run, unpickle=config.test.unpickle)
+        try:
+            system.predict(cells.assign(**{rows.roles.target: None}))
+        except ValueError:
+            return False
+        return True
 
 
 def find_reference_models(store: Store, name: str, config: Config) -> dict[str, ReferenceModel]:
@@ -69,7 +100,7 @@ def find_reference_models(store: Store, name: str, config: Config) -> dict[str, 
     versions = {CHAMPION: champion}
     gates = config.gates
     if gates.reference is not None or gates.challenger == "non_inferior":
-        versions[REFERENCE] = str(gates.reference or 1)
+        versions[REFERENCE] = str(gates.reference or find_default_reference(store, name))
     references = {
         role: ReferenceModel.find(store, name, role, version) for role, version in versions.items()
     }

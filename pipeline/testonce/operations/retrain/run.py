@@ -1,36 +1,39 @@
 """Run a retraining: finish an interrupted one, or else fit and test a new challenger."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from testonce import protocol
-from testonce.config.compose import Composition, compose
-from testonce.config.parse import Layer
+from testonce.config.data import ReadSettings
+from testonce.config.rules import with_settings
 from testonce.config.schema import Config
 from testonce.core.errors import IncomparableError, InputError, SpentTestSetError
 from testonce.core.record import Gate, PromotionDecision, Record
 from testonce.core.types import Progress
-from testonce.operations.retrain import promotion
-from testonce.operations.retrain.comparison import compare_challenger
-from testonce.operations.retrain.fresh_rows import (
-    TooFewRowsError,
-    count_rows_needed,
-    draw_fresh_split,
-    explain_unknown_rows,
+from testonce.operations.retrain import promotion, versions
+from testonce.operations.retrain.challenger import (
+    ChallengerJobs,
+    ChallengerSplitter,
+    read_retraining_data,
+    start_challenger,
 )
+from testonce.operations.retrain.comparison import Verdict, compare_challenger
 from testonce.operations.retrain.outcome import RetrainingResult, describe_decision
 from testonce.operations.retrain.reference_models import (
     CHAMPION,
     ReferenceModel,
     find_reference_models,
 )
-from testonce.runs.folder import SPLITS
-from testonce.runs.persistence import FOLDER
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.stored_config import load_config
-from testonce.runs.values import RunRequest
+from testonce.operations.retrain.settings import require_described_model
+from testonce.operations.retrain.waiting import TooFewRowsError, Wait
+from testonce.recording.folder import SPLITS
+from testonce.recording.metric_code import load_metric_code
+from testonce.recording.persistence import FOLDER
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import load_config
+from testonce.recording.values import RunRequest
 from testonce.sealing.entries import LedgerStorage, LookEntry
 from testonce.sealing.ledger import Ledger, Pin
 from testonce.sealing.promotions import PromotionHistory
@@ -39,42 +42,18 @@ from testonce.splitting.codes import hash_groups
 from testonce.splitting.temporal import flag_returning_rows
 from testonce.stages.gates import summarise_gates
 from testonce.stages.read import LoadedData, fetch_logged_model, read_data
-from testonce.stages.split import SplitData, infer_structure, pin_split, seal_split
-from testonce.stages.test import upgrade_tested_pins
+from testonce.stages.split import SplitData, seal_split
+from testonce.stages.test import require_same_data
 from testonce.tracking import registry
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
 
-_CURRENT_CONFIG_KEYS = ("data", "out", "test", "tracking", "compute")
+_CURRENT_CONFIG_KEYS = ("out", "test", "tracking", "compute")
+_CURRENT_DATA_KEYS = (*ReadSettings.model_fields, "name", "subgroups")
 """What a resumed look takes from the current config. Its gates stay as they were before it."""
 _CHAMPION_CHANGED = Gate(
     name="challenger", passed=False, message="The champion changed while this run was under way."
 )
-
-
-def with_retraining_settings(layers: Sequence[Layer]) -> list[Layer]:
-    """Return `layers` with the settings that retraining adds."""
-    # Under a split by time, a plain holdout would keep the newest rows from the challenger.
-    stated = Composition(layers).stated.get("validation")
-    is_stated = isinstance(stated, dict) and "refit" in stated
-    refit: Layer = {} if is_stated else {"validation": {"refit": True}}
-    return [*layers, refit | {"stop_after": "test"}]
-
-
-def compose_retraining(layers: Sequence[Layer]) -> Config:
-    """Compose the config of a retraining, and refuse the keys that it cannot honour."""
-    config = compose(with_retraining_settings(layers))
-    if config.registry.name is None:
-        raise InputError("Name the registered model to retrain, as in registry.name=churn.")
-    if config.data.partition is not None or config.data.test_path is not None:
-        raise InputError(
-            "retrain chooses its own test rows. Remove data.partition and data.test_path."
-        )
-    if config.test.reopen is not None:
-        raise InputError("retrain tests on fresh rows only. Remove test.reopen.")
-    if config.split.test == 0:
-        raise InputError("retrain needs test rows. Remove split.test=0.")
-    return config
 
 
 def retrain(request: RunRequest) -> RetrainingResult:
@@ -91,20 +70,14 @@ def retrain(request: RunRequest) -> RetrainingResult:
         )
         return RetrainingResult.without_run(config, decision, {})
 
-    loaded = read_data(request)
-    store = Store.open(config.tracking)
-    retrainer = _Retrainer(request, loaded, store, promotion.reconcile_history(store, name))
-    finished = (retrainer.resume(entry) for entry in retrainer.history.unfinished)
-    result = next(filter(None, finished), None) or retrainer.run_challenger()
-    if config.retrain.prune:
-        unfinished = {entry.look.run_id for entry in retrainer.reread_history().unfinished}
-        pruned = registry.prune(store, name, FOLDER, spare=unfinished)
-        request.progress.stage("prune", f"models deleted that were never promoted: {pruned}")
+    retrainer = Retrainer.start(request)
+    result = retrainer.finish_interrupted() or retrainer.run_challenger()
+    retrainer.prune()
     return result
 
 
 @dataclass(frozen=True)
-class _Retrainer:
+class Retrainer:
     """The steps of one retraining, with the data and the store that they share."""
 
     request: RunRequest
@@ -113,37 +86,111 @@ class _Retrainer:
     history: PromotionHistory
     """Read before the champion is, so that any later change of champion shows."""
 
+    @classmethod
+    def start(cls, request: RunRequest) -> Self:
+        """Read the data, and the history of the registered model."""
+        config = request.config
+        if request.frame is not None and config.retrain.source is not None:
+            request = replace(request, config=with_settings(config, "data", path=None, loader=None))
+        request, loaded = read_retraining_data(request)
+        store = Store.open(config.tracking)
+        if request.model is None:
+            require_described_model(store, config)
+        history = promotion.reconcile_history(store, str(config.registry.name))
+        return cls(request, loaded, store, history)
+
     def reread_history(self) -> PromotionHistory:
+        """Read the history as it now stands."""
         return PromotionHistory.read(self.history.storage, self.history.name)
+
+    def finish_interrupted(self) -> RetrainingResult | None:
+        """Finish a look that an earlier retraining left without a decision, if there is one."""
+        return next(filter(None, map(self._resume, self.history.unfinished)), None)
+
+    def wait_for_rows(self) -> RetrainingResult | None:
+        """Return the decision to wait if a sweep would have too few test rows, and else None."""
+        champion = self._find_references(self.request.config).get(CHAMPION)
+        splitter = ChallengerSplitter(self.store, self.history, champion, in_sweep=True)
+        try:
+            splitter.split(replace(self.request, progress=Progress()), self.loaded)
+        except TooFewRowsError as shortage:
+            return self._report_shortage(shortage, champion)
+        return None
 
     def run_challenger(self) -> RetrainingResult:
         """Fit a challenger, compare it on fresh rows, and promote it if every gate passes."""
-        request, name = fetch_logged_model(self.request, self.store), self.history.name
-        references = find_reference_models(self.store, name, request.config)
+        request = fetch_logged_model(self.request, self.store)
+        references = self._find_references(request.config)
+        champion = references.get(CHAMPION)
         try:
-            data = self._split(references.get(CHAMPION))
+            data = ChallengerSplitter(self.store, self.history, champion).split(
+                request, self.loaded
+            )
         except TooFewRowsError as shortage:
-            hint = "" if references else " To start from a tested run, set retrain.champion=RUN_ID."
-            return self._report_nothing_new(f"{shortage}{hint}")
+            return self._report_shortage(shortage, champion)
         request = replace(request, config=data.config)
-        recorder = RunRecorder.start(request, self.store, data.task, data.facts)
-        registry.mark_challenger(recorder.run, name)
+        recorder = start_challenger(request, self.store, data)
         with recorder.recording():
             protocol.develop(request, data, recorder)
             recorder.save(with_report=False)  # after a crash, the next run takes it from here
-            try:
-                gates = compare_challenger(request, data, recorder, references, unpickle=True)
-            except SpentTestSetError:
-                reason = "Another run opened these rows first."
-                recorder.record_stop(reason)
-                recorder.record_promotion(self._build_idle_decision(reason))
-                return RetrainingResult.from_run(recorder)
-            is_ours = self._decide(recorder, gates, references.get(CHAMPION))
+            is_ours = self._challenge(request, data, recorder, references, unpickle=True)
         return RetrainingResult.from_run(recorder) if is_ours else self._report_overtaken(recorder)
 
-    def resume(self, entry: LookEntry) -> RetrainingResult | None:
+    def challenge_with(self, run: Run, config: Config, *, unpickle: bool) -> RetrainingResult:
+        """Compare a job that the retraining's sweep froze, and promote it if every gate passes."""
+        request, record = replace(self.request, config=config), run.record()
+        references = self._find_references(config)
+        try:
+            data = ChallengerJobs().split(replace(request, progress=Progress()), self.store)[1]
+        except TooFewRowsError as shortage:
+            return self._report_shortage(shortage, references.get(CHAMPION))
+        request = replace(request, config=data.config)
+        require_same_data(data, record)
+        recorder = RunRecorder.resume(run, record, data.config, new_out=True)
+        with recorder.recording():
+            is_ours = self._challenge(request, data, recorder, references, unpickle=unpickle)
+        return RetrainingResult.from_run(recorder) if is_ours else self._report_overtaken(recorder)
+
+    def prune(self) -> None:
+        """Under `retrain.prune`, delete the models of challengers that were never promoted."""
+        if self.request.config.retrain.prune:
+            unfinished = {entry.look.run_id for entry in self.reread_history().unfinished}
+            pruned = registry.prune(self.store, self.history.name, FOLDER, spare=unfinished)
+            text = f"models deleted that were never promoted: {pruned}"
+            self.request.progress.stage("prune", text)
+
+    def _find_references(self, config: Config) -> dict[str, ReferenceModel]:
+        return find_reference_models(self.store, self.history.name, config)
+
+    def _challenge(
+        self,
+        request: RunRequest,
+        data: SplitData,
+        recorder: RunRecorder,
+        references: dict[str, ReferenceModel],
+        *,
+        unpickle: bool,
+    ) -> bool:
+        """Take the look and decide. Return False if another run finished this look first."""
+        config, champion = request.config, references.get(CHAMPION)
+        must_win = config.gates.challenger == "better" or bool(
+            champion
+            and promotion.find_withdrawn_version(self.store, self.history, champion.version, config)
+        )
+        try:
+            verdict = compare_challenger(
+                request, data, recorder, references, unpickle=unpickle, must_win=must_win
+            )
+        except SpentTestSetError:
+            reason = "Another run opened these rows first."
+            recorder.record_stop(reason)
+            recorder.record_promotion(self._build_idle_decision(reason))
+            return True
+        return self._decide(recorder, verdict, champion)
+
+    def _resume(self, entry: LookEntry) -> RetrainingResult | None:
         """Finish an interrupted look from its stored system. Return None if that is impossible."""
-        run_id, current, name = entry.look.run_id, self.request.config, self.history.name
+        run_id, current = entry.look.run_id, self.request.config
         self.request.progress.stage("resume", f"run {run_id} opened its test rows, then stopped")
         try:
             run = Run.find(self.store, run_id)
@@ -155,67 +202,39 @@ class _Retrainer:
         config = stored.model_copy(
             update={key: getattr(current, key) for key in _CURRENT_CONFIG_KEYS}
         )
-        request, loaded = replace(self.request, config=config, stored_config=stored), self.loaded
-        if record.data.rule is not None and record.data.rule.inferred:
-            roles = {key: getattr(stored.data, key) for key in ("group", "time", "keep")}
-            config = config.model_copy(update={"data": config.data.model_copy(update=roles)})
-            request = replace(request, config=config)
-            loaded = read_data(replace(request, progress=Progress()))
-        data = _restore_split(request, loaded, self.history.storage, entry, record)
+        reading = {key: getattr(current.data, key) for key in _CURRENT_DATA_KEYS}
+        config = with_settings(config, "data", **reading)
+        request = replace(self.request, config=config, stored_config=stored)
+        try:
+            loaded = self.loaded
+            if config.data != current.data or config.split.kind != current.split.kind:
+                loaded = read_data(replace(request, progress=Progress()))
+            data = _restore_split(request, loaded, self.history.storage, entry, record)
+        except InputError:  # the table lacks a column that the run's settings name
+            data = None
         if data is None:
             self._abandon(run_id, "its rows have changed")
             return None
-        references = find_reference_models(self.store, name, config)
+        load_metric_code(run, config, unpickle=config.test.unpickle)
+        references = self._find_references(config)
         recorder = RunRecorder.resume(run, record, config, new_out=config.out is not None)
         _renumber_rows(recorder, data)
         unpickle = config.test.unpickle
         try:
             with recorder.recording():
-                gates = compare_challenger(request, data, recorder, references, unpickle=unpickle)
-                is_ours = self._decide(recorder, gates, references.get(CHAMPION))
+                is_ours = self._challenge(request, data, recorder, references, unpickle=unpickle)
         except IncomparableError:  # its metric is frozen, so every later run would end here too
             self._abandon(run_id, f"its {record.primary} does not compare with the champion's")
             return None
         return RetrainingResult.from_run(recorder) if is_ours else self._report_overtaken(recorder)
 
-    def _split(self, champion: ReferenceModel | None) -> SplitData:
-        """Split and seal the data, with test rows that no look has used."""
-        upgrade_tested_pins(self.store)
-        ledger = self._open_ledger(self.loaded)
-        request, loaded = infer_structure(self.request, self.loaded, ledger)
-        config, rows = request.config, loaded.dataset.rows
-        if loaded.dataset is not self.loaded.dataset:
-            ledger = self._open_ledger(loaded)
-        row_history = ledger.history()
-        used = row_history.seen | row_history.unknown
-        if champion is None and not used.any():
-            return seal_split(request, loaded, pin_split(request, loaded, ledger), ledger)
-        needed = count_rows_needed(config, champion.record if champion else None)
-        try:
-            split = draw_fresh_split(
-                rows, loaded.task_type.traits.strata(rows), used, config, needed
-            )
-        except TooFewRowsError as shortage:
-            if not row_history.unknown.any():
-                raise
-            if not row_history.is_covered:
-                ledger.pin_unsplit()
-            raise TooFewRowsError(f"{shortage} {explain_unknown_rows(row_history)}") from None
-        structure = None if loaded.structure is None else loaded.structure.model_dump(mode="json")
-        pin = ledger.pin(lambda _: split, "fresh rows", structure)
-        return seal_split(request, loaded, replace(pin, inherited=0), ledger)
-
-    def _open_ledger(self, loaded: LoadedData) -> Ledger:
-        history = self.history
-        return Ledger(history.storage, loaded.dataset, self.request.config.data.name, history.name)
-
     def _decide(
-        self, recorder: RunRecorder, gates: list[Gate], champion: ReferenceModel | None
+        self, recorder: RunRecorder, verdict: Verdict, champion: ReferenceModel | None
     ) -> bool:
         """Promote or keep, and record it. Return False if another run finished this look first."""
         history, previous = self.history, champion.version if champion else None
         recorder.save(with_report=False)  # a champion's test evidence must be in the store
-        version = None
+        version, gates = None, verdict.gates
         if all(gate.passed for gate in gates):
             version = promotion.promote(self.store, history, recorder.record, previous)
             if version is None and self.reread_history().find_decision(recorder.run.id) is None:
@@ -226,8 +245,15 @@ class _Retrainer:
         )
         decision = self.reread_history().find_decision(recorder.run.id)
         assert decision is not None
-        reasons = [gate.message for gate in gates if not gate.passed]
-        recorder.record_promotion(decision.model_copy(update={"reasons": reasons}))
+        reasons = [
+            *(gate.message for gate in gates if not gate.passed),
+            *verdict.uncompared.values(),
+        ]
+        decision = decision.model_copy(update={"reasons": reasons})
+        if version is not None:
+            is_compared = CHAMPION not in verdict.uncompared
+            versions.describe_champion(self.store, decision, gates, is_compared=is_compared)
+        recorder.record_promotion(decision)
         recorder.record_gates(summarise_gates(gates, describe_decision(decision)))
         registry.mark_decision(recorder.run, decision.decision)
         return is_ours
@@ -245,9 +271,15 @@ class _Retrainer:
             f"Another run finished the look of run {recorder.run.id} first."
         )
 
-    def _report_nothing_new(self, reason: str) -> RetrainingResult:
-        decision = self._build_idle_decision(reason)
-        return RetrainingResult.without_run(self.request.config, decision, self.loaded.facts.rows)
+    def _report_shortage(
+        self, shortage: TooFewRowsError, champion: ReferenceModel | None
+    ) -> RetrainingResult:
+        hint = "" if champion else " To start from a tested run, set retrain.champion=RUN_ID."
+        return self._report_nothing_new(f"{shortage} {shortage.wait}{hint}", shortage.wait)
+
+    def _report_nothing_new(self, reason: str, wait: Wait | None = None) -> RetrainingResult:
+        decision, rows = self._build_idle_decision(reason), self.loaded.facts.rows
+        return RetrainingResult.without_run(self.request.config, decision, rows, wait)
 
     def _build_idle_decision(self, reason: str) -> PromotionDecision:
         name = self.history.name

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,23 @@ from pydantic import ValidationError
 from testonce.core.errors import InputError, LeakageError
 from testonce.operations.sweep import leaderboard
 from testonce.operations.sweep.record import Leaderboard, LeaderboardEntry, SweepRecord
-from testonce.report.files import REPORT
-from testonce.report.html import render_comparison
-from testonce.report.summary import FORMAT, summarise
-from testonce.runs.folder import (
+from testonce.recording.folder import (
     SUMMARY,
     SWEEP,
     build_folder_tag,
+    find_folder,
     find_own_files,
     is_tested,
     read_owner_id,
     read_summary,
     write_results,
 )
-from testonce.runs.private_rows import sends_rows
-from testonce.runs.recorder import claim_folder
+from testonce.recording.private_rows import sends_rows
+from testonce.recording.recorder import claim_folder
+from testonce.report.files import REPORT
+from testonce.report.html import render_rankings
+from testonce.report.ranking import build_link, format_store_argument
+from testonce.report.summary import FORMAT, summarise
 from testonce.splitting.base import TEST, VALIDATION
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -75,7 +78,7 @@ def load(sweep: SweepRun) -> SweepRecord:
 def save(sweep: SweepRun, record: SweepRecord, inputs: Sequence[Path] = ()) -> None:
     """Write the folder and log it. Earlier results are replaced only if some job has new ones."""
     folder = Path(record.folder)
-    files = _render_files(sweep, record)
+    files = _render_files(sweep, record, folder)
     runs, jobs = {str(e.number): e.outcome.run_id for e in record.entries}, _job_folders(folder)
     earlier = [job for job in jobs if read_owner_id(job) != runs.get(job.name)]
     is_ours = read_owner_id(folder) == record.run_id
@@ -83,22 +86,59 @@ def save(sweep: SweepRun, record: SweepRecord, inputs: Sequence[Path] = ()) -> N
         for job in earlier:
             write_results(job, {}, inputs)
         write_results(folder, files, inputs, adding=is_ours)
+    _log(sweep, record)
+
+
+def add_test_scores(job: Run, *, stopped: str | None = None, skip: str | None = None) -> None:
+    """Show a tested job's scores in each sweep that ranked it, but for the one with the id `skip`.
+
+    `stopped` says why a gate failed.
+    """
+    for sweep in SweepRun.list_holding(job):
+        if sweep.run.id == skip or not sweep.holds(SWEEP):
+            continue
+        record = load(sweep).with_scores(job.record())
+        if job.id in record.winning_runs:
+            record = record.model_copy(update={"stopped": stopped})
+        if (folder := find_folder(sweep.run, record.folder)) is not None:
+            write_results(folder, _render_files(sweep, record, folder), adding=True)
+        _log(sweep, record)
+
+
+def _log(sweep: SweepRun, record: SweepRecord) -> None:
     store = sweep.run.store
-    sweep.run.write(
-        files
-        if sends_rows(store.settings, store)
-        else _render_files(sweep, _remove_quoted_values(record))
-    )
+    shared = record if sends_rows(store.settings, store) else _remove_quoted_values(record)
+    sweep.run.write(_render_files(sweep, shared, folder=None))
 
 
-def _render_files(sweep: SweepRun, record: SweepRecord) -> dict[str, bytes]:
-    sections = {str(at): leaderboard.build_section(board) for at, board in enumerate(record.boards)}
+def _render_files(sweep: SweepRun, record: SweepRecord, folder: Path | None) -> dict[str, bytes]:
+    """Render the files for `folder`, or else for the store, where a page can link to no other."""
+    command, links = f"testonce test {record.run_id}", {}
+    if folder is not None:
+        command += format_store_argument(sweep.run.store.settings.uri)
+        links = {e.number: _link_report(sweep.run.store, e, folder) for e in record.entries}
+    rankings = [
+        leaderboard.build_ranking(board, links, None if record.stopped else command)
+        for board in record.boards
+    ]
     texts = {
         SWEEP: record.model_dump_json(),
         SUMMARY: json.dumps(_summarise_sweep(sweep, record), indent=2, ensure_ascii=False) + "\n",
-        REPORT: render_comparison(record.name, sections, eyebrow="Sweep"),
+        REPORT: render_rankings(record.name, rankings, eyebrow="Sweep", stopped=record.stopped),
     }
     return {name: text.encode() for name, text in texts.items()}
+
+
+def _link_report(store: Store, entry: LeaderboardEntry, folder: Path) -> str | None:
+    """Return the address of a job's report, which is in the sweep's folder or in one of its own."""
+    if (run_id := entry.outcome.run_id) is None:
+        return None
+    if read_owner_id(inside := folder / str(entry.number)) == run_id:
+        return build_link(inside / REPORT, folder)
+    with suppress(InputError):  # the run stored nothing, or was deleted
+        if (elsewhere := find_folder(Run.find(store, run_id))) is not None:
+            return build_link(elsewhere / REPORT, folder)
+    return None
 
 
 def _remove_quoted_values(record: SweepRecord) -> SweepRecord:

@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,12 @@ from testonce.core.types import Progress
 from testonce.operations.sweep.cache_key import data_digest, inputs_digest
 from testonce.operations.sweep.record import JobOutcome
 from testonce.operations.sweep.space import Point
-from testonce.runs.stored_config import dump_config, name_dataset
-from testonce.runs.values import RunRequest
-from testonce.stages.read import read_data
-from testonce.stages.split import split_data
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import dump_config, name_dataset
+from testonce.recording.values import RunRequest
+from testonce.stages.baseline import identify_baseline
+from testonce.stages.read import LoadedData, read_data
+from testonce.stages.split import SplitData, split_data
 from testonce.tracking.isolation import isolated
 from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.store import Store
@@ -59,12 +61,26 @@ class Job:
     """The outcome, if its config was refused or its data could not be read or split."""
 
 
+class JobProtocol:
+    """The way in which a sweep's jobs are split and run: here, as by `testonce run`."""
+
+    def split(self, request: RunRequest, store: Store) -> tuple[LoadedData, SplitData]:
+        """Read a job's data, and pin its split in the ledger."""
+        loaded = read_data(request)
+        return loaded, split_data(request, loaded, MlflowLedger(store))
+
+    def run(self, request: RunRequest) -> RunRecorder:
+        """Run a job up to the freeze."""
+        return protocol.run(request)
+
+
 @dataclass
 class JobPlanner:
     """A planner that pins each split before any job starts, so that all share one draw."""
 
     store: Store
     progress: Progress
+    job_protocol: JobProtocol = field(default_factory=JobProtocol)
     _pinned: dict[str, PinnedSplit] = field(default_factory=dict)
 
     def plan(self, number: int, point: Point, config: Config) -> Job:
@@ -77,19 +93,18 @@ class JobPlanner:
         )
         try:
             pinned = self._pin(config)
+            baseline = identify_baseline(self.store, config.gates.baseline)
         except Exception as error:  # a loader is the user's code
             return Job(number, job_config, overrides, params, failure=describe_failure(error))
-        return Job(
-            number, job_config, overrides, params, pinned, inputs_digest(job_config, pinned.digest)
-        )
+        inputs = inputs_digest(job_config, pinned.digest + baseline)
+        return Job(number, job_config, overrides, params, pinned, inputs)
 
     def _pin(self, config: Config) -> PinnedSplit:
         # Each job builds a request, which refuses the keys that its task does not read.
         request = RunRequest("run", config, progress=Progress() if self._pinned else self.progress)
-        key = config.model_dump_json(include={"task", "data", "split"})
+        key = config.model_dump_json(include={"task", "data", "split", "retrain"})
         if key not in self._pinned:
-            loaded = read_data(request)
-            split = split_data(request, loaded, MlflowLedger(self.store))
+            loaded, split = self.job_protocol.split(request, self.store)
             self._pinned[key] = PinnedSplit(
                 split.facts.fingerprints["dataset"],
                 name_dataset(config, split.facts.source),
@@ -104,6 +119,7 @@ class LaunchableJob:
 
     request: RunRequest
     outcome_file: Path
+    job_protocol: JobProtocol = field(default_factory=JobProtocol)
     directory: Path = field(default_factory=Path.cwd)
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
@@ -123,7 +139,8 @@ class LaunchableJob:
     def _run(self) -> JobOutcome:
         try:
             with isolated(), threadpool_limits(self.request.config.compute.jobs):
-                return JobOutcome(run_id=protocol.run(self.request).run.id)
+                request = replace(self.request, enforces_gates=False)
+                return JobOutcome(run_id=self.job_protocol.run(request).run.id)
         except (Exception, SystemExit) as error:
             return describe_failure(error)
 

@@ -1,23 +1,25 @@
 """Describe a leaderboard in sentences and tables, for both the terminal and the report."""
 
+from collections.abc import Mapping
+
 from testonce.core.estimate import Comparison
-from testonce.core.section import Cell, Chart, IntervalChart, ResultTable, Section
+from testonce.core.section import Cell, ResultTable
 from testonce.operations.sweep.record import Leaderboard, LeaderboardEntry
+from testonce.report.ranking import (
+    Contender,
+    RunRanking,
+    describe_lead,
+    describe_standing,
+    describe_ties,
+)
 from testonce.report.wording import describe_correction
 from testonce.splitting.base import TEST, VALIDATION
 
 
 def describe_winner(board: Leaderboard) -> str:
-    """Name the winner, its ties and its corrected score, or say why there is none."""
-    if (winner := board.winner) is None:
-        return f"There is no winner. {board.no_winner}"
-    text = f"{_name_job(winner)} wins on validation."
-    compared = [(e, board.find_comparison(e, VALIDATION)) for e in board.entries]
-    tied = [str(e.number) for e, c in compared if c and c.verdict == "not distinguishable"]
-    if tied:
-        text += f" Job{'s' * (len(tied) > 1)} {', '.join(tied)} cannot be told from it."
-    corrected = describe_correction(board.correction, str(winner.primary), mean=True)
-    return text if corrected is None else f"{text} {corrected}"
+    """Name the winner, its lead, its ties and its corrected score, or say why there is none."""
+    named = [f"{_name_job(board.winner)} wins on validation."] if board.winner else []
+    return " ".join([*named, *_describe_outcome(board)])
 
 
 def describe_failures(board: Leaderboard) -> list[str]:
@@ -38,26 +40,49 @@ def build_tables(board: Leaderboard) -> list[ResultTable]:
     return shown
 
 
-def build_section(board: Leaderboard) -> Section:
-    """Build the report's section for one leaderboard."""
-    scored = [entry for entry in board.entries if entry.validation is not None]
-    charts: list[Chart] = []
-    if board.winner is not None:
-        charts.append(
-            IntervalChart(
-                name="leaderboard",
-                title="Validation scores",
-                x_label=str(board.winner.primary),
-                labels=[f"{entry.number}: {entry.label}" for entry in scored],
-                estimates=[entry.validation for entry in scored if entry.validation],
-            )
+def build_ranking(
+    board: Leaderboard, links: Mapping[int, str | None], command: str | None
+) -> RunRanking:
+    """Build a leaderboard's part of the sweep's page. `links` leads to reports, by job number."""
+    primaries = {entry.primary for entry in board.entries if entry.primary}
+
+    def build_contender(entry: LeaderboardEntry, partition: str) -> Contender:
+        against = board.find_comparison(entry, partition)
+        return Contender(
+            name=entry.label or "the config as it is",
+            score=entry.test if partition == TEST else entry.validation,
+            standing=_describe_standing(board, entry, against),
+            against=against,
+            run_id=entry.outcome.run_id,
+            link=links.get(entry.number),
+            number=entry.number,
+            metric=entry.primary if len(primaries) > 1 else None,
         )
-    return Section(
+
+    contenders = [build_contender(entry, VALIDATION) for entry in board.entries]
+    tested = [build_contender(entry, TEST) for entry in board.entries if entry.test is not None]
+    return RunRanking(
         title=board.dataset,
-        text=[describe_winner(board), *describe_failures(board)],
-        charts=charts,
-        tables=build_tables(board),
+        metric=min(primaries) if len(primaries) == 1 else "score",
+        partition=VALIDATION,
+        contenders=contenders,
+        winner=contenders[0] if board.winner else None,
+        text=_describe_outcome(board),
+        tested=tested,
+        command=command if board.has_test_set and not tested else None,
+        problems=describe_failures(board),
     )
+
+
+def _describe_outcome(board: Leaderboard) -> list[str]:
+    """Give the winner's lead, its ties and its corrected score, or say why there is none."""
+    if (winner := board.winner) is None:
+        return [f"There is no winner. {board.no_winner}"]
+    compared = [(e, c) for e in board.entries if (c := board.find_comparison(e, VALIDATION))]
+    text = [describe_lead(c, e.label or f"job {e.number}") for e, c in compared[:1]]
+    text += describe_ties([(str(e.number), c) for e, c in compared], "job")
+    corrected = describe_correction(board.correction, str(winner.primary), mean=True)
+    return text if corrected is None else [*text, corrected]
 
 
 def _build_table(
@@ -101,13 +126,7 @@ def _describe_standing(
         return f"{entry.outcome.status} (exit {entry.outcome.exit_code})"
     if entry == board.winner:
         return "winner"
-    if comparison is None:
-        return "not ranked"
-    if (p := comparison.p_adjusted) is None:
-        return f"not compared: {comparison.reason}"
-    # The verdict is the winner's, so it is reversed for this job.
-    words = {"better": "worse", "worse": "better"}.get(comparison.verdict, "cannot be told apart")
-    return f"{words} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
+    return "not ranked" if comparison is None else describe_standing(comparison)
 
 
 def _name_job(entry: LeaderboardEntry) -> str:

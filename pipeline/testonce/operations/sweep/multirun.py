@@ -21,17 +21,17 @@ from omegaconf import OmegaConf
 from testonce import protocol
 from testonce.config.compose import apply_overrides
 from testonce.config.schema import Config
-from testonce.core.errors import InputError, SpentTestSetError
+from testonce.core.errors import GateError, InputError, SpentTestSetError
 from testonce.operations.sweep import files, leaderboard
 from testonce.operations.sweep.jobs import Job, PinnedSplit, describe_failure
 from testonce.operations.sweep.ranking import rank
 from testonce.operations.sweep.record import JobOutcome, LeaderboardEntry, SweepRecord
 from testonce.operations.sweep.run import correct_winners
 from testonce.operations.sweep.runner import JobResult
-from testonce.runs.folder import SWEEP, name_new_folder
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.stored_config import load_config, name_dataset, scrub_secrets
-from testonce.runs.values import RunRequest
+from testonce.recording.folder import SWEEP, name_new_folder
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import load_config, name_dataset, scrub_secrets
+from testonce.recording.values import RunRequest
 from testonce.tracking.keys import sanitise_key
 from testonce.tracking.runs import Run
 from testonce.tracking.store import Store
@@ -102,6 +102,7 @@ def run_in_multirun(request: RunRequest, job: MultirunJob) -> tuple[RunRecorder,
             request,
             config=apply_overrides(config, {"stop_after": "freeze"}),
             needs_unspent_test_set=config.test.reopen is None,
+            enforces_gates=False,
         )
     entry = LeaderboardEntry(number=job.number, overrides=job.overrides, outcome=JobOutcome())
     request = replace(
@@ -113,7 +114,8 @@ def run_in_multirun(request: RunRequest, job: MultirunJob) -> tuple[RunRecorder,
         recorder = protocol.run(request)
     except Exception as error:
         # A refused system was still frozen and validated, so it is ranked.
-        outcome = JobOutcome() if isinstance(error, SpentTestSetError) else describe_failure(error)
+        is_ranked = isinstance(error, SpentTestSetError | GateError)
+        outcome = JobOutcome() if is_ranked else describe_failure(error)
         with suppress(Exception):  # the store may be what failed, and the job's error comes first
             outcome = outcome.model_copy(update={"run_id": sweep.close_job(job.number)})
             _add_to_sweep(sweep, job, config, outcome)

@@ -12,10 +12,10 @@ from testonce.core.errors import IncomparableError, InputError
 from testonce.core.estimate import Comparison, Correction
 from testonce.core.outputs import Outputs
 from testonce.core.record import Record
-from testonce.operations.compare import load_paired_outputs
 from testonce.operations.sweep.record import Leaderboard
 from testonce.operations.sweep.runner import JobResult
-from testonce.runs.predictions import require_comparable
+from testonce.recording.paired import load_paired_outputs
+from testonce.recording.predictions import require_comparable
 from testonce.splitting.base import VALIDATION
 from testonce.stats.selection import SelectionBootstrap, correct_choice
 from testonce.tasks.base import Task

@@ -96,3 +96,15 @@ class SweepRecord(Value):
     def winning_runs(self) -> list[str]:
         """The run id of each leaderboard's winner."""
         return [str(board.winner.outcome.run_id) for board in self.boards if board.winner]
+
+    def with_scores(self, job: Record) -> Self:
+        """Return a copy in which this job's entry has the scores of its record."""
+
+        def update(board: Leaderboard) -> Leaderboard:
+            entries = [
+                entry.with_scores(job) if entry.outcome.run_id == job.run_id else entry
+                for entry in board.entries
+            ]
+            return board.model_copy(update={"entries": entries})
+
+        return self.model_copy(update={"boards": [update(board) for board in self.boards]})

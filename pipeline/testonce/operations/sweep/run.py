@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from testonce.config.compose import compose
@@ -13,18 +13,19 @@ from testonce.config.schema import Config
 from testonce.core.errors import GateError, InputError, LeakageError, TestonceError
 from testonce.core.types import Progress
 from testonce.operations.sweep import files
-from testonce.operations.sweep.jobs import Job, JobPlanner
+from testonce.operations.sweep.jobs import Job, JobPlanner, JobProtocol
 from testonce.operations.sweep.launcher import Launcher
 from testonce.operations.sweep.ranking import find_differing_evaluation_key, identify_table, rank
 from testonce.operations.sweep.record import JobOutcome, SweepRecord
 from testonce.operations.sweep.runner import JobResult, JobRunner
 from testonce.operations.sweep.space import Point, SweepSpace
 from testonce.operations.sweep.winners import WinnerTester, require_winner
-from testonce.operations.test import require_unfrozen
-from testonce.runs.folder import find_folder, name_new_folder
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.stored_config import list_input_paths, load_config
+from testonce.operations.test import recount_systems_tried, require_unfrozen
+from testonce.recording.folder import find_folder, name_new_folder
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import list_input_paths, load_config
 from testonce.splitting.base import VALIDATION
+from testonce.stages.gates import enforce_gates
 from testonce.tracking.runs import Run
 from testonce.tracking.series import collect_tuning_series
 from testonce.tracking.store import Store
@@ -77,9 +78,16 @@ class SweepResult:
     record: SweepRecord
     error: TestonceError | None
     """The error that the command raises once it has shown the leaderboard."""
+    configs: dict[int, Config] = field(default_factory=dict)
+    """Each job's config by its number, if the jobs have just run and none was tested."""
 
 
-def run_sweep(space: SweepSpace, launcher: Launcher, progress: Progress) -> SweepResult:
+def run_sweep(
+    space: SweepSpace,
+    launcher: Launcher,
+    progress: Progress,
+    job_protocol: JobProtocol | None = None,
+) -> SweepResult:
     """Run and rank the jobs of `space`, and under `stop_after=test` test the winners."""
     shared = space.compose_config(next(space.representative_points()))
     trials = shared.sweep.trials
@@ -89,7 +97,7 @@ def run_sweep(space: SweepSpace, launcher: Launcher, progress: Progress) -> Swee
     if adaptive:
         _require_comparable_jobs(configs)
     store = Store.open(shared.tracking)
-    planner = JobPlanner(store, progress)
+    planner = JobPlanner(store, progress, job_protocol or JobProtocol())
     jobs = [planner.plan(n, *each) for n, each in enumerate(zip(points, configs, strict=True))]
     if error := _common_error([job.failure or JobOutcome() for job in jobs]):
         raise error
@@ -103,7 +111,7 @@ def run_sweep(space: SweepSpace, launcher: Launcher, progress: Progress) -> Swee
         folder = out = Path(shared.out or name_new_folder(sweep.run.id))
         if shared.stop_after == "test" and files.holds_test_results(out):
             folder = name_new_folder(sweep.run.id)  # the look may be refused
-        runner = JobRunner(sweep, folder, launcher, progress)
+        runner = JobRunner(sweep, folder, launcher, progress, planner.job_protocol)
         if trials is not None and adaptive:
             results = _run_search(space, trials, planner, runner)
         else:
@@ -129,7 +137,18 @@ def run_sweep(space: SweepSpace, launcher: Launcher, progress: Progress) -> Swee
             return tested
     if error is not None:
         sweep.run.end("FAILED")
-    return SweepResult(record, error)
+    ran = {each.job.number: each.job.config for each in results}
+    return SweepResult(record, error or _find_failed_gates(record, results), ran)
+
+
+def _find_failed_gates(record: SweepRecord, results: Sequence[JobResult]) -> GateError | None:
+    """Return the error for the gates that a winner failed on validation, if it failed any."""
+    records = (each.record for each in results if each.record)
+    try:
+        enforce_gates([g for r in records if r.run_id in record.winning_runs for g in r.gates])
+    except GateError as error:
+        return error
+    return None
 
 
 def evaluate_sweep_on_test(sweep: SweepRun, changes: Layer, progress: Progress) -> SweepResult:
@@ -154,7 +173,7 @@ def evaluate_sweep_on_test(sweep: SweepRun, changes: Layer, progress: Progress) 
 
 
 def correct_winners(store: Store, record: SweepRecord, results: Sequence[JobResult]) -> None:
-    """Put the correction over all jobs in each winner's own record, and so in its report.
+    """Put the correction and the count of systems over all jobs in each winner's own report.
 
     A reused job that won an earlier sweep, but not this one, loses that sweep's.
     """
@@ -165,11 +184,16 @@ def correct_winners(store: Store, record: SweepRecord, results: Sequence[JobResu
         each.record for each in results if each.record and VALIDATION in each.record.evidence
     ):
         validation, in_sweep = job.evidence[VALIDATION], corrections.get(job.run_id)
-        if validation.correction is None or validation.correction.in_sweep == in_sweep:
-            continue
-        correction = validation.correction.model_copy(update={"in_sweep": in_sweep})
         run = Run.find(store, job.run_id)
-        recorder = RunRecorder.resume(run, job, load_config(run), new_out=False)
+        counted = recount_systems_tried(run, job) if job.run_id in corrections else job
+        correction = validation.correction and validation.correction.model_copy(
+            update={"in_sweep": in_sweep}
+        )
+        if correction == validation.correction and counted.system == job.system:
+            continue
+        recorder = RunRecorder.resume(run, counted, load_config(run), new_out=False)
+        if counted.system is not None:
+            recorder.record = recorder.record.model_copy(update={"system": counted.system})
         evidence = recorder.record.evidence  # it may quote rows, which the store's does not
         corrected = evidence[VALIDATION].model_copy(update={"correction": correction})
         recorder.record_evaluation(VALIDATION, corrected)

@@ -9,17 +9,17 @@ from testonce.core.errors import InputError
 from testonce.core.format import format_estimate
 from testonce.core.record import Record
 from testonce.core.types import Progress
-from testonce.operations.sweep.jobs import Job, LaunchableJob, describe_failure
+from testonce.operations.sweep.jobs import Job, JobProtocol, LaunchableJob, describe_failure
 from testonce.operations.sweep.launcher import Launcher
 from testonce.operations.sweep.record import JobOutcome, LeaderboardEntry
+from testonce.recording.drift_reference import HASHES
+from testonce.recording.folder import build_folder_tag, find_own_files, read_owner_id, write_results
+from testonce.recording.persistence import FOLDER as FROZEN
+from testonce.recording.private_rows import find_local_copy, holds_rows
+from testonce.recording.recorder import claim_folder
+from testonce.recording.stored_config import CONFIG, abbreviate_setting, list_input_paths, to_yaml
+from testonce.recording.values import RunRequest
 from testonce.report.files import collect_csv_tables
-from testonce.runs.drift_reference import HASHES
-from testonce.runs.folder import build_folder_tag, find_own_files, read_owner_id, write_results
-from testonce.runs.persistence import FOLDER as FROZEN
-from testonce.runs.private_rows import find_local_copy, holds_rows
-from testonce.runs.recorder import claim_folder
-from testonce.runs.stored_config import CONFIG, abbreviate_setting, list_input_paths, to_yaml
-from testonce.runs.values import RunRequest
 from testonce.tasks.registry import get_task_class
 from testonce.tracking.keys import sanitise_key
 from testonce.tracking.runs import RECORD, Run
@@ -58,6 +58,7 @@ class JobRunner:
     folder: Path
     launcher: Launcher
     progress: Progress
+    job_protocol: JobProtocol = field(default_factory=JobProtocol)
     _used_run_ids: set[str] = field(default_factory=set)
 
     def run(self, jobs: Sequence[Job]) -> list[JobResult]:
@@ -109,7 +110,7 @@ class JobRunner:
             tags=self._build_tags(job),
             params=self._build_params(job),
         )
-        return LaunchableJob(request, self._scratch / f"{job.number}.json")
+        return LaunchableJob(request, self._scratch / f"{job.number}.json", self.job_protocol)
 
     def _build_tags(self, job: Job) -> dict[str, str]:
         assert job.pinned is not None and job.inputs is not None
@@ -129,6 +130,7 @@ class JobRunner:
         folder = self.folder / str(job.number)
         for run in self.sweep.finished_jobs(job.inputs):
             if run.id not in self._used_run_ids and _copy_results(run, job, folder):
+                self.sweep.leave_link(run)
                 run.add(
                     params=self._build_params(job),
                     tags=self._build_tags(job) | build_folder_tag(folder),

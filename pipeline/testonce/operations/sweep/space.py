@@ -14,13 +14,12 @@ from hydra.errors import HydraException
 from pydantic import ValidationError
 
 from testonce.config.base import Mark
-from testonce.config.compose import Composition, load_built_in_model
+from testonce.config.compose import Composition, list_trainable_models
 from testonce.config.hydra_adapter import is_for_hydra
 from testonce.config.keys import has_mark
 from testonce.config.model import Range
 from testonce.config.parse import Layer, parse_arguments
 from testonce.config.schema import Config
-from testonce.config.tree import list_built_in_models
 from testonce.core.errors import InputError
 
 Point = dict[str, str]
@@ -72,10 +71,14 @@ class SweepSpace:
 
     def compose(self, point: Point) -> Composition:
         """Compose the job at `point`, with Hydra's own settings."""
+        return Composition(self.list_layers(point), multirun=True)
+
+    def list_layers(self, point: Point) -> list[Layer]:
+        """Return the config layers of the job at `point`."""
         # A key that varies may have had one value in an earlier word.
         fixed = [word for word in self.fixed if word.partition("=")[0] not in point]
         words = [*fixed, *(f"{key}={text}" for key, text in point.items())]
-        return Composition([*self.files, parse_arguments(words)], multirun=True)
+        return [*self.files, parse_arguments(words)]
 
     def grid(self) -> list[Point]:
         """Return every combination of values. Raise if there is an interval, or too many."""
@@ -135,8 +138,7 @@ def _list_glob_options(key: str, shared: Composition) -> list[str]:
     if key != "model":
         return files
     task = str(shared.resolve({"task": shared.stated.get("task", Config().task)})["task"])
-    kinds = [k for k in list_built_in_models(task) if load_built_in_model(task, k).name is None]
-    return sorted({*files, *kinds})
+    return sorted({*files, *list_trainable_models(task)})
 
 
 def _parse_values(key: str, text: str, options: Callable[[], list[str]]) -> list[str] | Range:

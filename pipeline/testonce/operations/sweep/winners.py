@@ -10,8 +10,8 @@ from testonce.core.types import Progress
 from testonce.operations.sweep.ranking import compare_with_first
 from testonce.operations.sweep.record import Leaderboard, LeaderboardEntry, SweepRecord
 from testonce.operations.test import open_test_set
-from testonce.runs.recorder import RunRecorder
-from testonce.runs.stored_config import CONFIG, from_yaml, load_config
+from testonce.recording.recorder import RunRecorder
+from testonce.recording.stored_config import CONFIG, from_yaml, load_config
 from testonce.splitting.base import TEST
 from testonce.tracking.runs import Run
 from testonce.tracking.sweeps import SweepRun
@@ -25,7 +25,7 @@ class WinnerTester:
     """
 
     def __init__(self, sweep: SweepRun, changes: Mapping[int, Layer], progress: Progress) -> None:
-        self._store = sweep.run.store
+        self._store, self._sweep_id = sweep.run.store, sweep.run.id
         self._changes, self._progress = changes, progress
         self.errors: list[TestonceError] = []
 
@@ -70,7 +70,7 @@ class WinnerTester:
             changes = merge(changes, {"test": {"reopen": reason}})
         self._progress.stage(f"job {entry.number}", f"testing {entry.label}".strip())
         try:
-            return open_test_set(run_id, changes, self._progress).record
+            return open_test_set(run_id, changes, self._progress, by_sweep=self._sweep_id).record
         except TestonceError as error:
             self.errors.append(error)
             return self._find_run(run_id).record() if isinstance(error, GateError) else None

@@ -14,6 +14,8 @@ from testonce.runtime.paths import expanded
 
 FORMAT = 1
 """Each format has its own file, so that releases can share a folder."""
+_DETAILS = ("prompt_tokens", "passages")
+"""The fields of a reply that lie in a table of their own, which a reader of the format may skip."""
 _TIMEOUT = 60  # seconds to wait for another process's write
 
 
@@ -30,16 +32,20 @@ class Cache:
 
     def get(self, key: str) -> Reply | None:
         """Return the cached reply, or None."""
-        row = self.connection.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
-        if row is None:
+        query = "SELECT reply, details FROM replies LEFT JOIN details USING (key) WHERE key = ?"
+        if (row := self.connection.execute(query, [key]).fetchone()) is None:
             return None
-        fields = json.loads(row[0])
-        return Reply(**fields | {"logprobs": tuple(fields["logprobs"])})
+        fields = json.loads(row[0]) | json.loads(row[1] or "{}")
+        sequences = {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
+        return Reply(**fields | sequences)
 
     def put(self, key: str, reply: Reply) -> None:
         """Store a reply, unless the key has one."""
-        row = [key, json.dumps(asdict(reply))]
-        self.connection.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", row)
+        fields = asdict(reply)
+        details = {name: fields.pop(name) for name in _DETAILS}
+        for table, values in (("details", details), ("replies", fields)):  # a reply implies both
+            row = [key, json.dumps(values)]
+            self.connection.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", row)
 
 
 @contextmanager
@@ -60,6 +66,7 @@ def open_cache(folder: str | None) -> Iterator[Cache]:
         with closing(sqlite3.connect(path, _TIMEOUT, isolation_level=None)) as connection:
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, reply)")
+            connection.execute("CREATE TABLE IF NOT EXISTS details (key PRIMARY KEY, details)")
             yield Cache(connection)
     except sqlite3.Error as error:
         raise InputError(

@@ -1,6 +1,7 @@
 """Define the back end that runs a model of the transformers library in this process."""
 
 import math
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,15 @@ from testonce.runtime.language.forward import (
     shared_length,
     sliding,
 )
-from testonce.runtime.language.interface import Choice, Decoding, Replies, Reply, Windows
+from testonce.runtime.language.interface import (
+    Choice,
+    Decoding,
+    Replies,
+    Reply,
+    Windows,
+    describe_chat_options,
+    require_no_chat_options,
+)
 from testonce.runtime.pretrained import Pretrained
 
 _MAX_DEFAULT_WINDOW = 2048
@@ -31,11 +40,13 @@ class HuggingFace:
     chat: bool | None = None
     """Whether prompts go through the chat template. None: to generate, if the model has one."""
     batch_size: int = 16
+    chat_options: dict[str, Any] | None = None
+    """Variables for the chat template."""
 
     @property
     def label(self) -> str:
         """The model's name and the start of its revision."""
-        return self.pretrained.label
+        return self.pretrained.label + describe_chat_options(self.chat_options)
 
     @property
     def revision(self) -> str:
@@ -46,8 +57,17 @@ class HuggingFace:
         """Return the revision, and whether prompts go through the chat template."""
         return ["huggingface", self.revision, self.chat]
 
+    def render(self, prompt: str, decoding: Decoding) -> str:
+        """Return the prompt as the chat template writes it, or as it is if none is used."""
+        if self._uses_template():
+            return self._as_chat(decoding.messages(prompt))
+        require_no_chat_options(self.chat_options)
+        return prompt
+
     def score(self, choices: Sequence[Choice]) -> Replies:
         """Score continuations. A context that is too long loses its beginning."""
+        if not self.chat:
+            require_no_chat_options(self.chat_options)
         limit, blanks = self._context_length(), []
         spans: list[list[Span]] = []
         for context, endings in choices:
@@ -58,11 +78,13 @@ class HuggingFace:
                 continue
             room = limit + 1 - max(len(span.targets) for span in own)
             spans.append([replace(span, context=span.context[-room:]) for span in own])
-            blanks.append(Reply(truncated=spans[-1] != own))
+            length = max(len(span.context) for span in spans[-1])
+            blanks.append(Reply(truncated=spans[-1] != own, prompt_tokens=length))
         return self._scored(spans, blanks)
 
     def score_texts(self, texts: Sequence[str], windows: Windows) -> Replies:
         """Score each text in sliding windows."""
+        require_no_chat_options(self.chat_options)
         tokenizer, limit = self.pretrained.tokenizer(), self._context_length()
         if self._network().config.is_encoder_decoder:
             raise InputError(
@@ -106,7 +128,8 @@ class HuggingFace:
                 replies = self._continue([kept[i] for i in batch], seeds, decoding)
             seconds = (time.perf_counter() - start) / len(batch)
             for i, reply in zip(batch, replies, strict=True):
-                yield i, replace(reply, truncated=len(whole[i]) > room, seconds=seconds)
+                cost: dict[str, Any] = {"seconds": seconds, "prompt_tokens": len(kept[i])}
+                yield i, replace(reply, truncated=len(whole[i]) > room, **cost)
 
     def _network(self) -> Any:
         config = self.pretrained.config()
@@ -136,10 +159,17 @@ class HuggingFace:
     def _as_chat(self, messages: list[dict[str, str]]) -> str:
         from jinja2 import TemplateError
 
+        tokenizer, options = self.pretrained.tokenizer(), self.chat_options or {}
+        for name in options:
+            if not re.search(rf"\b{re.escape(name)}\b", str(tokenizer.chat_template or "")):
+                raise InputError(
+                    f"inference.chat_options.{name}: the chat template of {self.pretrained.name} "
+                    "has no such variable. Check its spelling, or remove it."
+                )
         try:
             return str(
-                self.pretrained.tokenizer().apply_chat_template(
-                    messages, tokenize=False, add_generation_prompt=True
+                tokenizer.apply_chat_template(
+                    messages, tokenize=False, add_generation_prompt=True, **options
                 )
             )
         except (TemplateError, ValueError) as error:
@@ -148,9 +178,13 @@ class HuggingFace:
                 "messages. Set inference.chat=false."
             ) from error
 
+    def _uses_template(self) -> bool:
+        if self.chat is None:
+            return self.pretrained.tokenizer().chat_template is not None
+        return self.chat
+
     def _prompt(self, prompt: str, decoding: Decoding) -> Tokens:
-        has_template = self.pretrained.tokenizer().chat_template is not None
-        if has_template if self.chat is None else self.chat:
+        if self._uses_template():
             return self._tokens(self._as_chat(decoding.messages(prompt)), special=False)
         return self._tokens(decoding.plain(prompt), special=True) or self._start()
 

@@ -1,12 +1,16 @@
 """Define the three requests that a language model takes, and its reply."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
+
+from testonce.runtime.errors import InputError
 
 Choice = tuple[str, tuple[str, ...]]
 """A context, and the continuations to score after it."""
+RAISED = "the function raised"
+"""How the failure of a user's function begins. Unlike a server's, it counts against the system."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Reply:
     logprobs: tuple[float, ...] = ()
     """Natural logarithms: one for each continuation, or one for the whole text."""
     tokens: int = 0
-    """How many were scored or generated."""
+    """How many were scored or generated. 0 where the back end does not say."""
     unscored_bytes: int = 0
     """Of a text's first token, where no start token came before it."""
     truncated: bool = False
@@ -26,9 +30,13 @@ class Reply:
     unfinished: bool = False
     """Generation was stopped by `max_tokens`."""
     failure: str | None = None
-    """Why there is no answer. A failed reply is never scored or cached."""
+    """Why there is no answer. A failed reply is never cached."""
     seconds: float = field(default=0.0, compare=False)
     """What it took when it was computed; in a batch, an equal share."""
+    prompt_tokens: int | None = field(default=None, compare=False)
+    """The length of the prompt, where the back end says."""
+    passages: tuple[str, ...] | None = None
+    """What a user's function retrieved to write the text, if it says."""
 
     @property
     def ran_out(self) -> bool:
@@ -106,3 +114,26 @@ class Backend(Protocol):
 
     def generate(self, prompts: Sequence[str], decoding: Decoding) -> Replies:
         """Generate a text for each prompt."""
+
+
+@runtime_checkable
+class Templated(Protocol):
+    """A back end that applies a chat template itself, which may add such things as the date."""
+
+    def render(self, prompt: str, decoding: Decoding) -> str:
+        """Return the text that the model gets for a prompt."""
+
+
+def describe_chat_options(options: Mapping[str, object] | None) -> str:
+    """Return the options of a chat template as they follow a model's name, or nothing."""
+    stated = " ".join(f"{name}={value}" for name, value in sorted((options or {}).items()))
+    return stated and f" with {stated}"
+
+
+def require_no_chat_options(options: Mapping[str, object] | None) -> None:
+    """Raise if there are options for a request that goes through no chat template."""
+    if options:
+        raise InputError(
+            "inference.chat_options has no effect, since these requests use no chat template. "
+            "Remove it, or set inference.chat=true for a model that answers as a chat."
+        )

@@ -34,15 +34,12 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
     return PLACEHOLDER.sub(written, template)
 
 
-@dataclass(frozen=True)
-class Prompted(ABC):
+class Replying(ABC):
     """A model whose response is an array of `Reply` objects, one a row."""
-
-    language_model: LanguageModel
 
     @abstractmethod
     def ask(self, rows: pd.DataFrame) -> list[Reply]:
-        """Return the language model's reply for each row."""
+        """Return the reply for each row."""
 
     def respond(self, rows: pd.DataFrame) -> NDArray[Any]:
         """Return the replies as an array of objects."""
@@ -54,11 +51,11 @@ class Prompted(ABC):
 
     def uncached(self) -> Self:
         """Return a copy that neither reads nor writes the cache."""
-        return replace(self, language_model=replace(self.language_model, cache=None))
+        return self
 
     def steady(self) -> Self:
-        """Return a copy that generates only a few greedy tokens, which are repeatable."""
-        return replace(self, language_model=replace(self.language_model, steady=True))
+        """Return a copy whose replies are as repeatable as they can be made."""
+        return self
 
     def latency(self, rows: pd.DataFrame) -> dict[str, float]:
         """Return the milliseconds a row past the cache, on few rows as requests may cost money."""
@@ -70,3 +67,18 @@ class Prompted(ABC):
 
         batched = timed(rows.iloc[:_TIMED_ROWS])  # first, as it may have to load the model
         return {"single": timed(rows.iloc[:1]), "batched": batched}
+
+
+@dataclass(frozen=True)
+class Prompted(Replying):
+    """A model whose replies come from a language model."""
+
+    language_model: LanguageModel
+
+    def uncached(self) -> Self:
+        """Return a copy that neither reads nor writes the cache."""
+        return replace(self, language_model=replace(self.language_model, cache=None))
+
+    def steady(self) -> Self:
+        """Return a copy that generates only a few greedy tokens, which are repeatable."""
+        return replace(self, language_model=replace(self.language_model, steady=True))

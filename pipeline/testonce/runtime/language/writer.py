@@ -1,5 +1,6 @@
-"""Generate a text for each row, and define the baseline that copies its input."""
+"""Generate a text for each row, and define the baselines that need no model."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from testonce.runtime.language.interface import Decoding, Reply
-from testonce.runtime.language.prompted import Prompted, fill
+from testonce.runtime.language.model import LanguageModel
+from testonce.runtime.language.prompted import Prompted, Replying, fill
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,11 @@ class Writer(Prompted):
 
 
 @dataclass(frozen=True)
-class Copier(Prompted):
-    """The baseline that answers with its input, and never calls its language model."""
+class Copier(Replying):
+    """The baseline that answers with its input."""
 
+    language_model: LanguageModel | None
+    """It is never called. The field stays because it is part of a stored format."""
     column: str
 
     def ask(self, rows: pd.DataFrame) -> list[Reply]:
@@ -37,13 +41,33 @@ class Copier(Prompted):
 
 
 @dataclass(frozen=True)
+class Repeater(Replying):
+    """The baseline that gives every row the same answer."""
+
+    text: str
+
+    def ask(self, rows: pd.DataFrame) -> list[Reply]:
+        """Return the text as each row's reply."""
+        return [Reply(text=self.text)] * len(rows)
+
+
+@dataclass(frozen=True)
 class Written:
     """The head that gives the generated text, or for a failed request none and the reason."""
+
+    with_passages: bool = False
+    """Whether to add the retrieved passages as a JSON list, which is empty text without any."""
 
     def __call__(self, response: NDArray[Any]) -> pd.DataFrame:
         texts = [None if reply.failure else (reply.text or "").strip() for reply in response]
         failures = [reply.failure or "" for reply in response]
-        return pd.DataFrame({"prediction": texts, "failure": failures}, dtype="str")
+        columns: dict[str, Any] = {"prediction": texts, "failure": failures}
+        if self.with_passages:
+            columns["passages"] = [
+                "" if reply.passages is None else json.dumps(reply.passages, ensure_ascii=False)
+                for reply in response
+            ]
+        return pd.DataFrame(columns, dtype="str")
 
 
 def cells_of(rows: pd.DataFrame) -> list[dict[str, Any]]:

@@ -15,12 +15,11 @@ from testonce.data.labels import match_labels, normalise_label
 from testonce.data.predictions import PredictionTable, SystemColumns
 from testonce.data.rows import Rows
 from testonce.metrics.classification.predictions import ClassificationPredictions
-from testonce.runtime.decisions import ClassHead, ScoreKind
+from testonce.runtime.decisions import UNKNOWN_CLASS_MARGIN, ClassHead, ScoreKind
 from testonce.runtime.system import with_both_classes
 from testonce.splitting.base import TRAIN
 
 _SUM_TOLERANCE = 0.011  # what probabilities written to two decimals can lose
-_UNKNOWN_CLASS_MARGIN = -100.0  # the margin that stands for a probability of 0
 _RANGE_TOLERANCE = 1e-6  # how far single-precision arithmetic can take a probability beyond 0 or 1
 
 
@@ -68,8 +67,13 @@ def read_decisions(
     return known
 
 
-def find_score_columns(system: SystemColumns, classes: Sequence[str]) -> list[str]:
-    """Return a system's score columns: one for each class in order, or the positive class's."""
+def find_score_columns(
+    system: SystemColumns, classes: Sequence[str], reject: int | None = None
+) -> list[str]:
+    """Return a system's score columns: one for each class in order, or the positive class's.
+
+    The class `reject` needs none.
+    """
     if system.scores is None:
         if system.score is not None and len(classes) > 2:
             raise InputError(
@@ -80,12 +84,12 @@ def find_score_columns(system: SystemColumns, classes: Sequence[str]) -> list[st
     by_code = {
         code: system.scores[label] for label, code in match_labels(system.scores, classes).items()
     }
-    if lacking := [label for code, label in enumerate(classes) if code not in by_code]:
+    if lacking := [label for code, label in enumerate(classes) if code not in {*by_code, reject}]:
         raise InputError(
             f"data.score has no column for the labels {quote_names(lacking)}, only "
             f"{quote_names(system.scores.values())}. Add one for each."
         )
-    return [by_code[code] for code in range(len(classes))]
+    return [by_code[code] for code in range(len(classes)) if code in by_code]
 
 
 def in_unit_range(scores: Floats) -> Bools:
@@ -202,5 +206,5 @@ def align_scores(output: pd.DataFrame, head: ClassHead, classes: tuple[str, ...]
         output[f"score_{head.classes[1]}"] = positive
         output[f"score_{head.classes[0]}"] = 1 - positive if is_probability else -positive
     unknown = [f"score_{label}" for label in classes if label not in head.classes]
-    output[unknown] = 0.0 if is_probability else _UNKNOWN_CLASS_MARGIN
+    output[unknown] = 0.0 if is_probability else UNKNOWN_CLASS_MARGIN
     return output.assign(score=output[f"score_{classes[1]}"]) if len(classes) == 2 else output

@@ -14,18 +14,20 @@ from testonce.data.labels import find_label
 from testonce.data.rows import Rows
 from testonce.metrics.base import Metric
 from testonce.metrics.classification.predictions import ClassificationPredictions
-from testonce.runtime.decisions import ClassHead, ScoreKind
+from testonce.runtime.decisions import ClassHead
 from testonce.runtime.system import Classifier, Constant, Fitted, Head, Model
 from testonce.sealing.table import MaskedTable
+from testonce.tasks.classification.heads import apply_head
 from testonce.tasks.classification.models import (
     build_baseline_specs,
     build_model_spec,
     gives_scores,
 )
 from testonce.tasks.classification.neural import without_embedding_cache
-from testonce.tasks.classification.postprocessing import PostprocessorFitter, apply_head
+from testonce.tasks.classification.postprocessing import PostprocessorFitter
+from testonce.tasks.classification.pretrained import PRETRAINED
 from testonce.tasks.classification.problem import ClassificationProblem
-from testonce.tasks.learner import BaseLearner
+from testonce.tasks.learner import BaseLearner, get_score_kind
 from testonce.training.learner import FittedHead, HeldOutScores
 from testonce.training.pipeline_spec import PipelineSpec, PrefitModel
 
@@ -51,9 +53,11 @@ class ClassificationLearner(BaseLearner[ClassificationPredictions]):
         config, classes = self.task.config, self.problem.classes
         counts = np.bincount(self.problem.encode(train.target), self.weights(train), len(classes))
         prior = Constant(counts / counts.sum())
-        model = build_model_spec(config, train, classes, self.table, user_model)
+        model = self.model_spec(train, user_model)
         metric = self.primary_metric
-        if "decisions" not in metric.needs and not gives_scores(model):
+        if "decisions" not in metric.needs and not (
+            gives_scores(model) and self.problem.has_scores
+        ):
             instead = "f1" if len(classes) == 2 else "f1_macro"
             raise InputError(
                 f"The model gives labels only; {metric.name} needs scores. Set metric={instead}."
@@ -63,8 +67,18 @@ class ClassificationLearner(BaseLearner[ClassificationPredictions]):
             "majority": PrefitModel(
                 "the commonest class", prior, ClassHead(classes, "probabilities")
             ),
-            **build_baseline_specs(config, train, classes),
+            **build_baseline_specs(config, train, classes, ranks="decisions" not in metric.needs),
         }
+
+    def model_spec(self, train: Rows, user_model: Any) -> PipelineSpec | PrefitModel:
+        """Return the model alone."""
+        config = self.task.config
+        return build_model_spec(config, train, self.problem.classes, self.table, user_model)
+
+    def is_prefit(self, user_model: Any) -> bool:
+        """Return whether the model is a function, a fitted estimator or a pretrained classifier."""
+        is_pretrained = user_model is None and self.task.config.model.kind == PRETRAINED
+        return is_pretrained or super().is_prefit(user_model)
 
     def fit_target(self, rows: Rows, train: Rows) -> Array:
         """Number the classes of `train` without gaps, as XGBoost requires."""
@@ -75,9 +89,9 @@ class ClassificationLearner(BaseLearner[ClassificationPredictions]):
         """Multiply the rows' weights by those of `model.class_weight`."""
         stated, classes = self.task.config.model.class_weight, self.problem.classes
         if stated is None:
-            return train.weights
+            return train.fit_weights
         codes, by_class = self.problem.encode(train.target), np.ones(len(classes))
-        weights = np.ones(len(train)) if train.weights is None else train.weights
+        weights = np.ones(len(train)) if train.fit_weights is None else train.fit_weights
         if stated == "balanced":
             totals = np.bincount(codes, weights)
             return np.asarray(weights / totals[codes] * totals[totals > 0].mean())
@@ -96,10 +110,10 @@ class ClassificationLearner(BaseLearner[ClassificationPredictions]):
         self, models: Sequence[Model], held: Sequence[HeldOutScores]
     ) -> list[FittedHead[ClassificationPredictions]]:
         """Calibrate each seed's model, and give all of them one decision rule."""
-        return self.postprocessor.fit(_score_kind(models[0]), held)
+        return self.postprocessor.fit(get_score_kind(models[0]), held)
 
     def quick_payload(self, model: Model, held: HeldOutScores) -> ClassificationPredictions:
-        return self.postprocessor.quick_payload(_score_kind(model), held)
+        return self.postprocessor.quick_payload(get_score_kind(model), held)
 
     def payload(
         self, head: Head, response: Floats, rows: pd.DataFrame
@@ -110,7 +124,7 @@ class ClassificationLearner(BaseLearner[ClassificationPredictions]):
     def loss_vectors(self, model: Model, response: Floats, rows: Rows) -> tuple[Floats, Floats]:
         """Return probabilities, or else one-hot predictions, and the one-hot truth."""
         one_hot = np.eye(len(self.problem.classes))
-        if _score_kind(model) != "probabilities":
+        if get_score_kind(model) != "probabilities":
             response = one_hot[response.argmax(axis=1)]
         return response, one_hot[self.problem.encode(rows.target)]
 
@@ -119,8 +133,3 @@ def _wrap_classifier(
     features: list[str], seen: Ints, class_count: int, pipeline: Any
 ) -> Classifier:
     return Classifier(without_embedding_cache(pipeline), features, seen, class_count)
-
-
-def _score_kind(model: Any) -> ScoreKind:
-    kind: ScoreKind = model.kind
-    return kind

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.data import DataSettings
-from testonce.core.types import Array, Floats
+from testonce.core.types import Floats
 from testonce.data.column_types import read_as_text
 from testonce.data.labels import RARE, match_labels
 from testonce.data.predictions import SystemColumns
@@ -16,17 +16,17 @@ from testonce.metrics.classification.catalog import prevalence_weights
 from testonce.metrics.classification.predictions import ClassificationPredictions
 from testonce.runtime.decisions import ClassHead
 from testonce.runtime.system import Head
-from testonce.tasks.classification.postprocessing import apply_head
+from testonce.tasks.classification.heads import apply_head
 from testonce.tasks.monitoring import (
     MonitoredMetrics,
     MonitoredOutputs,
-    MonitoringAdapter,
     ObservedLabels,
+    TabularMonitoring,
 )
 
 
 @dataclass(frozen=True)
-class ClassificationMonitoring(MonitoringAdapter[ClassificationPredictions]):
+class ClassificationMonitoring(TabularMonitoring[ClassificationPredictions]):
     """Monitor the predicted classes, the scores, the confidence and each class's recall."""
 
     classes: tuple[str, ...]
@@ -40,7 +40,7 @@ class ClassificationMonitoring(MonitoringAdapter[ClassificationPredictions]):
         written = read_as_text(table, name)
         return written.mask(written.isin(settings.unlabelled))
 
-    def encode_labels(self, labels: pd.Series) -> ObservedLabels:
+    def encode_labels(self, labels: pd.Series, table: Table) -> ObservedLabels:
         """Return class codes. An unknown label joins the pooled rare classes, if there are any."""
         classes, (codes, spellings) = list(self.classes), pd.factorize(labels)
         known = match_labels(spellings, classes)
@@ -49,12 +49,10 @@ class ClassificationMonitoring(MonitoringAdapter[ClassificationPredictions]):
         targets = np.array([*matched, -1], dtype=np.intp)[codes]
         return ObservedLabels(targets, labelled=codes >= 0, measurable=targets >= 0)
 
-    def build_payload(
-        self, head: Head, response: Floats, targets: Array
-    ) -> ClassificationPredictions:
+    def apply_head(self, head: Head, response: Floats) -> ClassificationPredictions:
         """Calibrate the response and decide, as the champion does."""
         assert isinstance(head, ClassHead)
-        return apply_head(head, response, targets)
+        return apply_head(head, response, np.zeros(len(response), dtype=np.intp))
 
     def complete_served(
         self,
@@ -70,18 +68,22 @@ class ClassificationMonitoring(MonitoringAdapter[ClassificationPredictions]):
         # Served scores are already calibrated.
         return replace(served, prediction=head.rule.decide(served.scores))
 
-    def extract_outputs(self, payload: ClassificationPredictions) -> MonitoredOutputs:
+    def extract_outputs(self, predictions: ClassificationPredictions) -> MonitoredOutputs:
         """Return the predicted class, and the score of the positive class or else the highest."""
-        labels = np.array(payload.classes, dtype=object)[payload.prediction]
+        labels = np.array(predictions.classes, dtype=object)[predictions.prediction]
         score = confidence = None
-        if payload.scores is not None:
-            confidence = payload.scores.max(axis=1)
-            score = confidence if payload.positive is None else payload.scores[:, payload.positive]
+        if predictions.scores is not None:
+            confidence = predictions.scores.max(axis=1)
+            score = (
+                confidence
+                if predictions.positive is None
+                else predictions.scores[:, predictions.positive]
+            )
         return MonitoredOutputs(
             categories={"Predicted class": pd.Series(labels, dtype=object)},
             numbers={"Score": score},
             confidence=confidence,
-            scale="probabilities" if payload.probabilistic else "margins",
+            scale="probabilities" if predictions.probabilistic else "margins",
         )
 
     def select_metrics(self, payload: ClassificationPredictions) -> MonitoredMetrics:
@@ -91,23 +93,23 @@ class ClassificationMonitoring(MonitoringAdapter[ClassificationPredictions]):
         # Accuracy is measured only to check its estimate: it moves with the mix of classes.
         return MonitoredMetrics(recalls, by_group, shown=["accuracy"])
 
-    def estimate_without_labels(self, payload: ClassificationPredictions) -> dict[str, float]:
+    def estimate_without_labels(self, predictions: ClassificationPredictions) -> dict[str, float]:
         """Return the accuracy and recalls that would follow if the probabilities still held."""
-        if payload.scores is None or not payload.probabilistic:
+        if predictions.scores is None or not predictions.probabilistic:
             return {}
-        p_correct = payload.scores[np.arange(len(payload)), payload.prediction]
-        expected_hits = np.bincount(payload.prediction, p_correct, len(payload.classes))
-        expected_rows = payload.scores.sum(axis=0)
-        recalls = zip(_list_recall_metrics(payload), expected_hits, expected_rows, strict=True)
+        p_correct = predictions.scores[np.arange(len(predictions)), predictions.prediction]
+        expected_hits = np.bincount(predictions.prediction, p_correct, len(predictions.classes))
+        expected_rows = predictions.scores.sum(axis=0)
+        recalls = zip(_list_recall_metrics(predictions), expected_hits, expected_rows, strict=True)
         return {"accuracy": float(p_correct.mean())} | {
             name: float(hits / rows) for name, hits, rows in recalls if rows > 0
         }
 
-    def weigh_held_out(self, payload: ClassificationPredictions) -> Floats | None:
+    def weigh_held_out(self, predictions: ClassificationPredictions) -> Floats | None:
         """Return weights that restore `metrics.prevalence`, if it was set."""
         if self.prevalence is None:
             return None
-        return prevalence_weights(payload.target, 1, self.prevalence)
+        return prevalence_weights(predictions.target, 1, self.prevalence)
 
 
 def _list_recall_metrics(payload: ClassificationPredictions) -> list[str]:

@@ -12,6 +12,7 @@ from testonce.core.types import Floats
 from testonce.data.labels import find_label
 from testonce.metrics.base import Metric
 from testonce.metrics.classification.predictions import ClassificationPredictions
+from testonce.metrics.custom import CustomFunction
 from testonce.tasks.classification.thresholds import DecisionPolicy
 
 RARE_SHARE = 0.1
@@ -33,6 +34,8 @@ def build_cost_matrix(config: Config, classes: Sequence[str]) -> Floats | None:
     matrix = 1 - np.eye(len(classes))
     if costs.matrix is None and len(classes) > 2:
         raise InputError("With more than two classes, give costs.matrix={LABEL: COST}.")
+    if costs.true_positive_gain is not None:
+        matrix[1] = 0.0, -costs.true_positive_gain
     for cell, cost in (((0, 1), costs.false_positive), ((1, 0), costs.false_negative)):
         if cost is not None:
             matrix[cell] = cost
@@ -43,6 +46,8 @@ def build_cost_matrix(config: Config, classes: Sequence[str]) -> Floats | None:
                 matrix[true, find_label(predicted, classes, "costs.matrix")] = cost
         else:
             matrix[true] *= row
+    if (matrix < np.minimum(matrix.diagonal(), 0)[:, None]).any():
+        raise InputError("Under costs.matrix, an error gains more than the right answer. Check it.")
     if not matrix.any():
         raise InputError("Every cost is 0, so any decision would do. Give errors a cost.")
     return matrix
@@ -141,7 +146,10 @@ def build_decision_policy(
         policy = _binary_policy(settings, costs is not None, primary, find, min_recall, default)
     if settings.review is None:
         return policy
-    review = f"; the least confident {100 * settings.review:g}% go to human review"
+    review = (
+        f"; a cut-off that was set for {100 * settings.review:g}% of the validation rows sends "
+        "cases to human review"
+    )
     return replace(policy, review=settings.review, description=policy.description + review)
 
 
@@ -154,7 +162,8 @@ def _binary_policy(
     default: str,
 ) -> DecisionPolicy:
     name, fallback = settings.metric, None
-    if name is None and has_costs:
+    is_own = isinstance(primary.tally, CustomFunction) and "decisions" in primary.needs
+    if name is None and has_costs and not is_own:
         name = "expected_cost"
     elif name is None and "decisions" in primary.needs:
         name = primary.name

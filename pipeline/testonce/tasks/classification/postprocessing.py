@@ -5,9 +5,9 @@ cross-fitted: each comes from a head that was fitted on the other four fifths.
 Each seed has its own calibrator, and all seeds share one decision rule.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -15,12 +15,12 @@ import numpy as np
 from testonce.config.evaluation import DecisionSettings
 from testonce.core.errors import InputError
 from testonce.core.format import format_count
-from testonce.core.outputs import Sample, stack
+from testonce.core.outputs import Sample
 from testonce.core.section import Highlight, ResultTable, Section
-from testonce.core.types import Bools, Floats, Ints
 from testonce.metrics.base import Metric, row_weights
 from testonce.metrics.classification.predictions import ClassificationPredictions
-from testonce.runtime.decisions import ClassHead, ScoreKind
+from testonce.metrics.row_columns import attach_columns
+from testonce.runtime.decisions import ClassHead, ScoreKind, with_reject_class
 from testonce.stats.estimates import estimate
 from testonce.tasks.base import Task
 from testonce.tasks.classification.analyses.decisions import (
@@ -28,11 +28,7 @@ from testonce.tasks.classification.analyses.decisions import (
     suggest_constant_remedy,
     warn_if_constant,
 )
-from testonce.tasks.classification.calibrators import (
-    CalibrationMethod,
-    fit_calibrator,
-    list_candidate_methods,
-)
+from testonce.tasks.classification.heads import HeadFitter, apply_head, describe_rule
 from testonce.tasks.classification.objective import (
     build_cost_matrix,
     build_decision_policy,
@@ -40,117 +36,14 @@ from testonce.tasks.classification.objective import (
     require_probability,
 )
 from testonce.tasks.classification.problem import ClassificationProblem
+from testonce.tasks.classification.rejection import RejectionPolicy
 from testonce.tasks.classification.thresholds import MIN_ROWS, MIN_ROWS_PER_CLASS, DecisionPolicy
+from testonce.training.calibrators import (
+    CalibrationMethod,
+)
 from testonce.training.learner import FittedHead, HeldOutScores
 
-_CROSS_FIT_FOLDS = 5
-_MIN_GAIN_SE = 2.0  # standard errors by which a more flexible calibration must win
 _CALIBRATION_METRICS = ("log_loss", "brier", "ece")
-
-
-def apply_head(head: ClassHead, response: Floats, target: Ints) -> ClassificationPredictions:
-    """Calibrate a model's response, decide by the head's rule, and join the true classes."""
-    scores = head.scores(response)
-    return ClassificationPredictions(
-        classes=head.classes,
-        target=target,
-        prediction=head.rule.decide(scores),
-        scores=None if head.kind == "labels" else scores,
-        probabilistic=head.kind == "probabilities" or head.calibrator is not None,
-        positive=1 if len(head.classes) == 2 else None,
-        referred=head.rule.refer(scores),
-    )
-
-
-@dataclass(frozen=True)
-class HeadFitter:
-    """The held-out scores of all seeds, with the means to fit and cross-fit heads on them."""
-
-    classes: tuple[str, ...]
-    kind: ScoreKind
-    response: Floats
-    """The response of the model to deploy."""
-    target: Ints
-    weights: Floats
-    components: Ints
-    other_seeds: Sequence[Floats] = ()
-    rows: Ints | None = None
-    """Each row's position, where repeated k-fold lists rows more than once."""
-
-    @property
-    def class_counts(self) -> Ints:
-        """The number of distinct rows of each class."""
-        once = slice(None) if self.rows is None else np.unique(self.rows, return_index=True)[1]
-        return np.bincount(self.target[once], minlength=len(self.classes))
-
-    def choose_method(self) -> CalibrationMethod:
-        """Return the simplest calibration that no other clearly beats in cross-fitted log loss."""
-        best, *others = list_candidate_methods(self.response, self.kind == "margins")
-        losses = cache(self._log_losses)
-        for method in others:
-            gain = self.weights * (losses(best) - losses(method))
-            by_component = np.bincount(self._component_codes, gain)
-            if by_component.mean() > _MIN_GAIN_SE * by_component.std() / np.sqrt(len(by_component)):
-                best = method
-        return best
-
-    def fit(
-        self, method: CalibrationMethod, policy: DecisionPolicy, rows: Bools | None = None
-    ) -> tuple[list[ClassHead], bool]:
-        """Fit each seed's head, and say whether the first meets the policy's constraints."""
-        uncalibrated = ClassHead(self.classes, self.kind)
-        chosen = slice(None) if rows is None else rows
-        responses = [each[chosen] for each in (self.response, *self.other_seeds)]
-        if self.kind == "labels":
-            return [uncalibrated] * len(responses), True
-        target, weights, are_margins = (
-            self.target[chosen],
-            self.weights[chosen],
-            self.kind == "margins",
-        )
-        heads = [
-            replace(
-                uncalibrated, calibrator=fit_calibrator(method, each, target, weights, are_margins)
-            )
-            for each in responses
-        ]
-        first, *others = (head.scores(each) for head, each in zip(heads, responses, strict=True))
-        rule, meets_constraints = policy.fit(
-            first, target, weights, self.components[chosen], others
-        )
-        return [replace(head, rule=rule) for head in heads], meets_constraints
-
-    def cross_fit(
-        self, method: CalibrationMethod, policy: DecisionPolicy
-    ) -> list[ClassificationPredictions]:
-        """Predict each part of the rows with heads fitted on the others, for each seed."""
-        pieces, positions = [], []
-        for held in self._folds():
-            heads, _ = self.fit(method, policy, None if held.all() else ~held)
-            seeds = zip(heads, (self.response, *self.other_seeds), strict=True)
-            pieces.append([apply_head(head, each[held], self.target[held]) for head, each in seeds])
-            positions.append(np.flatnonzero(held))
-        order = np.argsort(np.concatenate(positions))
-        return [stack(parts).take(order) for parts in zip(*pieces, strict=True)]
-
-    def _log_losses(self, method: CalibrationMethod) -> Floats:
-        scores = replace(self, other_seeds=()).cross_fit(method, DecisionPolicy(""))[0].scores
-        assert scores is not None
-        return np.asarray(-np.log(np.maximum(scores[np.arange(len(scores)), self.target], 1e-15)))
-
-    @cached_property
-    def _component_codes(self) -> Ints:
-        return np.unique(self.components, return_inverse=True)[1]
-
-    def _folds(self) -> Iterator[Bools]:
-        """Yield the rows of each fold. Whole components are assigned in turn, class by class."""
-        first = np.unique(self.components, return_index=True)[1]
-        fold_of_component = np.empty(len(first), dtype=np.intp)
-        fold_of_component[np.lexsort((first, self.target[first]))] = (
-            np.arange(len(first)) % _CROSS_FIT_FOLDS
-        )
-        part = fold_of_component[self._component_codes]
-        return (part == number for number in np.unique(part))
 
 
 @dataclass(frozen=True)
@@ -160,6 +53,7 @@ class PostprocessorFitter:
     task: Task[ClassificationPredictions]
     problem: ClassificationProblem
     policy: DecisionPolicy
+    rejection: RejectionPolicy | None = None
 
     @classmethod
     def for_task(
@@ -167,15 +61,17 @@ class PostprocessorFitter:
     ) -> Self:
         """Derive the decision policy from a task's costs, constraints and primary metric."""
         config = task.config
+        rejection = RejectionPolicy.for_task(task, problem.classes)
         policy = build_decision_policy(
-            config.decision,
+            # With a reject class, decision.metric chooses its cut-off.
+            config.decision.model_copy(update={"metric": None} if rejection else {}),
             problem.classes,
             build_cost_matrix(config, problem.classes),
             task.metrics[task.primary.name],
             task.directed_metric,
             choose_decision_metric(problem.class_shares(config.metrics.prevalence)),
         )
-        return cls(task, problem, policy)
+        return cls(task, problem, policy, rejection)
 
     @property
     def primary(self) -> Metric[ClassificationPredictions]:
@@ -202,7 +98,8 @@ class PostprocessorFitter:
             if not _head_predicts_one_class(fitter, other_heads[0]):
                 policy, heads = other, other_heads
         payloads = fitter.cross_fit(method, policy)
-        decision, rule = _describe_rule(heads[0], policy), heads[0].rule
+        rejection = self.rejection and self.rejection.for_counts(fitter.class_counts)
+        decision, rule = describe_rule(heads[0], policy, rejection), heads[0].rule
         section = partial(
             self._section, fitter, heads[0], payloads[0], method, decision, meets_constraints
         )
@@ -213,6 +110,8 @@ class PostprocessorFitter:
                 calibration=method,
                 decision=decision,
                 threshold=rule.thresholds.get(1) if len(head.classes) == 2 else None,
+                review_below=rule.review_below,
+                reject_below=rule.reject_below,
                 section=section,
             )
             for head, payload in zip(heads, payloads, strict=True)
@@ -232,16 +131,28 @@ class PostprocessorFitter:
         return fitter.cross_fit(method, policy)[0]
 
     def _head_fitter(self, kind: ScoreKind, held: Sequence[HeldOutScores]) -> HeadFitter:
-        first, *others = held
+        first, classes = held[0], self.problem.classes
+        reject = None if self.rejection is None else self.rejection.code
+        response, *others = (
+            with_reject_class(h.response, reject, len(classes), kind) for h in held
+        )
+        target, truth = self.problem.encode(first.rows.target), None
+        if (metric := (self.rejection or self.policy).metric) is not None:
+            truth = ClassificationPredictions(
+                classes, target, target, positive=1 if reject is None else None
+            )
+            truth = attach_columns(truth, [metric], first.rows.frame)
         return HeadFitter(
-            self.problem.classes,
+            classes,
             kind,
-            first.response,
-            self.problem.encode(first.rows.target),
+            response,
+            target,
             row_weights(len(first.rows), self.task.sampling(first.rows).weights),
             first.components,
-            other_seeds=[each.response for each in others],
+            other_seeds=others,
             rows=first.rows.positions,
+            truth=truth,
+            rejection=self.rejection,
         )
 
     def _stated_method(self, fitter: HeadFitter) -> CalibrationMethod | Literal["auto"]:
@@ -256,6 +167,8 @@ class PostprocessorFitter:
         """Return the policy, with the threshold that the costs imply where rows are too few."""
         policy, few = self.policy, _describe_too_few_rows(fitter)
         if probabilistic := fitter.kind == "probabilities" or method != "none":
+            if self.rejection is not None:
+                self.rejection.require_probability()
             require_probability(
                 self.task.config.decision.threshold, "it is applied to probabilities"
             )
@@ -271,7 +184,7 @@ class PostprocessorFitter:
             reasons.insert(0, f"{few} are too few to tune it")
             shares = np.bincount(fitter.target, fitter.weights, 2) / fitter.weights.sum()
             source = _describe_untuned_threshold(policy, probabilistic=probabilistic)
-            policy = policy.untuned(shares, probabilistic=probabilistic)
+            policy = policy.untuned(shares, fitter.truth, probabilistic=probabilistic)
         since = f", since {' and '.join(reasons)}" if reasons else ""
         return replace(policy, description=f"{source}{since}{semicolon}{review}")
 
@@ -320,7 +233,8 @@ class PostprocessorFitter:
                 f"The threshold for the decision constraints rests on {few}, so new rows may "
                 "miss them by far."
             )
-        if fitter.kind == "labels" and self.task.config.decision != DecisionSettings():
+        stated = self.task.config.decision.model_copy(update={"reject_label": None})
+        if fitter.kind == "labels" and stated != DecisionSettings():
             warnings.append("This model gives labels only, so the decision keys have no effect.")
         # The cross-fitted rules can give both answers where the frozen one does not.
         frozen = apply_head(head, fitter.response, fitter.target)
@@ -362,16 +276,3 @@ def _describe_too_few_rows(fitter: HeadFitter) -> str | None:
         rows = format_count(int(counts.min()), "validation row")
         return f"{rows} of {fitter.classes[counts.argmin()]!r}"
     return None
-
-
-def _describe_rule(head: ClassHead, policy: DecisionPolicy) -> str:
-    if head.kind == "labels":
-        return "the model's own labels"
-    reached = [
-        f"{head.classes[c]!r} from a score of {t:.3g}" for c, t in head.rule.thresholds.items()
-    ]
-    if len(head.classes) == 2:
-        return f"{reached[0]}, {policy.description}"
-    return ", otherwise ".join(
-        [", ".join(reached), policy.description] if reached else [policy.description]
-    )

@@ -12,10 +12,14 @@ from testonce.core.types import Array, Floats, Ints
 from testonce.data.labels import choose_positive_label, require_classes, sort_labels
 from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
+from testonce.metrics.classification.predictions import parse_labels
 from testonce.splitting.base import VALIDATION
 from testonce.tasks.base import TaskProblem
 from testonce.tasks.classification.external import find_extra_classes, inspect_binary_scores
+from testonce.tasks.classification.rejection import add_reject_class
 from testonce.tasks.classification.targets import refuse_label_lists, warn_of_class_counts
+
+PROMPTED_KINDS = ("huggingface", "endpoint")
 
 
 class ClassificationProblem(TaskProblem):
@@ -33,14 +37,20 @@ class ClassificationProblem(TaskProblem):
     thresholds: dict[str, float] = {}
     """The threshold of each system whose scores imply none, such as credit scores."""
     warnings: list[str] = []
+    labels_are_text: bool = False
+    """Whether labels that read as numbers or booleans are texts in their source."""
 
     @classmethod
     def from_rows(cls, rows: Rows, config: Config, external: PredictionTable | None) -> Self:
         """Find the classes among the labels, and among any predictions from elsewhere."""
         target = rows.roles.target
         counts = rows.frame[target].value_counts()
-        classes = sort_labels(counts.index)
-        fields: dict[str, Any] = {"has_scores": True, "warnings": warn_of_class_counts(rows)}
+        classes = sort_labels(add_reject_class(config, list(counts.index)))
+        is_prompted = external is None and config.model.kind in PROMPTED_KINDS
+        fields: dict[str, Any] = {
+            "has_scores": not is_prompted or config.model.params.get("scores") is not False,
+            "warnings": warn_of_class_counts(rows),
+        }
         if external is not None:
             for column in filter(None, (system.prediction for system in external.systems)):
                 if not config.data.single_label:
@@ -61,6 +71,8 @@ class ClassificationProblem(TaskProblem):
                 fields |= inspect_binary_scores(external, rows, config, classes, why)
         elif config.data.positive is not None:
             raise InputError(f"data.positive is for two classes, but there are {len(classes)}.")
+        if rows.roles.target_is_text and parse_labels(tuple(classes)).dtype.kind != "U":
+            fields["labels_are_text"] = True
         sizes = [int(counts.get(label, 0)) for label in classes]
         return cls(target=target, classes=tuple(classes), counts=sizes, **fields)
 

@@ -16,6 +16,7 @@ from testonce.data.column_types import read_as_text
 from testonce.data.labels import Target, normalise_label, read_labels
 from testonce.data.rows import Rows
 from testonce.data.table import Table
+from testonce.runtime.entities import has_position
 
 MIN_COUNT_VALUES = 8  # fewer, as in a rating of one to five stars, make fair classes
 MAX_COUNT_VALUES = 20  # of more, `read_labels` warns whatever their order
@@ -42,13 +43,24 @@ def read_classes(table: Table, name: str, settings: DataSettings, non_test: Ints
 def refuse_label_lists(table: Table, column: str, classes: Collection[str] = ()) -> None:
     """Raise if a cell holds several labels. `classes` are labels known from another column."""
     cells = read_as_text(table, column).dropna().drop_duplicates()
+    if len(tagged := cells[cells.map(_are_tags).astype(bool)]) > len(cells) / 2:
+        raise InputError(
+            f"{table.where(tagged.index[0])}: {column!r} holds a tag for each token, but "
+            "classification takes one label a row. Set task=tagging."
+        )
     if lists := _label_lists(cells[~cells.isin(classes)].tolist(), classes):
         first = cells[cells.isin(lists)].head(1)
         raise InputError(
             f"{table.where(first.index[0])}: {column!r} holds several labels, {first.iloc[0]!r}, "
-            "but classification takes one a row. Give each label a 0/1 column, and evaluate one "
-            "column at a time. If each such cell is one class, set data.single_label=true."
+            "but classification takes one a row. Set task=multilabel. If each such cell is one "
+            "class, set data.single_label=true."
         )
+
+
+def _are_tags(cell: str) -> bool:
+    """Return whether a cell lists tags of entities, such as `O B-PER I-PER`."""
+    items = _bracketed_items(cell) or cell.split()
+    return "O" in items and any(has_position(item) and len(item) > 2 for item in items)
 
 
 def _label_lists(cells: list[str], classes: Collection[str]) -> list[str]:

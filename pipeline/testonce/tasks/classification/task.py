@@ -24,11 +24,14 @@ from testonce.inspection.slices import analyse_slices
 from testonce.metrics.base import Metric
 from testonce.metrics.classification.catalog import classification_metrics, prevalence_weights
 from testonce.metrics.classification.predictions import ClassificationPredictions
+from testonce.metrics.classification.scope import answer_metrics, scope_metrics
+from testonce.metrics.functions import FunctionInputs
 from testonce.runtime.columns import Column
 from testonce.runtime.decisions import ClassHead, Rule, ScoreKind
-from testonce.runtime.system import ScoreColumns, System, with_both_classes
+from testonce.runtime.system import Model, ScoreColumns, System, with_both_classes
 from testonce.sealing.table import MaskedTable
 from testonce.stats.classification import class_warnings
+from testonce.tasks.adapter import ModelAdapter
 from testonce.tasks.base import MetricFamilies, Predictor, Sampling, TaskTraits
 from testonce.tasks.classification import objective, targets
 from testonce.tasks.classification.analyses.decisions import analyse_decisions
@@ -46,16 +49,38 @@ from testonce.tasks.classification.external import (
     read_scores,
     warn_of_scores,
 )
+from testonce.tasks.classification.heads import apply_head
 from testonce.tasks.classification.learner import ClassificationLearner
+from testonce.tasks.classification.models import refuse_request_keys
 from testonce.tasks.classification.monitoring import ClassificationMonitoring
 from testonce.tasks.classification.neural import NEURAL_SPECS, resolve_neural_config
-from testonce.tasks.classification.postprocessing import PostprocessorFitter, apply_head
-from testonce.tasks.classification.problem import ClassificationProblem, require_learnable_classes
+from testonce.tasks.classification.postprocessing import PostprocessorFitter
+from testonce.tasks.classification.pretrained import PRETRAINED
+from testonce.tasks.classification.problem import (
+    PROMPTED_KINDS,
+    ClassificationProblem,
+    require_learnable_classes,
+)
+from testonce.tasks.classification.prompting import (
+    PromptingLearner,
+    analyse_answered,
+    resolve_prompt_config,
+    warn_of_failures,
+)
+from testonce.tasks.classification.rejection import (
+    RejectionPolicy,
+    find_reject_class,
+    warn_of_scope,
+)
 from testonce.tasks.learner import uses_builtin_encoding
-from testonce.tasks.protocols import Fittable, Monitorable, Postprocessable, PostprocessedSystem
+from testonce.tasks.llm.adapter import adapt_prompted
+from testonce.tasks.llm.base import PRETRAINING_WARNING, read_failures
+from testonce.tasks.protocols import Fittable, Postprocessable, PostprocessedSystem
 from testonce.training.learner import HeldOutScores, Learner
+from testonce.training.pipeline_spec import find_prefit_predictor
 
 _READER = ClassificationReader()
+_NETWORK_KINDS = (*NEURAL_SPECS, *PROMPTED_KINDS, PRETRAINED)
 _BINARY_BY_SUBGROUP = ("accuracy", "precision", "recall", "fpr", "fnr", "selection_rate", "f1")
 _MULTICLASS_BY_SUBGROUP = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 
@@ -73,11 +98,12 @@ def _list_metric_families() -> MetricFamilies:
             # One class stands for all in the metrics that are by class.
             if name not in binary and name.partition("/")[2] in ("", "LABEL")
         ],
+        "With a reject label": scope_metrics(0, "LABEL"),
+        "Prompted classifiers": answer_metrics(),
     }
 
 
 class Classification(
-    Monitorable[ClassificationPredictions],
     Fittable[ClassificationPredictions],
     Postprocessable[ClassificationPredictions],
 ):
@@ -93,12 +119,12 @@ class Classification(
     problem_type = ClassificationProblem
     problem: ClassificationProblem
     analyses = {
-        "performance": analyse_performance,
+        "performance": partial(analyse_answered, analyse_performance),
         "decisions": analyse_decisions,
-        "calibration": analyse_calibration,
+        "calibration": partial(analyse_answered, analyse_calibration),
         "fairness": analyse_fairness,
         "slices": analyse_slices,
-        "errors": analyse_errors,
+        "errors": partial(analyse_answered, analyse_errors),
         "robustness": partial(analyse_robustness, reader=_READER),
         "shift": partial(analyse_shift, reader=_READER),
         "explanations": partial(explain_model, reader=_READER, saliency=compute_saliency),
@@ -109,28 +135,44 @@ class Classification(
         super().__init__(config, problem)
         self.classes = self.problem.classes
         self.positive = 1 if len(self.classes) == 2 else None
+        self.reject = find_reject_class(config, self.classes)
+        self.is_prompted = config.model.kind in PROMPTED_KINDS
         self.costs = objective.build_cost_matrix(config, self.classes)
         self.shares = self.problem.class_shares(config.metrics.prevalence)
+        self.analyses = {**self.analyses, "decisions": partial(analyse_decisions, costs=self.costs)}
 
     @classmethod
     def resolve_config(cls, config: Config) -> Config:
-        return resolve_neural_config(config)
+        return resolve_prompt_config(resolve_neural_config(config))
+
+    @classmethod
+    def adapt(cls, model: Model) -> ModelAdapter:
+        """Return the adapter, which for a prompted model makes as few requests as it can."""
+        return adapt_prompted(model)
 
     @property
     def fits_one_at_a_time(self) -> bool:
-        return self.config.model.kind in NEURAL_SPECS
+        return self.config.model.kind in _NETWORK_KINDS
 
     @classmethod
     def uses_calendar(cls, config: Config, user_model: Any) -> bool:
-        return config.model.kind not in NEURAL_SPECS and uses_builtin_encoding(config, user_model)
+        return config.model.kind not in _NETWORK_KINDS and uses_builtin_encoding(config, user_model)
 
     @classmethod
     def check_target(cls, rows: Rows) -> None:
         require_learnable_classes(rows)
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[ClassificationPredictions]]:
-        return classification_metrics(self.classes, self.positive, self.config.metrics, self.costs)
+    def built_in_metrics(self) -> dict[str, Metric[ClassificationPredictions]]:
+        usual = classification_metrics(self.classes, self.positive, self.config.metrics, self.costs)
+        further = [
+            *(() if self.reject is None else scope_metrics(self.reject, self.classes[self.reject])),
+            *(answer_metrics() if self.is_prompted else ()),
+        ]
+        return usual | {metric.name: metric for metric in further}
+
+    def function_inputs(self, payload: ClassificationPredictions) -> FunctionInputs:
+        return payload.function_inputs(as_text=self.problem.labels_are_text)
 
     def default_primary(self) -> tuple[str, str]:
         has_costs, has_scores = self.costs is not None, self.problem.has_scores
@@ -139,7 +181,10 @@ class Classification(
     @property
     def context(self) -> dict[str, str]:
         if self.positive is None:
-            return {"Classes": str(len(self.classes)), "Averaging": "macro, unless named otherwise"}
+            many = {"Classes": str(len(self.classes)), "Averaging": "macro, unless named otherwise"}
+            if self.reject is not None:
+                many["Reject label"] = f"{self.classes[self.reject]}, one of the classes"
+            return many
         context = {"Positive class": f"{self.classes[1]} ({self.problem.why_positive})"}
         if self.config.metrics.prevalence is not None:
             context["Prevalence"] = f"rows are reweighted to {self.config.metrics.prevalence:g}"
@@ -160,7 +205,12 @@ class Classification(
     def warnings(self, payload: ClassificationPredictions, sample: Sample) -> list[str]:
         """Warn of a misleading primary metric, of rare classes, and of doubtful scores."""
         misleading = objective.warn_if_metric_misleads(self.primary.name, self.shares)
-        found = [*self.problem.warnings, *class_warnings(payload, sample)]
+        found = [*warn_of_failures(payload), *self.problem.warnings]
+        found += [
+            *warn_of_scope(payload, self.reject),
+            *class_warnings(payload, sample, self.reject),
+        ]
+        found += [PRETRAINING_WARNING] * self.is_prompted
         found += warn_of_scores(payload, self.metrics["roc_auc"].value(payload))
         if thresholds := self.problem.thresholds:
             found.append(
@@ -170,12 +220,22 @@ class Classification(
             )
         return found if misleading is None else [misleading, *found]
 
+    @classmethod
+    def needs_train_rows(cls, config: Config, user_model: Any) -> bool:
+        """Return whether the model is still to be fitted."""
+        return (
+            config.model.kind != PRETRAINED
+            and find_prefit_predictor(config.model, user_model) is None
+        )
+
     def learner(self, table: MaskedTable) -> Learner[ClassificationPredictions]:
-        return ClassificationLearner(self, self.problem, table)
+        return (PromptingLearner if self.is_prompted else ClassificationLearner)(
+            self, self.problem, table
+        )
 
     def monitoring_adapter(self) -> ClassificationMonitoring:
         """Return the adapter for this task's classes and prevalence."""
-        return ClassificationMonitoring(self.classes, self.config.metrics.prevalence)
+        return ClassificationMonitoring(self, self.classes, self.config.metrics.prevalence)
 
     def predict_raw(self, system: System, cells: pd.DataFrame) -> pd.DataFrame:
         """Predict raw rows, and give scores for this task's classes, not the model's."""
@@ -189,7 +249,7 @@ class Classification(
         decisions = None
         if system.prediction is not None:
             decisions = read_decisions(external, system.prediction, self.classes, positions)
-        if not (columns := find_score_columns(system, self.classes)):
+        if not (columns := find_score_columns(system, self.classes, self.reject)):
             assert decisions is not None
             return lambda rows: ClassificationPredictions(
                 self.classes, self.problem.true_codes(rows), decisions, positive=self.positive
@@ -197,6 +257,7 @@ class Classification(
         scores, kind = read_scores(external, columns, positions)
         if decisions is None:
             self._check_scale(columns[0], kind)
+            self._check_rejection(len(columns), kind)
         threshold = self.problem.thresholds.get(system.name)
         rule = self._untuned_rule(kind) if threshold is None else Rule({1: threshold})
         head = ClassHead(self.classes, kind, rule=rule)
@@ -221,6 +282,22 @@ class Classification(
                 "rows in data.partition, on which the scores are calibrated."
             )
 
+    def _check_rejection(self, columns: int, kind: ScoreKind) -> None:
+        """Raise if scores from elsewhere could never be rejected, or always would be."""
+        if (rejection := RejectionPolicy.for_task(self, self.classes)) is None:
+            return
+        if kind == "probabilities":
+            rejection.require_probability()
+        if (
+            columns < len(self.classes)
+            and rejection.fixed is None
+            and not self.problem.has_validation
+        ):
+            raise InputError(
+                "decision.reject_label needs a cut-off. Set decision.reject_below, or mark "
+                "validation rows in data.partition, on which it is chosen."
+            )
+
     def restore(self, stored: pd.DataFrame) -> ClassificationPredictions:
         names = ["score"] if self.positive else [f"score_{label}" for label in self.classes]
         scores, kind = None, "labels"
@@ -231,9 +308,13 @@ class Classification(
         target, prediction = (
             self.problem.encode(stored[n].to_numpy()) for n in ("target", "prediction")
         )
-        return ClassificationPredictions(
+        payload = ClassificationPredictions(
             self.classes, target, prediction, scores, kind == "probabilities", self.positive
         )
+        if "failure" not in stored:
+            return payload
+        causes = stored["failure"].mask(stored["failure"] == "")  # as a served model writes none
+        return payload.with_failures(read_failures(causes.to_frame()))
 
     def fit_postprocessor(
         self,
@@ -247,7 +328,7 @@ class Classification(
         if system.prediction is not None or not scores:
             return []
         kind: ScoreKind = "probabilities" if all(p.probabilistic for p in payloads) else "margins"
-        names = find_score_columns(system, self.classes)
+        names = find_score_columns(system, self.classes, self.reject)
         if len(names) == 1:
             scores = [with_both_classes(each[:, 1], kind) for each in scores]
         held = [HeldOutScores(rows, components, each) for each in scores]
@@ -276,10 +357,12 @@ class Classification(
 
     def describe_default_rule(self) -> str | None:
         """Describe the rule without validation rows, and refuse the settings that need some."""
+        refuse_request_keys(self.config)
         if (
             self.config.decision.constrained
             or self.config.decision.metric
             or self.config.decision.review
+            or self.config.decision.max_rejected is not None
             or self.config.calibration.method not in ("auto", "none")
         ):
             raise InputError(
@@ -289,9 +372,13 @@ class Classification(
         if self.config.data.prediction:
             return "as given in data.prediction"
         if self.positive is None:
-            return (
+            best = (
                 "the likeliest class" if self.costs is None else "the class of least expected cost"
             )
+            if self.reject is None or (cut := self.config.decision.reject_below) is None:
+                return best
+            label = self.classes[self.reject]
+            return f"{label!r} if no other class has a score of {cut:.3g}, otherwise {best}"
         threshold = self._untuned_rule("probabilities").thresholds[1]
         stated = self.config.decision.threshold is not None
         usual = f"positive from a score of {threshold:.3g}" + (
@@ -309,7 +396,7 @@ class Classification(
         )
         costs = self.costs if kind == "probabilities" else None
         if self.positive is None or fixed:
-            return Rule(fixed, costs)
+            return Rule(fixed, costs, None, self.reject, self.config.decision.reject_below)
         if costs is None:
             return Rule({1: 0.5 if kind == "probabilities" else 0.0})
         false_alarm_cost, miss_cost = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]

@@ -10,10 +10,12 @@ from testonce.core.outputs import Sample
 from testonce.core.types import Floats, Ints
 from testonce.metrics.base import Metric
 from testonce.metrics.classification.predictions import ClassificationPredictions
+from testonce.metrics.custom import CustomFunction
 from testonce.metrics.tallies import Draws, Sums
 from testonce.runtime.decisions import Rule
 from testonce.stats.resampling import Resampler
-from testonce.tasks.classification.calibrators import fit_calibrator
+from testonce.tasks.classification.custom_thresholds import measure_error_costs, search_best_cut
+from testonce.training.calibrators import fit_calibrator
 
 MIN_ROWS = 50
 MIN_ROWS_PER_CLASS = 10
@@ -50,16 +52,23 @@ class DecisionPolicy:
         """Whether recall, precision or the share of flagged rows is constrained."""
         return bool(self.min_recall) or (self.min_precision, self.max_flagged) != (None, None)
 
-    def untuned(self, shares: Floats, *, probabilistic: bool) -> Self:
+    def untuned(
+        self, shares: Floats, truth: ClassificationPredictions | None = None, *, probabilistic: bool
+    ) -> Self:
         """Return the policy with the binary threshold that the costs of its metric imply.
 
         They are what one false alarm and one miss take off a perfect score, at these class shares.
+        A user's metric is asked on `truth`, the perfect decisions for some rows.
         """
         assert self.metric is not None
         step = 1e-6 * shares.min()
-        tp, fp = shares[1] - np.array([0, 0, step]), np.array([0, step, 0])
-        perfect, *with_error = _signed_metric(self.metric, tp, fp, shares[1], shares[0])
-        false_alarm_cost, miss_cost = perfect - np.array(with_error)
+        if isinstance(self.metric.tally, CustomFunction):
+            assert truth is not None
+            false_alarm_cost, miss_cost = measure_error_costs(self.metric, truth)
+        else:
+            tp, fp = shares[1] - np.array([0, 0, step]), np.array([0, step, 0])
+            perfect, *with_error = _signed_metric(self.metric, tp, fp, shares[1], shares[0])
+            false_alarm_cost, miss_cost = perfect - np.array(with_error)
         threshold = (
             float(f"{false_alarm_cost / (false_alarm_cost + miss_cost):.4g}")
             if step and false_alarm_cost + miss_cost > 0
@@ -74,10 +83,12 @@ class DecisionPolicy:
         weights: Floats,
         components: Ints | None = None,
         other_seeds: Sequence[Floats] = (),
+        truth: ClassificationPredictions | None = None,
     ) -> tuple[Rule, bool]:
         """Choose one rule for all seeds, and say whether it meets the constraints on these rows.
 
-        `scores` are those of the model to deploy, for which the constraints must hold.
+        `scores` are those of the model to deploy, for which the constraints must hold. A user's
+        metric needs `truth`, the perfect decisions for these rows.
         """
         seeds = [scores, *other_seeds]
         if scores.shape[1] > 2:
@@ -101,7 +112,7 @@ class DecisionPolicy:
         else:
             units = np.arange(len(target)) if components is None else components
             threshold, meets_constraints = self._threshold(
-                self.metric, _ThresholdCurve(seeds, target, weights, units)
+                self.metric, _ThresholdCurve(seeds, target, weights, units), truth
             )
             rule = Rule({1: threshold})
         if self.review is not None:
@@ -112,14 +123,25 @@ class DecisionPolicy:
         return rule, meets_constraints
 
     def _threshold(
-        self, metric: Metric[ClassificationPredictions], cuts: "_ThresholdCurve"
+        self,
+        metric: Metric[ClassificationPredictions],
+        cuts: "_ThresholdCurve",
+        truth: ClassificationPredictions | None,
     ) -> tuple[float, bool]:
         tp, fp = cuts.counts(cuts.target)
         own = self._shortfall(*cuts.counts(cuts.target, rows=cuts.first_seed))
         pooled = np.where(own <= own.min() + _TOLERANCE, self._shortfall(tp, fp), np.inf)
         allowed = pooled <= pooled.min() + _TOLERANCE
-        best = cuts.smoothed_best(metric)
-        if not allowed[best]:
+        if isinstance(metric.tally, CustomFunction):
+            assert truth is not None
+            best = search_best_cut(
+                metric,
+                truth,
+                cuts.weights[cuts.first_seed],
+                cuts.rank.reshape(-1, len(truth)),
+                np.flatnonzero(allowed),
+            )
+        elif not allowed[best := cuts.smoothed_best(metric)]:
             values = _signed_metric(metric, tp[allowed], fp[allowed], tp[-1], fp[-1])
             best = int(np.flatnonzero(allowed)[values.argmax()])
         return cuts.threshold(best), bool(own[best] <= _TOLERANCE)

@@ -66,8 +66,7 @@ def build_random_baseline_spec(model: PipelineSpec) -> PipelineSpec:
         if name.endswith(key)
     )
     count = max(next((count for count in counts if isinstance(count, int)), 2), 2)
-    description = f"random assignment to {count} clusters"
-    return PipelineSpec(description, RandomClusters(count), sorted(model.features))
+    return PipelineSpec("clusters drawn at random", RandomClusters(count), sorted(model.features))
 
 
 def _make_inductive(model: ModelSettings, user_model: Any) -> tuple[ModelSettings, Any, str]:

@@ -36,6 +36,7 @@ from testonce.tasks.clustering.analyses.clusters import analyse_clusters
 from testonce.tasks.clustering.analyses.profiles import profile_clusters
 from testonce.tasks.clustering.analyses.robustness import analyse_cluster_robustness
 from testonce.tasks.clustering.learner import ClusteringLearner
+from testonce.tasks.clustering.monitoring import ClusteringMonitoring
 from testonce.tasks.clustering.problem import ClusteringProblem
 from testonce.tasks.protocols import Fittable
 from testonce.training.learner import Learner
@@ -115,7 +116,7 @@ class Clustering(Fittable[ClusteringPredictions]):
         return replace(labels, values=labels.values.fillna(MISSING))
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[ClusteringPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[ClusteringPredictions]]:
         return clustering_metrics(labelled=self.problem.is_labelled)
 
     def directed_metric(self, name: str, key: str) -> Metric[ClusteringPredictions]:
@@ -171,6 +172,10 @@ class Clustering(Fittable[ClusteringPredictions]):
 
     def learner(self, table: MaskedTable) -> Learner[ClusteringPredictions]:
         return ClusteringLearner(self, self.problem, self._space, table)
+
+    def monitoring_adapter(self) -> ClusteringMonitoring:
+        """Return the adapter that needs no labels."""
+        return ClusteringMonitoring(self)
 
     def read_predictions(
         self, external: PredictionTable, system: SystemColumns, positions: Ints

@@ -1,40 +1,33 @@
 """Define the generation task, which scores texts against references and checks an LLM's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from testonce.config.data import DataSettings
 from testonce.config.rules import with_settings
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.core.outputs import Sample
 from testonce.core.problem import Problem
-from testonce.core.types import Array, Ints
-from testonce.data.column_types import read_as_text
-from testonce.data.labels import Target
-from testonce.data.predictions import PredictionTable, SystemColumns
+from testonce.core.types import Array
+from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
 from testonce.data.source import NO_TARGET, Source
-from testonce.data.table import Table
 from testonce.inspection.context import Analysis
 from testonce.metrics.base import Metric
 from testonce.metrics.llm import failure_rate
 from testonce.metrics.text.characters import detect_script, has_english_letters
 from testonce.metrics.text.embedding import bertscore_metrics, moverscore_metrics
 from testonce.metrics.text.generation import generation_metrics, pass_rate_metrics
-from testonce.metrics.text.predictions import FAILURE, GenerationPredictions
+from testonce.metrics.text.predictions import GenerationPredictions
 from testonce.metrics.text.tokens import is_plain_latin
-from testonce.sealing.table import MaskedTable
 from testonce.tasks.base import (
     MetricFamilies,
-    Predictor,
     TaskProblem,
     TaskTraits,
-    prediction_column,
 )
 from testonce.tasks.generation.analyses.errors import analyse_generation_errors
 from testonce.tasks.generation.analyses.scores import (
@@ -42,18 +35,27 @@ from testonce.tasks.generation.analyses.scores import (
     analyse_segment_scores,
     compare_generation_systems,
 )
-from testonce.tasks.generation.checks import registry, verdicts
-from testonce.tasks.generation.learner import GenerationLearner, describe_generation_problems
 from testonce.tasks.generation.metric_families import choose_bleu_tokenizer, select_families
 from testonce.tasks.generation.semantic import with_default_encoders
-from testonce.tasks.llm.base import PromptedTask, resolve_prompted_config
+from testonce.tasks.llm.checks import registry, verdicts
+from testonce.tasks.llm.text_matching import extract_words
+from testonce.tasks.llm.writing import describe_generation_problems
+from testonce.tasks.llm.writing_task import WritingTask
 from testonce.tasks.text.rating_sheet import build_rating_sheet
 from testonce.tasks.text.segments import (
-    SOURCE,
     parse_references,
-    parse_texts,
     read_segments,
     require_references_and_systems,
+)
+from testonce.tasks.text.text_diff import count_words
+
+_BLEU_ORDER = 4
+_MIN_ROWS_TO_TELL = 3
+_MAX_ROWS_READ = 500
+_MIN_ROWS_FOR_HEADLINES, _MAX_HEADLINE_WORDS, _MIN_UNPUNCTUATED_SHARE = 100, 15, 0.9
+_SHORT_ANSWERS_WARNING = (
+    "Most references have under four words, so BLEU is low even where every output is right. For "
+    "short answers, task=question_answering gives exact match and token F1."
 )
 
 
@@ -68,6 +70,10 @@ class GenerationProblem(TaskProblem):
     """The script of the references, where it needs a tokenizer of its own."""
     references: str | None = None
     """The number of references a segment, or "var", for the signatures of given outputs."""
+    short_answers: bool = False
+    """Whether most references are too short to hold one of BLEU's 4-grams."""
+    summaries: bool = False
+    """Whether the references are summaries of their sources, or headlines."""
 
     @classmethod
     def from_rows(cls, rows: Rows, config: Config, external: PredictionTable | None) -> Self:
@@ -81,11 +87,58 @@ class GenerationProblem(TaskProblem):
         }
         if script := detect_script(rows.target):
             fields["script"] = script
+        if _are_short(rows.target):
+            fields["short_answers"] = True
+        elif _are_summaries(rows):
+            fields["summaries"] = True
         if external is not None:
             cells = external.table.frame[target].iloc[rows.positions]
             count, *others = set(map(len, parse_references(cells)))
             fields["references"] = "var" if others else str(count)
         return cls(target=target, **fields)
+
+
+def _are_short(targets: Array) -> bool:
+    """Return whether, in over half of the rows, the shortest reference is under four words."""
+    # Several references come as the text of a JSON list.
+    shortest = [min(map(count_words, cell.split('", "'))) for cell in targets]
+    return len(shortest) >= _MIN_ROWS_TO_TELL and bool(np.median(shortest) < _BLEU_ORDER)
+
+
+def _are_summaries(rows: Rows) -> bool:
+    """Return whether the references shorten sources of their own language, or are headlines."""
+    sampled = np.argsort(rows.content, kind="stable")[:_MAX_ROWS_READ]
+    references = [cell.split('", "')[0] for cell in rows.target[sampled]]
+    words = [extract_words(text) for text in references]
+    if not (columns := list(rows.roles.named("text"))):
+        return _are_headlines(references, words)
+    # One column at a time, since further references or outputs together would pass for a source.
+    cells = rows.frame[columns].iloc[sampled].fillna("").astype(str)
+    return any(_shorten(words, [*map(extract_words, cells[name])]) for name in columns)
+
+
+def _shorten(references: list[list[str]], sources: list[list[str]]) -> bool:
+    """Return whether most references are far shorter than their sources, and share their words."""
+    shortened = [
+        # A translation shares few words with its source, however their lengths compare.
+        len(source) >= 2 * len(own) and len({*own} & {*source}) >= len({*own}) / 4
+        for own, source in zip(references, sources, strict=True)
+    ]
+    return bool(np.mean(shortened) > 0.5)
+
+
+def _are_headlines(references: list[str], words: list[list[str]]) -> bool:
+    """Return whether the texts are short, unpunctuated English that leaves out its articles."""
+    unpunctuated = np.mean([text.rstrip('"] ')[-1:].isalnum() for text in references])
+    counts = Counter(word for text in words for word in text)
+    articles = sum(counts[word] for word in ("the", "a", "an"))
+    prepositions = sum(counts[word] for word in ("to", "of", "for", "on"))
+    return bool(
+        len(words) >= _MIN_ROWS_FOR_HEADLINES
+        and unpunctuated > _MIN_UNPUNCTUATED_SHARE
+        and np.median(list(map(len, words))) <= _MAX_HEADLINE_WORDS
+        and prepositions > max(3 * articles, counts.total() / 30)
+    )
 
 
 def _list_metric_families() -> MetricFamilies:
@@ -100,7 +153,7 @@ def _list_metric_families() -> MetricFamilies:
     }
 
 
-class Generation(PromptedTask[GenerationPredictions]):
+class Generation(WritingTask):
     """The task of writing a text for each row, such as a translation, a summary or an answer."""
 
     traits = TaskTraits(
@@ -108,7 +161,6 @@ class Generation(PromptedTask[GenerationPredictions]):
         skipped_checks=registry.SKIPPED_CHECKS,
         metric_families=_list_metric_families,
     )
-    keys_fixed_by_run = ("generation.checker", "generation.rules")
     problem_type = GenerationProblem
     problem: GenerationProblem
 
@@ -121,7 +173,10 @@ class Generation(PromptedTask[GenerationPredictions]):
         reference_analyses: dict[str, Analysis[GenerationPredictions]] = {
             "by_system": compare_generation_systems,
             "bleu": partial(
-                analyse_bleu, config.generation.bleu, choose_bleu_tokenizer(self.config)
+                analyse_bleu,
+                config.generation.bleu,
+                choose_bleu_tokenizer(self.config),
+                translations=not (problem.summaries or problem.short_answers),
             ),
             "errors": analyse_generation_errors,
             "segments": analyse_segment_scores,
@@ -137,11 +192,6 @@ class Generation(PromptedTask[GenerationPredictions]):
         }
 
     @classmethod
-    def resolve_config(cls, config: Config) -> Config:
-        """Apply the defaults of prompted models, if a model is named."""
-        return config if config.model.name is None else resolve_prompted_config(config)
-
-    @classmethod
     def read_source(cls, config: Config, frame: pd.DataFrame | None, *, scoring: bool) -> Source:
         """Read the segments. References are optional where a check or a rule is configured."""
         source = read_segments(config.data, frame, config.generation.source)
@@ -152,16 +202,11 @@ class Generation(PromptedTask[GenerationPredictions]):
             return source.without_target()
         return require_references_and_systems(source, scoring=scoring)
 
-    @staticmethod
-    def read_target(table: Table, name: str, settings: DataSettings, non_test: Ints) -> Target:
-        """Read the references as text."""
-        return Target(read_as_text(table, name))
-
     @cached_property
-    def metrics(self) -> dict[str, Metric[GenerationPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[GenerationPredictions]]:
         """The pass rates, the metrics against the references, and a model's failure rate."""
         declared = {n: m for f in self.families for n, m in f.declare(self.config).items()}
-        if self.config.model.name is not None:
+        if registry.has_model(self.config):
             declared["failure_rate"] = failure_rate()
         return (
             verdicts.select_verdict_metrics(self.config, has_references=self.has_references)
@@ -174,8 +219,12 @@ class Generation(PromptedTask[GenerationPredictions]):
         return [name for name in self.metrics if not name.endswith(("_precision", "_recall"))]
 
     def default_primary(self) -> tuple[str, str]:
-        """Choose the checker's pass rate, else BLEU, else what can be had without references."""
+        """Choose the checker's pass rate, else ROUGE for summaries and BLEU for translations."""
         checked = verdicts.choose_verdict_primary(self.config, has_references=self.has_references)
+        if checked is None and self.problem.short_answers:
+            return "rouge1", "The references are too short for BLEU."
+        if checked is None and self.problem.summaries:
+            return "rougeL", "The references look like summaries or headlines, not translations."
         return checked or ("bleu", "It is the customary measure of translations.")
 
     @property
@@ -195,56 +244,8 @@ class Generation(PromptedTask[GenerationPredictions]):
         warnings = [
             text for family in self.families for text in family.warnings(self.config, payload)
         ]
-        return describe_generation_problems(payload) + warnings
-
-    def incomparable_configs(self, configs: Sequence[Config]) -> dict[str, str]:
-        """Return the pass rates whose checker or rules differ between the runs."""
-        return verdicts.find_incomparable_verdicts(configs)
-
-    def learner(self, table: MaskedTable) -> GenerationLearner:
-        """Return the learner that builds prompts from the rows of `table`."""
-        return GenerationLearner(self, table, self.build_payload)
-
-    def read_predictions(
-        self, external: PredictionTable, system: SystemColumns, positions: Ints
-    ) -> Predictor[GenerationPredictions]:
-        """Read a system's outputs as text."""
-        texts = parse_texts(external.table.frame[prediction_column(system)].iloc[positions])
-        return lambda rows: self.build_payload(external.table, rows, texts)
-
-    def payload_from_output(
-        self, output: pd.DataFrame, rows: Rows, table: Table
-    ) -> GenerationPredictions:
-        """Join a served model's texts and failures to the rows' references."""
-        notes = {FAILURE: output["failure"].to_numpy(dtype=object)}
-        return self.build_payload(table, rows.frame, parse_texts(output["prediction"]), notes)
-
-    def build_payload(
-        self,
-        table: Table,
-        rows: pd.DataFrame,
-        texts: Sequence[str],
-        notes: Mapping[str, Array] | None = None,
-    ) -> GenerationPredictions:
-        """Join a system's texts to the references and sources in `table`, and judge them."""
-        # A probe has a negative index, and borrows the cells of a row that has its references.
-        labelled = int(table.frame[self.problem.target].notna().argmax())
-        cells = table.frame.iloc[np.where(rows.index < 0, labelled, rows.index)]
-        parts = [parse_texts(cells[table.find(name, "data.text")]) for name in self._source_columns]
-        sources = list(map("\n".join, zip(*parts, strict=True))) if parts else None
-        notes = verdicts.compute_verdicts(self.config, table, rows, texts, notes or {})
-        return GenerationPredictions.of(
-            parse_references(cells[self.problem.target]), texts, sources, notes
-        )
-
-    @property
-    def _source_columns(self) -> list[str]:
-        return self.config.data.text + [SOURCE] * (self.config.generation.source is not None)
-
-    def restore(self, stored: pd.DataFrame) -> GenerationPredictions:
-        """Rebuild a payload from stored texts and verdicts. The sources are not stored."""
-        references, texts = parse_references(stored["target"]), parse_texts(stored["prediction"])
-        return GenerationPredictions.of(references, texts, notes=verdicts.read_notes(stored))
+        pointer = [_SHORT_ANSWERS_WARNING] * self.problem.short_answers
+        return pointer + describe_generation_problems(payload) + warnings
 
 
 def _resolve_tokenizers(config: Config, problem: GenerationProblem) -> Config:

@@ -111,7 +111,7 @@ class LanguageModelling(PromptedTask[LanguageModelPredictions]):
         return Target(table.frame[name])
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[LanguageModelPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[LanguageModelPredictions]]:
         """The likelihood metrics, per token and per byte."""
         return language_model_metrics()
 

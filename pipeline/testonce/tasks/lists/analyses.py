@@ -9,6 +9,7 @@ from testonce.core.format import format_count, format_percent
 from testonce.core.section import (
     Cell,
     Chart,
+    Highlight,
     Line,
     LineChart,
     ResultTable,
@@ -20,6 +21,7 @@ from testonce.metrics.ranking.predictions import RankingPredictions
 from testonce.metrics.ranking.relevance import ListOwner, RankingT
 
 _TIE_TOLERANCE = 1e-9
+_MIN_NOTABLE_ZERO_SHARE = 0.25
 _MAX_POINTS = 200
 _MAX_LINES = 6
 _MAX_LISTED_QUERIES = 20_000
@@ -56,6 +58,11 @@ def analyse_by_query(context: Context[RankingT], owner: ListOwner) -> Section:
     ]
     failures = format_count(len(system_values), owner.one, owner.many)
     text.append(f"{outputs.name} scores 0 on {(system_values == 0).sum():,} of {failures}.")
+    share = float((system_values == 0).mean())
+    finding = (
+        f"{metric} is 0, the worst there is, for {(system_values == 0).sum():,} of {failures}."
+    )
+    is_notable = context.metrics[name].higher_is_better and share >= _MIN_NOTABLE_ZERO_SHARE
     for system, seeds in outputs.systems.items():
         relevant, returned = map(next(iter(seeds.values())).by_list, ("relevant", "returned"))
         if empty := int(((relevant > 0) & (returned == 0)).sum()):
@@ -71,6 +78,7 @@ def analyse_by_query(context: Context[RankingT], owner: ListOwner) -> Section:
     return Section(
         title=title,
         text=[" ".join(text), *_describe_unjudged(first, context.primary)],
+        highlights=[Highlight(text=finding, level="note", harm=share)] if is_notable else [],
         charts=_chart_queries(system_values.to_numpy(), differences, metric, owner),
         tables=[
             *([wins_table] if tallies else []),

@@ -93,9 +93,9 @@ class PromptedTask(Fittable[RequestT]):
 
 
 def _stack_failures(outputs: Outputs[RequestT]) -> Bools:
-    """Return which requests failed, in shape (payloads, rows)."""
+    """Return which requests failed and are left out, in shape (payloads, rows)."""
     return np.array(
-        [payload.failed for seeds in outputs.systems.values() for payload in seeds.values()]
+        [payload.left_out for seeds in outputs.systems.values() for payload in seeds.values()]
     )
 
 

@@ -24,7 +24,7 @@ from testonce.runtime.language.endpoint import Endpoint
 from testonce.runtime.language.huggingface import HuggingFace
 from testonce.runtime.language.interface import Backend
 from testonce.runtime.language.model import LanguageModel
-from testonce.runtime.language.prompted import PLACEHOLDER, Prompted
+from testonce.runtime.language.prompted import PLACEHOLDER, Prompted, Replying
 from testonce.runtime.pretrained import Pretrained
 from testonce.runtime.system import Fitted, Head, Model
 from testonce.tasks.learner import BaseLearner
@@ -39,21 +39,30 @@ def build_language_model(config: Config) -> LanguageModel:
     model, inference = config.model, config.inference
     if model.kind not in ("auto", "huggingface", "endpoint") or model.uri or model.function:
         raise InputError(f"task={config.task} takes model=huggingface or model=endpoint.")
+    if inference.revision is not None:
+        raise InputError(
+            "inference.revision goes with model.function. A server's is endpoint.revision."
+        )
     if model.name is None:
         raise InputError(
             "Set model.name to a model on the Hugging Face hub, a folder, or with model=endpoint "
             "the name that the server knows."
         )
     backend: Backend
+    options = dict(inference.chat_options) or None
     if model.kind == "endpoint":
         if config.endpoint.url is None:
             raise InputError("model=endpoint needs endpoint.url, such as http://HOST:8000/v1.")
         connection = Connection(**config.endpoint.model_dump(exclude={"revision"}))
-        backend = Endpoint(connection, model.name, config.endpoint.revision, inference.chat)
+        backend = Endpoint(
+            connection, model.name, config.endpoint.revision, inference.chat, options
+        )
     elif config.endpoint.url is not None:
         raise InputError("endpoint.url goes with model=endpoint.")
     else:
-        backend = HuggingFace(Pretrained.find(model.name), inference.chat, inference.batch_size)
+        backend = HuggingFace(
+            Pretrained.find(model.name), inference.chat, inference.batch_size, options
+        )
     return LanguageModel(backend, inference.cache)
 
 
@@ -171,7 +180,7 @@ class PromptedLearner(BaseLearner[P], ABC, Generic[P, S]):
 
     def fit_head(self, model: Model, held: HeldOutScores) -> FittedHead[P]:
         """Return the fixed head with the validation payload. Raise if every request failed."""
-        if isinstance(model, Prompted) and all(reply.failure for reply in held.response):
+        if isinstance(model, Replying) and all(reply.failure for reply in held.response):
             raise InputError(
                 f"Every request for the validation rows failed: {held.response[0].failure}."
             )

@@ -19,7 +19,7 @@ from testonce.inspection.rates import clearly_differs, estimate_rate, estimate_r
 from testonce.inspection.robustness.paired_test import describe_missed_harm
 from testonce.inspection.tables import to_estimate
 from testonce.metrics.classification.catalog import classification_metrics
-from testonce.metrics.llm import NO_ANSWER, MultipleChoicePredictions
+from testonce.metrics.llm import MultipleChoicePredictions
 from testonce.runtime.language.questions import OTHER_WORDING, Layout
 from testonce.stats.paired import adjust_comparisons, compare
 
@@ -35,12 +35,12 @@ _MIN_UNSTABLE_SHARE = 0.1
 def _keep_answered(
     context: Context[MultipleChoicePredictions],
 ) -> Context[MultipleChoicePredictions]:
-    """Keep the rows that the model has an answer for."""
-    return take_context(context, np.flatnonzero(~context.outputs.seeds[0].failed))
+    """Keep the rows that the model chose an option for."""
+    return take_context(context, np.flatnonzero(context.outputs.seeds[0].prediction >= 0))
 
 
 def _skip_without_answers(title: str) -> Section:
-    return Section.not_applicable(title, "Every request failed.")
+    return Section.not_applicable(title, "Every request failed, or gave no readable answer.")
 
 
 def analyse_answer_calibration(context: Context[MultipleChoicePredictions]) -> Section:
@@ -128,7 +128,9 @@ def analyse_sensitivity(
     for shift in range(1, min(counts.max() - 1, _MAX_ROTATIONS) + 1):
         shifts = (shift - 1) % (counts - 1) + 1  # never a whole turn
         moved = predict(_rotate_options(rows, layout, options, shifts))
-        unrotated = np.where(moved.failed, NO_ANSWER, (moved.prediction - shifts) % counts)
+        unrotated = np.where(
+            moved.prediction < 0, moved.prediction, (moved.prediction - shifts) % counts
+        )
         reordered.append(
             _PromptVariant(f"Options moved by {shift}", replace(moved, prediction=unrotated))
         )
@@ -227,7 +229,7 @@ def _tabulate_variants(
             _find_changed_answers(original, answers), ~answers.failed, sample, settings
         )
         change = to_estimate(test, score.n)
-        rows.append([variant.name, score, change, test.verdict, changed, int(answers.failed.sum())])
+        rows.append([variant.name, score, change, test.outcome, changed, int(answers.failed.sum())])
     table = ResultTable(
         name="changes",
         title="Each change",

@@ -7,6 +7,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
@@ -17,6 +18,7 @@ import pandas as pd
 from testonce.config.data import DataSettings
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
+from testonce.core.types import Ints
 from testonce.data.column_types import read_as_text
 from testonce.data.readers.formats import decode, decompress
 from testonce.data.readers.layout import describe_empty_rows
@@ -24,7 +26,8 @@ from testonce.data.readers.locations import expand_path, find_files, read_bytes
 from testonce.data.source import Source
 from testonce.data.table import Origin, Table, normalise_name
 from testonce.runtime.columns import Column, convert
-from testonce.runtime.language.questions import Layout
+from testonce.runtime.decisions import NO_LETTER
+from testonce.runtime.language.questions import Layout, read_letter, read_options
 
 _PARTITIONS = {"dev": "train", "val": "validation", "test": "test"}
 _FILE_NAME = re.compile(r"(.+)_(dev|val|test)\.csv(?:\.gz)?", re.IGNORECASE)
@@ -142,19 +145,46 @@ def find_layout(table: Table, config: Config) -> Layout:
     if len(config.data.text) > 1:
         raise InputError("data.text takes the question alone. Set multiple_choice.options too.")
     question = table.find(next(iter(config.data.text), "question"), "data.text")
+    if not (options := find_option_columns(table, config)):
+        raise InputError(
+            f"{table.source} has no column 'choices', nor 'A' and 'B'. Name the columns of the "
+            "options, or one column of lists, in multiple_choice.options."
+        )
+    return Layout(question, options, find_subject(table, config))
+
+
+def find_option_columns(table: Table, config: Config) -> tuple[str, ...]:
+    """Return the columns of the options, or the one that lists them, or none."""
     present = set(map(normalise_name, table.frame.columns))
     options = (
         config.multiple_choice.options
         or [name for name in ("choices", "options") if name in present][:1]
         or list(takewhile(lambda letter: letter.lower() in present, LETTERS))
     )
-    if not options:
-        raise InputError(
-            f"{table.source} has no column 'choices', nor 'A' and 'B'. Name the columns of the "
-            "options, or one column of lists, in multiple_choice.options."
-        )
-    option_columns = tuple(table.find(name, "multiple_choice.options") for name in options)
-    return Layout(question, option_columns, find_subject(table, config))
+    return tuple(table.find(name, "multiple_choice.options") for name in options)
+
+
+def read_answers(table: Table, name: str, positions: Ints, config: Config) -> pd.Series:
+    """Read the letters that a system's answers choose, at these positions. Empty cells stay empty.
+
+    A number is a position from 0, unless it is the text of an option among other written answers.
+    """
+    written = read_as_text(table, name)
+    by_number = {str(i): letter for i, letter in enumerate(LETTERS)}
+    numbered = written.str.strip("().").map(by_number)
+    are_positions = numbered[written.notna()].notna().all()
+    # A system's own column may be called A.
+    columns = [] if name in (found := find_option_columns(table, config)) else found
+    cells = {n: convert(table.frame[n], Column(n, "text", verbatim=True)).tolist() for n in columns}
+    letters = []
+    for position in positions:
+        answer, options = written.iloc[position], None
+        with suppress(ValueError, IndexError):  # the options only help, and need not be there
+            options = read_options({n: cells[n][position] for n in columns}, columns)
+        letter = None if pd.isna(answer) else read_letter(answer, options)
+        is_position = pd.notna(numbered.iloc[position]) and (are_positions or letter == NO_LETTER)
+        letters.append(numbered.iloc[position] if is_position else letter)
+    return pd.Series(letters, dtype=object)
 
 
 def read_letters(table: Table, name: str) -> pd.Series:

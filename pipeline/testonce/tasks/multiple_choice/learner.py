@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from string import ascii_uppercase as LETTERS
 
@@ -12,7 +13,7 @@ from testonce.config.tasks import QuestionParams
 from testonce.core.errors import InputError
 from testonce.core.types import Array
 from testonce.data.rows import Rows
-from testonce.metrics.llm import NO_ANSWER, MultipleChoicePredictions
+from testonce.metrics.llm import NO_ANSWER, UNREADABLE, MultipleChoicePredictions
 from testonce.runtime.decisions import ClassHead
 from testonce.runtime.language.model import LanguageModel
 from testonce.runtime.language.prompted import Prompted
@@ -21,13 +22,16 @@ from testonce.runtime.language.questions import (
     Example,
     Layout,
     LetterHead,
+    WritingAnswerer,
+    WrittenLetterHead,
     chances,
 )
 from testonce.runtime.system import Constant, Head
 from testonce.tasks.llm.learner import PromptedLearner, require_placeholders
-from testonce.tasks.multiple_choice.problem import MultipleChoiceProblem
+from testonce.tasks.multiple_choice.problem import MultipleChoiceProblem, letters_to_positions
 from testonce.training.pipeline_spec import PipelineSpec, PrefitModel
 
+_NO_OPTION = "no option was among"  # how an endpoint's failure begins
 # MMLU's own wording, on which published scores rest.
 _INSTRUCTION = "The following are multiple choice questions (with answers){}."
 
@@ -69,7 +73,11 @@ class MultipleChoiceLearner(PromptedLearner[MultipleChoicePredictions, QuestionP
         if settings.examples == "first":
             order = np.argsort(rows.index)
         pool = list(zip(layout.questions(rows.iloc[order]), target[order], strict=True))
-        return Answerer(
+        asked = self.task.config.multiple_choice
+        answerer = (
+            Answerer if asked.scores else partial(WritingAnswerer, max_tokens=asked.max_tokens)
+        )
+        return answerer(
             model,
             layout,
             instruction,
@@ -88,18 +96,28 @@ class MultipleChoiceLearner(PromptedLearner[MultipleChoicePredictions, QuestionP
 
     def head(self) -> Head:
         """Return the head that gives the chosen letter and each letter's probability."""
-        return LetterHead(self.width)
+        return (
+            LetterHead(self.width)
+            if self.task.config.multiple_choice.scores
+            else WrittenLetterHead()
+        )
 
     def payload(self, head: Head, response: Array, rows: pd.DataFrame) -> MultipleChoicePredictions:
         """Choose each row's likeliest option, and join it to the right answer."""
         if response.dtype != object:  # the baseline's
             return self.problem.payload(response.argmax(axis=1), response, rows)
-        scores = chances(response, self.width)
+        is_written = isinstance(head, WrittenLetterHead)
+        scores = np.empty((len(response), 0)) if is_written else chances(response, self.width)
+        chosen = letters_to_positions(head(response)["prediction"])
+        # A chat model whose first token is no letter has answered, only not as it was asked to.
+        chosen[[(reply.failure or "").startswith(_NO_OPTION) for reply in response]] = UNREADABLE
         return self.problem.payload(
-            np.where(np.isnan(scores[:, 0]), NO_ANSWER, scores.argmax(axis=1)),
+            chosen,
             scores,
             rows,
-            failure=[reply.failure for reply in response],
+            failure=[
+                r.failure if c == NO_ANSWER else None for r, c in zip(response, chosen, strict=True)
+            ],
             truncated=[reply.truncated for reply in response],
         )
 

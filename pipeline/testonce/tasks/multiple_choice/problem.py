@@ -14,7 +14,8 @@ from testonce.core.types import Floats, Ints
 from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
 from testonce.data.table import Table
-from testonce.metrics.llm import NO_ANSWER, MultipleChoicePredictions
+from testonce.metrics.llm import NO_ANSWER, UNREADABLE, MultipleChoicePredictions
+from testonce.runtime.decisions import NO_LETTER
 from testonce.runtime.language.questions import Layout
 from testonce.tasks.base import TaskProblem
 from testonce.tasks.multiple_choice import io
@@ -71,5 +72,7 @@ class MultipleChoiceProblem(TaskProblem):
 
 
 def letters_to_positions(letters: pd.Series) -> Ints:
-    """Return 0 for A, 1 for B and so on, and -1 for anything else."""
-    return pd.Index(list(LETTERS), dtype=object).get_indexer(pd.Index(letters, dtype=object))
+    """Return 0 for A, 1 for B and so on, UNREADABLE for "?", and else NO_ANSWER."""
+    written = pd.Index(letters, dtype=object)
+    positions = pd.Index(list(LETTERS), dtype=object).get_indexer(written)
+    return np.where(written == NO_LETTER, UNREADABLE, positions)

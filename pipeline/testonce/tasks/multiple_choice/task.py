@@ -113,7 +113,7 @@ class MultipleChoice(PromptedTask[MultipleChoicePredictions]):
         return Target(io.read_letters(table, name))
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[MultipleChoicePredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[MultipleChoicePredictions]]:
         """Accuracy, calibration and, where there are subjects, their mean accuracy."""
         has_subjects = self.problem.subject is not None
         return multiple_choice_metrics(self.config.metrics.bins, has_subjects=has_subjects)
@@ -130,6 +130,11 @@ class MultipleChoice(PromptedTask[MultipleChoicePredictions]):
     def warnings(self, payload: MultipleChoicePredictions, sample: Sample) -> list[str]:
         """Warn of failed requests, and that a pretrained model may have seen the questions."""
         warnings = describe_request_problems(payload.failure, payload.truncated)
+        if unreadable := int(payload.unreadable.sum()):
+            warnings.append(
+                f"{unreadable:,} of {len(payload):,} answers name no single option, and count as "
+                "wrong."
+            )
         return warnings if self.layout is None else [*warnings, PRETRAINING_WARNING]
 
     def learner(self, table: MaskedTable) -> Learner[MultipleChoicePredictions]:
@@ -141,13 +146,13 @@ class MultipleChoice(PromptedTask[MultipleChoicePredictions]):
     def read_predictions(
         self, external: PredictionTable, system: SystemColumns, positions: Ints
     ) -> Predictor[MultipleChoicePredictions]:
-        """Read a system's chosen letters. It has no scores."""
+        """Read a system's letters or written answers. It has no scores."""
         if system.prediction is None:
             raise InputError(
                 "task=multiple_choice scores letters, in data.prediction. For probabilities, use "
                 "task=classification."
             )
-        letters = io.read_letters(external.table, prediction_column(system)).iloc[positions]
+        letters = io.read_answers(external.table, prediction_column(system), positions, self.config)
         prediction = letters_to_positions(letters)
         return partial(self.problem.payload, prediction, np.empty((len(letters), 0)))
 

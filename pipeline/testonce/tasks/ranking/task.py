@@ -1,6 +1,7 @@
 """Define the ranking task."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,9 @@ from testonce.tasks.ranking.analyses import (
     analyse_ranker_robustness,
 )
 from testonce.tasks.ranking.learner import RankingLearner
+from testonce.tasks.ranking.monitoring import RankingMonitoring
 from testonce.training.learner import Learner
+from testonce.training.pipeline_spec import find_prefit_predictor
 
 _DISTINCT_PAIRS = "Each row is a query-item pair of its own; group_overlap checks the queries."
 
@@ -75,13 +78,22 @@ class Ranking(ListTask[RankingPredictions]):
         return source.with_settings(group=group, drop=[*settings.drop, *no_features])
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[RankingPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[RankingPredictions]]:
         """The ranking metrics at each cut-off."""
         return ranking_metrics(self.rules)
+
+    @classmethod
+    def needs_train_rows(cls, config: Config, user_model: Any) -> bool:
+        """Return whether the model is still to be fitted."""
+        return find_prefit_predictor(config.model, user_model) is None
 
     def learner(self, table: MaskedTable) -> Learner[RankingPredictions]:
         """Return the learner that fits rankers to the features of each pair."""
         return RankingLearner(self, table)
+
+    def monitoring_adapter(self) -> RankingMonitoring:
+        """Return the adapter that keeps each list whole."""
+        return RankingMonitoring(self)
 
     def payload_from_scores(
         self, pairs: Pairs, grades: Floats, scores: Floats, rounds: Array | None = None

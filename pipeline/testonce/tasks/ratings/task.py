@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.config.data import DataSettings
+from testonce.config.rules import refuse_unused_keys
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
 from testonce.core.format import format_count
@@ -30,6 +31,7 @@ from testonce.tasks.ratings.analyses.system_scores import (
     compare_mean_ratings,
     estimate_mean_ratings,
 )
+from testonce.tasks.ratings.counts import holds_counts, read_counts
 from testonce.tasks.ratings.io import ParsedRatings, RatingColumns, read_ratings
 from testonce.tasks.ratings.sheets import read_filled_sheets
 
@@ -42,6 +44,10 @@ _UNUSED_DATA_KEYS = {
     "weight": "Every item counts once.",
 }
 _MIN_RELIABLE_ALPHA = 0.667
+_NEGATIVE_ALPHA_WARNING = (
+    "Raters seldom agree less than chance would. If each column counts the votes for one rating, "
+    "set ratings.counts=true."
+)
 _ONE_RATER_WARNING = (
     "There is one rater, so no agreement is measured, and the means hold for them alone."
 )
@@ -57,6 +63,8 @@ class RatingsProblem(TaskProblem):
     raters: int
     ratings: int
     warnings: list[str]
+    counts: bool = False
+    """Whether the table counts votes, and does not say who gave them."""
 
     @classmethod
     def from_rows(cls, rows: Rows, config: Config, external: PredictionTable | None) -> Self:
@@ -74,6 +82,7 @@ class RatingsProblem(TaskProblem):
             raters=len(np.unique(ratings.raters[is_rated])),
             ratings=int(is_rated.sum()),
             warnings=parsed.warnings,
+            counts=ratings.names.anonymous,
         )
 
 
@@ -106,11 +115,15 @@ class Ratings(Task[RatingTable]):
             if getattr(config.data, key):
                 raise InputError(f"task=ratings has no use for data.{key}. {advice}")
         if config.ratings.key is not None:
+            refuse_unused_keys(config, {"ratings.counts": "a sheet has a line for each rating"})
             source, columns, parsed = read_filled_sheets(config, frame)
         else:
             source = super().read_source(config, frame, scoring=scoring)
             columns = RatingColumns.find(source.table, config.data, config.ratings)
-            parsed = read_ratings(source.table, columns, config.data, config.ratings.levels)
+            if holds_counts(source.table, columns, config.ratings.counts):
+                parsed = read_counts(source.table, columns, config)
+            else:
+                parsed = read_ratings(source.table, columns, config.data, config.ratings.levels)
         return _assign_roles(replace(source, parsed=parsed), columns, parsed.segments)
 
     @staticmethod
@@ -119,9 +132,11 @@ class Ratings(Task[RatingTable]):
         return Target(read_as_text(table, name).fillna(""))
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[RatingTable]]:
-        """The measures of agreement that suit the scale."""
-        return rating_metrics(self.problem.scale, self.problem.criteria)
+    def built_in_metrics(self) -> dict[str, Metric[RatingTable]]:
+        """The measures of agreement that suit the scale. Cohen's need to know the raters."""
+        declared = rating_metrics(self.problem.scale, self.problem.criteria)
+        unknown = ("cohen",) if self.problem.counts else ()
+        return {name: metric for name, metric in declared.items() if not name.startswith(unknown)}
 
     def default_primary(self) -> tuple[str, str]:
         """Choose Krippendorff's alpha."""
@@ -135,7 +150,8 @@ class Ratings(Task[RatingTable]):
             format_count(problem.ratings, "rating"),
             format_count(problem.raters, "rater"),
         )
-        context = {"Ratings": f"{ratings} by {raters}, on the {problem.scale} scale"}
+        origin = "from counts of votes" if problem.counts else f"by {raters}"
+        context = {"Ratings": f"{ratings} {origin}, on the {problem.scale} scale"}
         if len(problem.criteria) > 1:
             context["Averaging"] = f"the mean over {len(problem.criteria)} criteria"
         return context
@@ -156,8 +172,10 @@ class Ratings(Task[RatingTable]):
             return [*self.problem.warnings, _ONE_RATER_WARNING]
         if alpha is None or raw is None or alpha >= _MIN_RELIABLE_ALPHA:
             return list(self.problem.warnings)
+        hint = [_NEGATIVE_ALPHA_WARNING] if alpha < -0.05 and not self.problem.counts else []
         return [
             *self.problem.warnings,
+            *hint,
             f"Alpha is {alpha:.3f}, with a raw agreement of {raw:.3f}. Under "
             f"{_MIN_RELIABLE_ALPHA}, the custom is not to rely on single ratings; a mean of many "
             "can still be precise.",

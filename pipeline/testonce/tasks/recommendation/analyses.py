@@ -116,7 +116,7 @@ def _tabulate_against_other(
 
 
 def _format_verdict(comparison: Comparison) -> str:
-    return "not tested" if comparison.p is None else comparison.verdict
+    return "not tested" if comparison.p is None else comparison.outcome
 
 
 def analyse_cold_start(

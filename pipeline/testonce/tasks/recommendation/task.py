@@ -37,6 +37,7 @@ from testonce.tasks.recommendation import io
 from testonce.tasks.recommendation.analyses import analyse_beyond_accuracy, analyse_cold_start
 from testonce.tasks.recommendation.external import read_history, recommend_by_score
 from testonce.tasks.recommendation.learner import RecommendationLearner
+from testonce.tasks.recommendation.monitoring import RecommendationMonitoring
 from testonce.training.learner import Learner
 
 _NO_FEATURES = "A recommender has no features but the ids of users and items."
@@ -88,6 +89,7 @@ class Recommendation(ListTask[RecommendationPredictions]):
 
     owner = USER
     traits = TaskTraits(
+        trivial_baselines=("random",),
         structure_search="timestamp",
         skipped_checks=_SKIPPED_CHECKS,
         metric_families=_list_metric_families,
@@ -151,7 +153,7 @@ class Recommendation(ListTask[RecommendationPredictions]):
         return source.with_settings(drop=io.find_unused_columns(source, pairs))
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[RecommendationPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[RecommendationPredictions]]:
         """The ranking metrics and, where the history is known, those beyond accuracy."""
         has_history = self.problem.fitted_here or self.config.recommendation.history is not None
         return recommendation_metrics(self.rules, has_history=has_history)
@@ -210,6 +212,10 @@ class Recommendation(ListTask[RecommendationPredictions]):
     def learner(self, table: MaskedTable) -> Learner[RecommendationPredictions]:
         """Return the learner that fits recommenders to the interactions."""
         return RecommendationLearner(self, self.join_output)
+
+    def monitoring_adapter(self) -> RecommendationMonitoring:
+        """Return the adapter that judges the lists by later interactions."""
+        return RecommendationMonitoring(self)
 
     def read_predictions(
         self, external: PredictionTable, system: SystemColumns, positions: Ints

@@ -20,6 +20,7 @@ from testonce.training.learner import FittedHead
 
 _CROSS_FIT_FOLDS = 5
 _TOLERANCE = 1e-12
+_MIN_ROWS_FOR_FLOOR = 100
 
 
 @dataclass(frozen=True)
@@ -71,20 +72,28 @@ def fit_intervals(
     weights = row_weights(len(rows), rows.weights)
     conformal = ConformalCalibration(np.abs(payload.errors), weights, rows.positions, coverage)
     radius, level = conformal.radius(), format_level(coverage)
+    head = IntervalHead(radius, payload.predictors, _find_floor(payload.target))
     return FittedHead(
-        IntervalHead(radius, payload.predictors),
-        _with_interval(payload, conformal.cross_fitted_radii(components)),
+        head,
+        _with_interval(payload, head, conformal.cross_fitted_radii(components)),
         calibration=f"none: too few validation rows for {level} intervals"
         if radius is None
-        else f"{level} conformal intervals of ±{format_number(radius)}",
+        else f"{level} conformal intervals of ±{format_number(radius)}"
+        + ", never below 0" * (head.floor is not None),
     )
+
+
+def _find_floor(targets: Floats) -> float | None:
+    """Return 0 if the targets are counts, or are many and never negative."""
+    is_telling = len(targets) >= _MIN_ROWS_FOR_FLOOR or not (targets % 1).any()
+    return 0.0 if is_telling and targets.min() >= 0 else None
 
 
 def apply_intervals(payload: RegressionPredictions, head: Head) -> RegressionPredictions:
     """Add a fitted head's intervals to predictions. They are NaN where none could be fitted."""
     assert isinstance(head, IntervalHead)
     radius = np.nan if head.radius is None else head.radius
-    return _with_interval(replace(payload, predictors=head.predictors), radius)
+    return _with_interval(replace(payload, predictors=head.predictors), head, radius)
 
 
 def format_level(coverage: float) -> str:
@@ -92,5 +101,8 @@ def format_level(coverage: float) -> str:
     return f"{100 * coverage:g}%"
 
 
-def _with_interval(payload: RegressionPredictions, radius: Floats | float) -> RegressionPredictions:
-    return replace(payload, lower=payload.prediction - radius, upper=payload.prediction + radius)
+def _with_interval(
+    payload: RegressionPredictions, head: IntervalHead, radius: Floats | float
+) -> RegressionPredictions:
+    lower, upper = head.surround(payload.prediction, radius)
+    return replace(payload, lower=lower, upper=upper)

@@ -18,6 +18,7 @@ from testonce.runtime.regression import ForeignRegressor
 from testonce.runtime.regressors import LastValue, LinearQuantile, QuantileForest
 from testonce.tasks.learner import build_prefit_model, resolve_model
 from testonce.tasks.regression.objective import TargetFunctional
+from testonce.tasks.regression.problem import find_lone_time, point_to_forecasting
 from testonce.training.encoding import Encoding
 from testonce.training.pipeline_spec import (
     Params,
@@ -44,6 +45,8 @@ def build_model_spec(
     A built-in model is trained for `functional`, unless the config sets its loss.
     """
     if not train.roles.features:
+        if time := find_lone_time(train):
+            raise InputError(point_to_forecasting(time))
         raise InputError("No column is left to learn from. Check data.drop and data.keep.")
     if (predictor := find_prefit_predictor(config.model, user_model)) is not None:
         return build_prefit_model(ForeignRegressor, predictor, train, table)
@@ -114,7 +117,7 @@ def _with_loss_for(model: ModelSettings, functional: TargetFunctional) -> ModelS
 
 def _relative_weights(train: Rows) -> Params:
     """Weight each row by 1 over its target's size, which turns an absolute loss into MAPE."""
-    weights = row_weights(len(train), train.weights) / np.abs(train.target)
+    weights = row_weights(len(train), train.fit_weights) / np.abs(train.target)
     return {"sample_weight": weights / weights.mean()}
 
 

@@ -10,12 +10,10 @@ import pandas as pd
 
 from testonce.config.data import DataSettings
 from testonce.config.schema import Config
-from testonce.core.errors import InputError
 from testonce.core.outputs import Sample
 from testonce.core.problem import Problem
 from testonce.core.types import Ints
-from testonce.data.column_types import infer_column
-from testonce.data.labels import Target
+from testonce.data.labels import Target, read_numeric_target
 from testonce.data.predictions import PredictionTable, SystemColumns
 from testonce.data.rows import Rows
 from testonce.data.table import Table
@@ -24,13 +22,13 @@ from testonce.inspection.robustness.analysis import analyse_robustness
 from testonce.inspection.shift import analyse_shift
 from testonce.metrics.base import Metric
 from testonce.metrics.regression import ErrorCosts, RegressionPredictions, regression_metrics
-from testonce.runtime.columns import Column, convert
+from testonce.runtime.columns import Column
 from testonce.runtime.regression import PredictionColumn
 from testonce.runtime.system import System
 from testonce.sealing.table import MaskedTable
 from testonce.tasks.base import MetricFamilies, Predictor, TaskTraits, prediction_column
 from testonce.tasks.learner import uses_builtin_encoding
-from testonce.tasks.protocols import Fittable, Monitorable, Postprocessable, PostprocessedSystem
+from testonce.tasks.protocols import Fittable, Postprocessable, PostprocessedSystem
 from testonce.tasks.regression import objective
 from testonce.tasks.regression.analyses.bias import analyse_bias
 from testonce.tasks.regression.analyses.coverage import analyse_coverage
@@ -43,8 +41,9 @@ from testonce.tasks.regression.analyses.residuals import analyse_residuals
 from testonce.tasks.regression.conformal import apply_intervals, fit_intervals, format_level
 from testonce.tasks.regression.learner import RegressionLearner
 from testonce.tasks.regression.monitoring import RegressionMonitoring
-from testonce.tasks.regression.problem import RegressionProblem
+from testonce.tasks.regression.problem import RegressionProblem, point_to_forecasting
 from testonce.training.learner import Learner
+from testonce.training.pipeline_spec import find_prefit_predictor
 
 _READER = RegressionReader()
 _NO_PROXIES = "The predictions were made elsewhere, so the other columns need not be features."
@@ -55,14 +54,16 @@ def _list_metric_families() -> MetricFamilies:
 
 
 class Regression(
-    Monitorable[RegressionPredictions],
     Fittable[RegressionPredictions],
     Postprocessable[RegressionPredictions],
 ):
     """Prediction of a number, judged by its errors and by the coverage of its intervals."""
 
     traits = TaskTraits(
-        decision_reader=_READER, structure_search="measured", metric_families=_list_metric_families
+        trivial_baselines=("mean", "median", "quantile"),
+        decision_reader=_READER,
+        structure_search="measured",
+        metric_families=_list_metric_families,
     )
     keys_fixed_by_run = ("regression.predictors",)
     problem_type = RegressionProblem
@@ -90,23 +91,14 @@ class Regression(
 
     @staticmethod
     def read_target(table: Table, name: str, settings: DataSettings, non_test: Ints) -> Target:
-        """Read the target as numbers, and refuse an infinite one."""
-        column = infer_column(table, name, settings, kind="number")
-        values = convert(table.frame[name], column)
-        unread = table.frame[name][values.isna()]  # features would count these as missing
-        numbers = pd.to_numeric(unread.astype("str"), errors="coerce")
-        if (infinite := unread.index[np.isinf(numbers.to_numpy(np.float64))]).size:
-            raise InputError(
-                f"{table.where(infinite[0])}: {name!r} is infinite. Correct it, or remove the row."
-            )
-        return Target(values)
+        return read_numeric_target(table, name, settings)
 
     @classmethod
     def uses_calendar(cls, config: Config, user_model: Any) -> bool:
         return uses_builtin_encoding(config, user_model)
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[RegressionPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[RegressionPredictions]]:
         quantile = objective.choose_pinball_quantile(self.config)
         return regression_metrics(quantile, self.costs, intervals=self.problem.has_intervals)
 
@@ -129,11 +121,17 @@ class Regression(
         return [name for name in names if name in self.metrics]
 
     def warnings(self, payload: RegressionPredictions, sample: Sample) -> list[str]:
-        """Warn of the settings that are for classes, and so have no effect."""
-        return [
+        """Warn of a series in disguise, and of settings for classes, which have no effect."""
+        time = self.problem.lone_time
+        return ([point_to_forecasting(time)] if time else []) + [
             f"{objective.explain_classification_key(key)} It has no effect."
             for key in objective.find_classification_keys(self.config)
         ]
+
+    @classmethod
+    def needs_train_rows(cls, config: Config, user_model: Any) -> bool:
+        """Return whether the model is still to be fitted."""
+        return find_prefit_predictor(config.model, user_model) is None
 
     def learner(self, table: MaskedTable) -> Learner[RegressionPredictions]:
         return RegressionLearner(self, self.problem, table)

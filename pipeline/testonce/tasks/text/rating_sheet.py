@@ -45,7 +45,7 @@ def build_rating_sheet(
 ) -> Section:
     """Draw a stratified sample of outputs, and return its sheet, rubric and key as tables."""
     if not settings.sheet.enabled:
-        return Section(title="Human evaluation", status="off", text=["It is switched off."])
+        return Section.switched_off("Human evaluation", "ratings.sheet=true")
     outputs, generator = context.outputs, np.random.default_rng(0)
     payloads = {name: next(iter(seeds.values())) for name, seeds in outputs.systems.items()}
     rubric, levels = (

@@ -11,7 +11,7 @@ from testonce.core.errors import InputError, quote_names
 from testonce.data.readers.lines import LineFile, read_line_files
 from testonce.data.source import Source
 from testonce.data.table import Origin, Table, normalise_name
-from testonce.runtime.columns import to_text
+from testonce.runtime.columns import replace_surrogates, to_text
 
 REFERENCE = "reference"
 SOURCE = "source"
@@ -180,11 +180,6 @@ def _parse_cells(cells: pd.Series) -> list[list[str]]:
     others = [item for row in items for item in row if not isinstance(item, str)]
     converted = iter(to_text(pd.Series(others, dtype=object)).fillna("").tolist())
     return [
-        [_replace_surrogates(i) if isinstance(i, str) else next(converted) for i in row]
+        [replace_surrogates(i) if isinstance(i, str) else next(converted) for i in row]
         for row in items
     ]
-
-
-def _replace_surrogates(text: str) -> str:
-    """Replace lone surrogates, which JSON can hold but no file of results could."""
-    return text.encode(errors="replace").decode()

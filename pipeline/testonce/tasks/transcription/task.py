@@ -102,7 +102,7 @@ class Transcription(Comparable[TranscriptionPredictions]):
         return Target(read_as_text(table, name).fillna(""))
 
     @cached_property
-    def metrics(self) -> dict[str, Metric[TranscriptionPredictions]]:
+    def built_in_metrics(self) -> dict[str, Metric[TranscriptionPredictions]]:
         """The error rates of words, characters and sentences."""
         return transcription_metrics()
 

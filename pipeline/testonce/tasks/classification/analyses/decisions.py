@@ -1,6 +1,7 @@
 """Report what the decision rule does to 1,000 cases, and what other rules would do."""
 
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from testonce.core.format import format_percent, join_names, join_sentences, wit
 from testonce.core.section import Cell, Chart, Highlight, Line, LineChart, ResultTable, Section
 from testonce.core.types import Bools, Floats
 from testonce.inspection.context import MAX_CURVE_ROWS, Context, filter_points, subsample
-from testonce.inspection.rates import estimate_rate, estimate_rate_within
+from testonce.inspection.rates import clearly_differs, estimate_rate, estimate_rate_within
 from testonce.metrics.base import row_weights
 from testonce.metrics.classification.predictions import ClassificationPredictions, confusion_matrix
+from testonce.splitting.base import VALIDATION
 from testonce.stats.classification import estimate_curve
+from testonce.tasks.classification.analyses.threshold_curves import trace_threshold_curves
 
 _CASES = 1000
 _MAX_CLASSES = 15
@@ -22,10 +25,19 @@ _MAX_SHARE_OF_DUE = 0.25
 """A share of the rows that belong to other classes, as rare flags for a rare class are sound."""
 _MIN_COVERAGE = 0.1
 """The first few cases have a band of nearly 0 to 1, which would flatten the curve."""
+_NO_EXPLORER = (
+    "Other thresholds are tried on validation rows only, since one that is picked on these rows "
+    "would flatter their score. Mark validation rows in data.partition to get the explorer."
+)
 
 
-def analyse_decisions(context: Context[ClassificationPredictions]) -> Section:
-    """Report expected outcomes, the effect of human review, and decision and risk curves."""
+def analyse_decisions(
+    context: Context[ClassificationPredictions], costs: Floats | None = None
+) -> Section:
+    """Report expected outcomes, the effect of human review, and what other rules would do.
+
+    `costs` are those that the user stated, by true and predicted class.
+    """
     deployed = context.outputs.seeds[0]
     counts = {
         name: _estimate_per_thousand(context, rows)
@@ -59,8 +71,26 @@ def analyse_decisions(context: Context[ClassificationPredictions]) -> Section:
     elif deployed.positive is not None and not deployed.probabilistic:
         text.append("A decision curve needs probabilities, and these scores only rank.")
     charts = [*_plot_decision_curve(context), *_plot_risk_coverage(context)]
+    if context.outputs.partition == VALIDATION:
+        settings = context.decision_settings
+        stated = [
+            each for each in (settings.threshold, settings.min_recall) if isinstance(each, dict)
+        ]
+        named = {label for each in stated for label in each}
+        thresholds = trace_threshold_curves(deployed, weights, costs, named)
+    elif context.validation is not None:
+        thresholds = context.validation.thresholds
+    else:
+        thresholds = []
+        if deployed.scores is not None:
+            text.append(_NO_EXPLORER)
     return Section(
-        title="Decisions", text=text, highlights=highlights, charts=charts, tables=tables
+        title="Decisions",
+        text=text,
+        highlights=highlights,
+        charts=charts,
+        tables=tables,
+        thresholds=thresholds,
     )
 
 
@@ -233,7 +263,17 @@ def _measure_review(
         f"the rest the error rate is {with_interval(rest, format_percent)}, against "
         f"{format_percent(everywhere.value)} with no review."
     )
-    return sentence, [], table
+    planned = context.decision_settings.review
+    if planned is None or share.value is None or not clearly_differs(share, planned, 1):
+        return sentence, [], table
+    is_more = share.value > planned
+    drift = (
+        f"Human review gets {with_interval(share, format_percent, 'of cases')}, "
+        f"{'more' if is_more else 'fewer'} than the {100 * planned:g}% that decision.review plans "
+        "for, since the cut-off is a fixed score and not a quota."
+    )
+    level: Literal["warning", "note"] = "warning" if is_more else "note"
+    return sentence, [Highlight(text=drift, level=level, harm=abs(share.value - planned))], table
 
 
 def _tabulate_review_by_class(

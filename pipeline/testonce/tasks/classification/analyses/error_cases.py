@@ -1,35 +1,31 @@
 """Collect the deployed model's errors, and find those that are likely label errors."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from testonce.core.types import Bools, Floats, Ints
-from testonce.inspection.context import Context
+from testonce.data.labels import match_labels
+from testonce.inspection.context import Context, sample_positions
 from testonce.inspection.tables import TableColumns, list_row_ids
-from testonce.inspection.words import tag_text_features
+from testonce.inspection.words import WORD, tag_text_features
 from testonce.metrics.classification.predictions import ClassificationPredictions
 
 _MIN_ODDS = 9
+_MAX_TRAINING_TEXTS = 20_000
+_FILLERS = frozenset({"a", "an", "the", "my", "please", "hi", "hello", "thanks"})
+"""The words that twins may differ in. Any other, even "when" for "where", can decide a label."""
 
 
-@dataclass(frozen=True)
-class LabelErrors:
-    """Rows whose label, and not the prediction, is the likelier mistake."""
-
-    positions: Ints
-    """The rows, the most suspect first."""
-    label_scores: Floats
-    """The score of each one's given label, averaged over seeds."""
-
-
-def find_label_errors(seeds: Sequence[ClassificationPredictions]) -> LabelErrors | None:
+def find_label_errors(seeds: Sequence[ClassificationPredictions]) -> Ints | None:
     """Find errors on which all seeds agree, and are as sure as on a typical member of the class.
 
     Probabilities must also give the prediction more than half, and nine times the label's share.
-    Return None if there are no scores.
+    Return the rows, the most suspect first, or None if there are no scores.
     """
     first = seeds[0]
     scored = [seed.scores for seed in seeds if seed.scores is not None]
@@ -48,8 +44,25 @@ def find_label_errors(seeds: Sequence[ClassificationPredictions]) -> LabelErrors
     if first.probabilistic:
         suspect &= (predicted > 0.5) & (predicted >= _MIN_ODDS * given)
     positions = np.flatnonzero(suspect)
-    positions = positions[np.argsort((given - predicted)[positions], kind="stable")]
-    return LabelErrors(positions, given[positions])
+    return positions[np.argsort((given - predicted)[positions], kind="stable")]
+
+
+def find_twins(texts: Sequence[str], known: Sequence[str]) -> list[Ints]:
+    """Return, for each text, the known texts that differ only in case, punctuation and fillers."""
+
+    def reduce(text: str) -> tuple[str, ...]:
+        return tuple(word for word in WORD.findall(text.casefold()) if word not in _FILLERS)
+
+    positions = defaultdict(list)
+    for position, text in enumerate(known):
+        if words := reduce(text):
+            positions[words].append(position)
+    twins = {key: np.array(positions[key], dtype=np.intp) for key in set(map(reduce, texts))}
+    return [twins[reduce(text)] for text in texts]
+
+
+def _join_texts(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    return [" ".join(row) for row in frame[list(columns)].fillna("").astype(str).to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -82,17 +95,39 @@ class ErrorCases:
         return own
 
     @cached_property
-    def label_errors(self) -> LabelErrors | None:
-        """The likely label errors, or None if there are no scores."""
-        return find_label_errors(self.context.across_seeds().outputs.seeds)
+    def label_errors(self) -> Ints | None:
+        """The errors whose label is worth checking, or None where none is looked for."""
+        context, roles = self.context, self.context.rows.roles
+        setting = context.settings.errors.suspect_labels
+        if setting:
+            found = find_label_errors(context.across_seeds().outputs.seeds)
+        elif setting is None and roles.features and {*roles.named()} == {*roles.named("text")}:
+            found = self._find_inconsistent_labels()
+        else:  # a person who read a text can have erred, but an outcome is merely unlikely
+            return None
+        if found is None or (label := context.decision_settings.reject_label) is None:
+            return found
+        # The reject label holds whatever fits no class, so a model is often sure of another.
+        reject, deployed = match_labels([label], self.deployed.classes)[label], self.deployed
+        in_scope = (deployed.target[found] != reject) & (deployed.prediction[found] != reject)
+        return np.compress(in_scope, found)
 
-    @cached_property
-    def model_errors(self) -> Bools:
-        """Whether each row is an error other than a likely label error."""
-        own = self.wrong.copy()
-        if self.label_errors is not None:
-            own[self.label_errors.positions] = False
-        return own
+    def _find_inconsistent_labels(self) -> Ints:
+        """Find the errors for which a nearly identical text has the predicted label."""
+        rows, probe, deployed = self.context.rows, self.context.probe, self.deployed
+        columns = rows.roles.named("text")
+        known, labels = _join_texts(rows.frame, columns), deployed.target
+        errors = self.sort_by_confidence(self.wrong)
+        texts = [known[position] for position in errors]
+        if probe is not None:
+            by_content = np.argsort(probe.train.content, kind="stable")
+            sampled = by_content[sample_positions(len(probe.train), _MAX_TRAINING_TEXTS)]
+            names = [str(name) for name in probe.train.target[sampled]]
+            codes = match_labels(sorted({*names}), deployed.classes)
+            known += _join_texts(probe.train.frame.iloc[sampled], columns)
+            labels = np.concatenate([labels, [codes[name] for name in names]])
+        twins = zip(find_twins(texts, known), deployed.prediction[errors], strict=True)
+        return np.compress([predicted in labels[near] for near, predicted in twins], errors)
 
     @cached_property
     def tags(self) -> dict[str, Bools]:

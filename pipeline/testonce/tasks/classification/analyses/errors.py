@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from testonce.core.format import format_count, format_percent, join_sentences, with_interval
-from testonce.core.section import Cell, Highlight, ResultTable, Section
+from testonce.core.section import Cell, ResultTable, Section
 from testonce.core.types import Ints
 from testonce.inspection.context import Context, subsample
 from testonce.inspection.rates import estimate_rate_within, excess_error_p_value
@@ -26,11 +26,9 @@ from testonce.tasks.classification.analyses.error_cases import ErrorCases
 
 _TITLE = "Errors"
 _MAX_EXAMPLES = 10
-_MAX_LABEL_ERRORS = 20
+_MAX_CONFIDENT_ERRORS = 20
 _MAX_PAIRS = 10
 _MAX_SHEET_FEATURES = 100
-_MIN_NOTED_SHARE = 0.025
-"""The share of all rows from which the suspects are worth a line on the first screen."""
 
 
 def analyse_errors(context: Context[ClassificationPredictions]) -> Section:
@@ -67,7 +65,7 @@ def _count_errors(cases: ErrorCases, sampling_note: str | None) -> Section:
         every = "Both" if len(seeds) == 2 else f"All {len(seeds)}"
         sentences.append(f"{every} seeds are wrong on {always:,} of those.")
     if count and cases.confidence is None:
-        sentences.append("Without scores, confident errors and label errors cannot be picked out.")
+        sentences.append("Without scores, the most confident errors cannot be picked out.")
     return Section(title=_TITLE, text=[join_sentences(*sentences, sampling_note) or ""])
 
 
@@ -136,31 +134,18 @@ def _report_tags(cases: ErrorCases) -> Section | None:
 def _report_label_errors(cases: ErrorCases) -> Section | None:
     if cases.label_errors is None:
         return None
-    positions = cases.label_errors.positions
-    if not len(positions):
-        return Section(title=_TITLE, text=["No error looks like a wrong label."])
-    share = len(positions) / len(cases.wrong)
-    finding = (
-        f"{format_count(len(positions), 'label')} ({format_percent(share)} of rows) may be wrong: "
-        "the model is very sure of another class."
+    if not (count := len(cases.label_errors)):
+        return None
+    evidence = (
+        "the model is as sure as on a typical right answer"
+        if cases.context.settings.errors.suspect_labels
+        else "a nearly identical text has the label that the model chose"
     )
-    caution = (
-        "Those rows are listed apart from the model's own errors, but count as errors in every "
-        "metric. Only a person can tell a wrong label from a case that fools the model."
+    sentence = (
+        f"Check the label of {format_count(count, 'error')}, where {evidence}. Such rows count as "
+        "errors in every metric, and only a person can tell whether a label is wrong."
     )
-    score = "probability of label" if cases.deployed.probabilistic else "score of label"
-    table = _tabulate_rows(
-        cases,
-        "label_suspects",
-        "Likely label errors",
-        positions[:_MAX_LABEL_ERRORS],
-        {score: cases.label_errors.label_scores[:_MAX_LABEL_ERRORS].round(4).tolist()},
-    )
-    many = share >= _MIN_NOTED_SHARE and len(positions) >= _MAX_EXAMPLES
-    highlights = [Highlight(text=finding, level="note")] if many else []
-    return Section(
-        title=_TITLE, text=[f"{finding} {caution}"], highlights=highlights, tables=[table]
-    )
+    return Section(title=_TITLE, text=[sentence])
 
 
 def _report_conflicting_labels(cases: ErrorCases) -> Section | None:
@@ -183,11 +168,14 @@ def _report_conflicting_labels(cases: ErrorCases) -> Section | None:
 
 
 def _report_examples(cases: ErrorCases) -> Section:
-    confident = cases.sort_by_confidence(cases.model_errors)[:_MAX_EXAMPLES]
+    confident = cases.sort_by_confidence(cases.wrong)[:_MAX_CONFIDENT_ERRORS]
     unsure = cases.sort_by_confidence(~cases.wrong)[::-1][:_MAX_EXAMPLES]
-    title = "Most confident errors, likely label errors aside"
+    flags: TableColumns = {}
+    if cases.label_errors is not None:
+        suspect = np.isin(confident, cases.label_errors)
+        flags["check the label"] = ["yes" if flag else "" for flag in suspect]
     tables = [
-        _tabulate_rows(cases, "confident_errors", title, confident, {}),
+        _tabulate_rows(cases, "confident_errors", "Most confident errors", confident, flags),
         _tabulate_rows(cases, "unsure_correct", "Least sure correct cases", unsure, {}),
     ]
     return Section(title=_TITLE, tables=tables)
@@ -242,11 +230,11 @@ def _make_unique(name: str, taken: set[str]) -> str:
 
 def _sample_errors(cases: ErrorCases, size: int) -> dict[int, str]:
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(cases.wrong))
-    label_errors = [] if cases.label_errors is None else cases.label_errors.positions.tolist()
-    confident = cases.sort_by_confidence(cases.model_errors).tolist()
+    label_errors = [] if cases.label_errors is None else cases.label_errors.tolist()
+    confident = cases.sort_by_confidence(cases.wrong).tolist()
     quotas = [
         (((position, "by confidence") for position in confident), size // 5),
-        (((position, "likely label error") for position in label_errors), size // 10),
+        (((position, "to check the label") for position in label_errors), size // 10),
         (_iter_errors_by_subgroup(cases, shuffled), size // 5),
     ]
     return sample_for_review(shuffled.tolist(), size, quotas)

@@ -41,7 +41,15 @@ class _FairnessAudit:
     scope: str
     gaps: dict[str, Estimate]
     rates: pd.DataFrame
-    """Each of `_RATES` and the base rate, with a row for each group."""
+    """Each of `_RATES`, the base rate and the share of rows, with a row for each group."""
+
+    def measure_harm(self, name: str) -> float:
+        """Return the share of rows that would be right if each group had the best group's rate."""
+        rates, base = self.rates[name], self.rates["base"]
+        excess = (
+            (rates.max() - rates) * base if name == "recall" else (rates - rates.min()) * (1 - base)
+        )
+        return float((excess * self.rates["share"]).sum())
 
     def get_lower_bound(self, name: str) -> float:
         ci = self.gaps[name].ci
@@ -49,10 +57,13 @@ class _FairnessAudit:
 
     def describe_gap(self, name: str) -> str:
         rates, estimate = self.rates[name].dropna(), self.gaps[name]
+        shown = float(format_points(rates.max())) - float(format_points(rates.min()))
+        adds_up = format_points(shown / 100) == format_points(estimate.value or 0.0)
+        unit = "points" if adds_up else "points before rounding"
         return (
             f"the {_RATES[name]} for '{self.label}' runs from "
             f"{format_percent(rates.min())} ({rates.idxmin()}) to {format_percent(rates.max())} "
-            f"({rates.idxmax()}): a gap of {with_interval(estimate, format_points, 'points')}."
+            f"({rates.idxmax()}): a gap of {with_interval(estimate, format_points, unit)}."
         )
 
 
@@ -154,6 +165,7 @@ def _compute_group_rates(
             "recall": sums["hits"] / sums["real"],
             "fpr": (sums["flagged"] - sums["hits"]) / negatives.where(negatives > 0),
             "base": sums["real"] / sums["all"],
+            "share": sums["all"] / sums["all"].sum(),
         }
     )
 
@@ -197,10 +209,10 @@ def _conclude(audits: list[_FairnessAudit]) -> tuple[list[str], list[Highlight]]
     # A gap in selection may only mirror the base rates, so a warning needs a gap in errors.
     worst, name = _find_clearest_gap(audits, "recall", "fpr")
     serious = worst.get_lower_bound(name) >= _MIN_WARNING_GAP
-    highlights = (
-        [Highlight(text=f"By {worst.column}, {worst.describe_gap(name)}")] if serious else []
-    )
-    return [*text, _IMPOSSIBILITY_NOTE], highlights
+    if not serious:
+        return [*text, _IMPOSSIBILITY_NOTE], []
+    finding = f"By {worst.column}, {worst.describe_gap(name)}"
+    return [*text, _IMPOSSIBILITY_NOTE], [Highlight(text=finding, harm=worst.measure_harm(name))]
 
 
 def _find_clearest_gap(audits: list[_FairnessAudit], *names: str) -> tuple[_FairnessAudit, str]:

@@ -1,6 +1,7 @@
 """Report the confusion matrix, and the ROC and precision-recall curves."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from testonce.core.errors import quote_names
 from testonce.core.format import format_count, format_percent, join_sentences
@@ -14,13 +15,17 @@ from testonce.core.section import (
     MatrixChart,
     Section,
 )
-from testonce.core.types import Floats
+from testonce.core.types import Bools, Floats
 from testonce.inspection.context import MAX_CURVE_ROWS, Context, subsample
 from testonce.metrics.classification.predictions import ClassificationPredictions, confusion_matrix
 from testonce.stats.classification import estimate_curve
 
 _MIN_CLASS_ROWS = 5
 """A class needs this many rows before it is remarkable that none is predicted."""
+_MIN_ERRORS = 10
+_MIN_ERROR_RATIO = 2.0
+"""How many times its due a class must have of the errors, for it to be named."""
+_MAX_P = 0.01
 _MAX_CURVE_SCORES = 250_000
 """The budget of a pooled curve, which reads a score for each row and class."""
 
@@ -45,12 +50,22 @@ def analyse_performance(context: Context[ClassificationPredictions]) -> Section:
         else _describe_multiclass(deployed, counts)
     ]
     curves, absent = _plot_curves(context)
+    dominant = describe_dominant_errors(deployed, outputs.sample.weights)
     return Section(
         title="Performance",
-        text=text + absent,
-        highlights=_warn_of_unpredicted(deployed),
+        text=[*text, *dominant, *absent],
+        highlights=[
+            *(Highlight(text=each, harm=_measure_largest_error(counts)) for each in dominant),
+            *_warn_of_unpredicted(deployed),
+        ],
         charts=[matrix, *curves],
     )
+
+
+def _measure_largest_error(counts: Floats) -> float:
+    """Return the largest share of all rows that are one class's misses, or its false alarms."""
+    errors = counts - np.diag(counts.diagonal())
+    return float(max(errors.sum(axis=0).max(), errors.sum(axis=1).max()) / counts.sum())
 
 
 def _describe_binary(deployed: ClassificationPredictions, counts: Floats) -> str:
@@ -89,6 +104,49 @@ def _describe_multiclass(deployed: ClassificationPredictions, counts: Floats) ->
     )
 
 
+def describe_dominant_errors(
+    deployed: ClassificationPredictions, weights: Floats | None = None
+) -> list[str]:
+    """Name the class that most errors are rows of, or else the one that most are taken for.
+
+    A class that is merely large is not named. Of two classes, one always has most errors.
+    """
+    wrong = deployed.prediction != deployed.target
+    if len(deployed.classes) < 3 or wrong.sum() < _MIN_ERRORS:
+        return []
+    counts = confusion_matrix(deployed, weights)
+    errors = counts - np.diag(counts.diagonal())
+    total, missed, sizes = errors.sum(), errors.sum(axis=1), counts.sum(axis=1)
+
+    def describe_share(rows: Bools, share: float) -> str:
+        if weights is not None:
+            return f"{format_percent(share)} of the errors by weight"
+        return f"{(wrong & rows).sum():,} of the {wrong.sum():,} errors ({format_percent(share)})"
+
+    worst = int(missed.argmax())
+    own, others = deployed.target == worst, sizes.sum() - sizes[worst]
+    if missed[worst] > total / 2 and others:
+        rate, other_rate = missed[worst] / sizes[worst], (total - missed[worst]) / others
+        by_chance = bdtrc((wrong & own).sum() - 1, wrong.sum(), own.mean()) * len(sizes)
+        if rate >= _MIN_ERROR_RATIO * other_rate and by_chance < _MAX_P:
+            return [
+                f"One class makes most of the errors: '{deployed.classes[worst]}' has "
+                f"{describe_share(own, missed[worst] / total)}. Its recall is "
+                f"{format_percent(1 - rate)}, against {format_percent(1 - other_rate)} on all "
+                "other rows."
+            ]
+    taken, sink = errors.sum(axis=0), int(errors.sum(axis=0).argmax())
+    due = max(sizes[sink] / sizes.sum(), 1 / (len(sizes) - 1))
+    if taken[sink] <= total * max(0.5, _MIN_ERROR_RATIO * due):
+        return []
+    return [
+        f"One class draws most of the errors: "
+        f"{describe_share(deployed.prediction == sink, taken[sink] / total)} are rows taken for "
+        f"'{deployed.classes[sink]}'. Its precision is "
+        f"{format_percent(counts[sink, sink] / counts[:, sink].sum())}."
+    ]
+
+
 def _warn_of_unpredicted(deployed: ClassificationPredictions) -> list[Highlight]:
     size = len(deployed.classes)
     actual = np.bincount(deployed.target, minlength=size)
@@ -97,7 +155,8 @@ def _warn_of_unpredicted(deployed: ClassificationPredictions) -> list[Highlight]
         return []
     names = quote_names((deployed.classes[index] for index in np.flatnonzero(missed)), limit=3)
     rows = format_count(int(actual[missed].sum()), "row")
-    return [Highlight(text=f"The model never predicts {names}, the true class of {rows}.")]
+    text = f"The model never predicts {names}, the true class of {rows}."
+    return [Highlight(text=text, harm=actual[missed].sum() / actual.sum())]
 
 
 def _plot_curves(context: Context[ClassificationPredictions]) -> tuple[list[Chart], list[str]]:

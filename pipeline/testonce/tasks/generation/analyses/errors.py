@@ -26,14 +26,14 @@ from testonce.inspection.review_sheet import (
 )
 from testonce.inspection.tables import list_row_ids
 from testonce.metrics.text.predictions import GenerationPredictions
+from testonce.tasks.generation.analyses.mentions import NameFinder, Span
 from testonce.tasks.generation.analyses.text_flaws import (
     EMPTY,
     NAME,
     NEED_SOURCE,
     RULES,
+    Conventions,
     FlawDetector,
-    NameFinder,
-    Span,
 )
 from testonce.tasks.text.text_diff import mark_span, name_row
 from testonce.utils.pii import excerpt, mask
@@ -54,11 +54,10 @@ def analyse_generation_errors(context: Context[GenerationPredictions]) -> Sectio
     context, sampled = subsample(context, context.settings.errors.max_rows)
     outputs = context.outputs
     first = outputs.seeds[0]
-    names = None
-    if first.sources is not None:
-        names = NameFinder.of([texts[0] for texts in first.references], first.sources.tolist())
-    codes, unmeasured = _select_measurable_codes(first, names)
-    flaws = _find_flaws(context, names)
+    sources = None if first.sources is None else first.sources.tolist()
+    conventions = Conventions.of([texts[0] for texts in first.references], sources)
+    codes, unmeasured = _select_measurable_codes(first, conventions.names)
+    flaws = _find_flaws(context, conventions)
     rates = {
         system: {code: _estimate_flaw_rate(context, seeds, code) for code in codes}
         for system, seeds in flaws.items()
@@ -110,7 +109,7 @@ def _select_measurable_codes(
 
 
 def _find_flaws(
-    context: Context[GenerationPredictions], names: NameFinder | None
+    context: Context[GenerationPredictions], conventions: Conventions
 ) -> dict[str, list[Flaws]]:
     """Find the flaws of every output, by system and seed."""
     systems, first = context.outputs.systems, context.outputs.seeds[0]
@@ -119,7 +118,7 @@ def _find_flaws(
     }
     for row in range(len(first)):
         source = None if first.sources is None else first.sources[row]
-        detector = FlawDetector(first.references[row], source, names)
+        detector = FlawDetector(first.references[row], source, conventions)
         for name, seeds in systems.items():
             for flaws, payload in zip(by_system[name], seeds.values(), strict=True):
                 flaws.append(detector.find_flaws(payload.hypotheses[row]))

@@ -42,9 +42,13 @@ _NOTABLE_BREVITY_PENALTY = 0.95
 
 
 def analyse_bleu(
-    settings: BleuSettings, tokenize: Tokenizer, context: Context[GenerationPredictions]
+    settings: BleuSettings,
+    tokenize: Tokenizer,
+    context: Context[GenerationPredictions],
+    *,
+    translations: bool = True,
 ) -> Section:
-    """Tabulate each system's n-gram precisions, brevity penalty and quality band."""
+    """Tabulate each system's n-gram precisions, brevity penalty and, if it translates, its band."""
     outputs = context.outputs
     statistic = BleuCount.of(settings, tokenize)
     weights = row_weights(len(outputs.sample), outputs.sample.weights)
@@ -75,7 +79,11 @@ def analyse_bleu(
         note="The precisions are before smoothing.",
     )
     text = [_summarise_bleu(outputs.name, scores[0], penalties[0], totals[:, 0])]
-    if not _has_bands(settings, statistic):
+    if (
+        not translations
+        or context.primary.startswith("rouge")
+        or not _has_bands(settings, statistic)
+    ):
         return Section(
             title="BLEU",
             text=text + _warn_if_pretokenized(first_seeds[0], statistic),

@@ -7,51 +7,78 @@ from functools import cached_property
 from typing import Self
 
 import regex
+from rapidfuzz.distance import OSA
 
 from testonce.metrics.text.tokens import WORD
+from testonce.tasks.generation.analyses import mentions
+from testonce.tasks.generation.analyses.mentions import NameFinder, Span
 
 EMPTY, CUT_OFF, OMISSION = "empty", "cut off", "omission"
 REPETITION, COPYING = "repetition", "copied from source"
 NUMBER, DATE, NAME = "unsupported number", "unsupported date", "unsupported name"
 RULES = {
     EMPTY: "The output is blank.",
-    CUT_OFF: "It stops mid-sentence, where no reference does, at under 80% of their length.",
-    OMISSION: "It has under 60% of the references' length, or lacks a number that they and the "
-    "source share.",
+    CUT_OFF: "It stops on a word that no sentence ends with, or well short of a translation's end.",
+    OMISSION: "It has under 60% of the length that is due, or lacks a number that the references "
+    "and the source share.",
     REPETITION: "It loops, or repeats six or more words, where source and references do not.",
     COPYING: "80% of its four-word runs are in the source, but under half of each reference's.",
     NUMBER: "It has a number that neither the source nor a reference has.",
     DATE: "The same for a year, a date in digits, or an English month or weekday.",
-    NAME: "The same for a capitalised word inside a sentence.",
+    NAME: "The same for a capitalised word that these texts never write in lower case.",
 }
 NEED_SOURCE = (COPYING, NUMBER, DATE, NAME)
 
-Span = tuple[int, int]
-"""The characters of the output at which a flaw lies. It is empty for an omission."""
-
 _ENDED = regex.compile(r"[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\p{Pi}\"'\s]*$")
-_CAPITALISED = regex.compile(r"(?<=[\p{L}\p{N},;] )(?!I\b)\p{Lu}[\p{L}\p{M}]+")
-_SPACED_WORD = regex.compile(r"(?<=[\p{L}\p{N},;] )\p{L}")
-_NUMBER = regex.compile(r"\d{1,3}(?:\s\d{3})+(?!\d)|\d+(?:[.,:/'’٫٬-]\d+)*")
-_DIGITS = regex.compile(r"\d+")
+_LAST_WORD = regex.compile(r"(?m)\w+(?=\s*[^\w\s'’-]|\s*$)")
+_CAMEL_PART = regex.compile(r"\p{Lu}\p{Ll}+")
 _DATE = regex.compile(r"(?:19|20)\d\d|\d{1,4}([./-])\d\d?\1\d{2,4}")
 _DAYS_AND_MONTHS = {
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
     *("october", "november", "december"),
     *("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
 }
-_SMALL_NUMBERS = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
-    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
-    *("nineteen", "twenty"),
-)
 _NGRAM_SIZE = 4
 _MAX_LOOP_WORDS = 5
 _MIN_REFERENCE_WORDS = 8
 """Shorter references are not compared by length, since one word is a large share of them."""
 _STEM_LENGTH = 4
-_MAX_CAPITALISED_SHARE = 0.2
-"""Where more of the words are capitalised, as in German or in titles, capitals mark no names."""
+_MIN_LONG_NAME = 8
+"""A name of this many letters may differ by two edits from the same one, misspelt."""
+_MIN_OPEN_WORD_COUNT = 50
+"""A word that is this common and never comes before punctuation needs another word after it."""
+_MAX_TRANSLATION_RATIO = 2
+"""Sources that are longer than their references by more than this factor are being summarised."""
+_PLACEHOLDER = "unk"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What all references and sources show about how an output should be written."""
+
+    names: NameFinder | None = None
+    """The finder of names, or None if there are no sources or capitals do not mark names."""
+    open_words: frozenset[str] = frozenset()
+    """The words that a sentence cannot end with, such as "the"."""
+    length_ratio: float | None = None
+    """The letters of a reference for each letter of its source, unless it is a summary."""
+
+    @classmethod
+    def of(cls, references: Sequence[str], sources: Sequence[str] | None) -> Self:
+        """Learn the conventions from each row's first reference and its source."""
+        text = "\n".join(references).casefold()
+        counts = Counter(WORD.findall(text))
+        endings = Counter(_LAST_WORD.findall(text))
+        open_words = frozenset(
+            word
+            for word, count in counts.items()
+            if count >= _MIN_OPEN_WORD_COUNT * (1 + endings[word]) and 1 < len(word) <= _STEM_LENGTH
+        )
+        if sources is None:
+            return cls(open_words=open_words)
+        written, read = (sum(map(len, WORD.findall(" ".join(t)))) for t in (references, sources))
+        ratio = written / read if 0 < read <= _MAX_TRANSLATION_RATIO * written else None
+        return cls(NameFinder.of(references, sources), open_words, ratio)
 
 
 class _ParsedText:
@@ -70,17 +97,11 @@ class _ParsedText:
 
     @cached_property
     def numbers(self) -> list[tuple[str, Span]]:
-        return [(match[0], match.span()) for match in _NUMBER.finditer(self.text)]
+        return mentions.find_numbers(self.text)
 
     @cached_property
     def quantities(self) -> set[str]:
-        """Every reading of its numbers, since languages group and divide digits differently."""
-        read = {
-            each
-            for number, _ in self.numbers
-            for each in (_join_digits(number), *_split_digit_groups(number))
-        }
-        return read | {str(n) for n, word in enumerate(_SMALL_NUMBERS) if word in self.vocabulary}
+        return mentions.read_quantities(self.text, self.vocabulary)
 
     @cached_property
     def vocabulary(self) -> set[str]:
@@ -100,10 +121,31 @@ class _ParsedText:
                 if index < len(words) and words[index] == words[index - size]:
                     matched += 1
                     continue
-                if matched >= max(size, 2) and not words[index - 1].isdigit():
+                if matched >= max(size, 2) and self._is_loop(index - size, index - 1):
                     loops.append((index - matched, index - 1))
                 matched = 0
         return loops
+
+    def _is_loop(self, first: int, last: int) -> bool:
+        """Return whether these words repeat earlier ones as written, unlike "end-to-end to"."""
+        if self.words[last].isdigit() or set(self.words[first : last + 1]) == {_PLACEHOLDER}:
+            return False
+        size = last - first + 1
+        earlier, later = (slice(*self.span(first - back, last - back)) for back in (size, 0))
+        return self.text[earlier].count("-") == self.text[later].count("-")
+
+    def has_name(self, written: str) -> bool:
+        """Return whether the text has this name, if only inflected, shortened or misspelt."""
+        name = written.casefold()
+        if name[:_STEM_LENGTH] in self.stems or name[:3] in self.vocabulary:
+            return True
+        if written.isupper() and name in "".join(word[0] for word in self.words):
+            return True
+        parts = [part.casefold() for part in _CAMEL_PART.findall(written)]
+        if len(parts) > 1 and all(any(w.startswith(part) for w in self.words) for part in parts):
+            return True
+        edits = 0 if len(name) <= _STEM_LENGTH else 1 if len(name) < _MIN_LONG_NAME else 2
+        return any(OSA.distance(name, word) <= edits for word in self.vocabulary)
 
     def share_in(self, other: "_ParsedText") -> float:
         """Compute the share of this text's n-grams that `other` has too."""
@@ -112,75 +154,23 @@ class _ParsedText:
 
     def span(self, first: int, last: int) -> Span:
         """Return the characters from the word `first` to the word `last`."""
-        spans = [match.span() for match in WORD.finditer(self.text)]
-        return spans[first][0], spans[last][1]
+        return self._spans[first][0], self._spans[last][1]
 
-
-def _split_digit_groups(number: str) -> list[str]:
-    """Split a number into its groups of digits, in ASCII and without leading zeros."""
-    digits = ("".join(str(int(digit)) for digit in part) for part in _DIGITS.findall(number))
-    return [part.lstrip("0") or "0" for part in digits]
-
-
-def _join_digits(number: str) -> str:
-    return _split_digit_groups("".join(_DIGITS.findall(number)))[0]
-
-
-def _is_among(number: str, quantities: set[str]) -> bool:
-    """Return whether a number is one of `quantities`, in any reading.
-
-    17:00 is among 17, and 3/4/2020 among 4, 3 and 2020; but 5,000 is not among 5.
-    """
-    parts = _split_digit_groups(regex.sub(r"[.,:]00?$", "", number))
-    is_compound = len(parts) == 1 or regex.search(r"[:/-]|\.\d+\.\d\d(\d\d)?$", number)
-    return _join_digits(number) in quantities or (bool(is_compound) and set(parts) <= quantities)
-
-
-@dataclass(frozen=True)
-class NameFinder:
-    """A finder of proper names, suited to how the references use capitals."""
-
-    known: frozenset[str] | None = None
-    """The names of all sources, where not every capitalised word is one."""
-
-    @classmethod
-    def of(cls, references: Sequence[str], sources: Sequence[str]) -> Self | None:
-        """Build a finder, or return None if capitals do not mark names in these texts."""
-        if all(text == text.lower() for text in references):
-            return None
-        if _capitalised_share(references) <= _MAX_CAPITALISED_SHARE:
-            return cls()
-        if not 0 < _capitalised_share(sources) <= _MAX_CAPITALISED_SHARE:
-            return None
-        names = {name for text in sources for name in _CAPITALISED.findall(text)}
-        for reference, source in zip(references, sources, strict=True):
-            # A noun of both languages is a translation of other words too.
-            names -= {word.capitalize() for word in WORD.findall(source) if word.islower()}
-            names -= {word for word in WORD.findall(reference) if word not in source}
-        return cls(frozenset(names))
-
-    def find(self, text: str) -> Iterator[tuple[str, Span]]:
-        """Yield each name in a text, without case, and its span."""
-        for match in _CAPITALISED.finditer(text):
-            if self.known is None or match[0] in self.known:
-                yield match[0].casefold(), match.span()
-
-
-def _capitalised_share(texts: Iterable[str]) -> float:
-    joined = "\n".join(texts)
-    return len(_CAPITALISED.findall(joined)) / max(len(_SPACED_WORD.findall(joined)), 1)
+    @cached_property
+    def _spans(self) -> list[Span]:
+        return [match.span() for match in WORD.finditer(self.text)]
 
 
 class FlawDetector:
     """One row's references and source, parsed once for the outputs of all systems."""
 
     def __init__(
-        self, references: Iterable[str], source: str | None, names: NameFinder | None
+        self, references: Iterable[str], source: str | None, conventions: Conventions
     ) -> None:
         self.references = [_ParsedText(text) for text in references]
         self.source = None if source is None else _ParsedText(source)
         self.known_texts = [*self.references, *([] if self.source is None else [self.source])]
-        self.names = names
+        self.conventions = conventions
 
     def find_flaws(self, text: str) -> dict[str, Span]:
         """Return the first span of each flaw in an output, by the flaw's code."""
@@ -194,13 +184,27 @@ class FlawDetector:
 
     def _find_omission(self, output: _ParsedText) -> Iterator[tuple[str, Span]]:
         shortest = min(self.references, key=lambda reference: reference.length)
-        ended = all(reference.ends_sentence for reference in self.references)
-        if ended and not output.ends_sentence and output.length < 0.8 * shortest.length:
+        due, ratio = float(shortest.length), self.conventions.length_ratio
+        is_translation = self.source is not None and ratio is not None
+        if self.source is not None and ratio is not None:
+            due = min(due, ratio * self.source.length)  # a reference may be wordy
+        share = output.length / due if due and len(shortest.words) >= _MIN_REFERENCE_WORDS else 1
+        ended = all(text.ends_sentence for text in self.known_texts)
+        if self._stops_on_open_word(output) or (
+            is_translation and ended and not output.ends_sentence and share < 0.7
+        ):
             yield CUT_OFF, output.span(-1, -1) if output.words else (0, 0)
-        elif (
-            len(shortest.words) >= _MIN_REFERENCE_WORDS and output.length < 0.6 * shortest.length
-        ) or self._lacks_a_number(output):
+        elif share < 0.6 or self._lacks_a_number(output):
             yield OMISSION, (0, 0)
+
+    def _stops_on_open_word(self, output: _ParsedText) -> bool:
+        last = output.text.split()[-1]
+        return (
+            last in self.conventions.open_words
+            and all(text.words[-1:] != [last] for text in self.references)
+            # A language that ends its sentences with a particle may merely lack the full stop.
+            and (self.conventions.length_ratio is None or output.length < self.references[0].length)
+        )
 
     def _lacks_a_number(self, output: _ParsedText) -> bool:
         """Return whether the output lacks a number that the source and all references have.
@@ -208,9 +212,11 @@ class FlawDetector:
         Small numbers are ignored, as any language may spell them out.
         """
         return self.source is not None and any(
-            len(_join_digits(number)) > 2
-            and all(_is_among(number, reference.quantities) for reference in self.references)
-            and not _is_among(number, output.quantities)
+            len(mentions.join_digits(number)) > 2
+            and all(
+                mentions.is_among(number, reference.quantities) for reference in self.references
+            )
+            and not mentions.is_among(number, output.quantities)
             for number, _ in self.source.numbers
         )
 
@@ -234,11 +240,13 @@ class FlawDetector:
 
     def _find_unsupported(self, output: _ParsedText) -> Iterator[tuple[str, Span]]:
         for number, span in output.numbers:
-            if not any(_is_among(number, text.quantities) for text in self.known_texts):
-                yield DATE if _DATE.fullmatch(number) else NUMBER, span
-        for name, span in self.names.find(output.text) if self.names else ():
-            # The first letters are enough, so that an inflected or shortened name is no new one.
-            if not any(
-                name[:_STEM_LENGTH] in t.stems or name[:3] in t.vocabulary for t in self.known_texts
+            known = {each for text in self.known_texts for each in text.quantities}
+            if not (
+                mentions.is_among(number, known)
+                or mentions.is_scaled_among(output.text, span[0], known)
             ):
-                yield DATE if name in _DAYS_AND_MONTHS else NAME, span
+                yield DATE if _DATE.fullmatch(number) else NUMBER, span
+        names = self.conventions.names
+        for name, span in names.find(output.text) if names else ():
+            if not any(text.has_name(name) for text in self.known_texts):
+                yield DATE if name.casefold() in _DAYS_AND_MONTHS else NAME, span

@@ -44,6 +44,8 @@ class _RaterStatistics:
 def analyse_raters(context: Context[RatingTable]) -> Section:
     """Tabulate each rater's agreement and leniency, and Cohen's kappa for each pair."""
     payload = context.outputs.seeds[0]
+    if payload.names.anonymous:
+        return Section.not_applicable(_TITLE, "Counts of votes do not say who gave them.")
     criteria = dict(split_by_criterion(context.outputs))
     raters = [
         each

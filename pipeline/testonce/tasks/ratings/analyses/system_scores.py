@@ -25,6 +25,7 @@ _METHOD = (
     "Intervals treat both the items and the raters as samples, so they hold for other raters too. "
     "They are wide where few raters differ in leniency."
 )
+_COUNTS_METHOD = "Counts name no raters, so the intervals cannot allow for their leniency."
 
 
 def split_by_criterion(outputs: Outputs[RatingTable]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -101,7 +102,7 @@ def analyse_system_scores(context: Context[RatingTable]) -> Section:
             f"and lowest for {worst[0]}, at {worst[1]}."
         )
         notes.append(Highlight(text=text[-1], level="note"))
-        if _has_rater_imbalance(ratings):
+        if not payload.names.anonymous and _has_rater_imbalance(ratings):
             warnings = [
                 "The systems were not rated by the same mix of raters, so a lenient rater favours "
                 "some. Read the means that are standardised by rater too."
@@ -113,7 +114,7 @@ def analyse_system_scores(context: Context[RatingTable]) -> Section:
         text=[
             *(text or ["Categories have no mean, so each is given its share."]),
             *warnings,
-            _METHOD,
+            _COUNTS_METHOD if payload.names.anonymous else _METHOD,
         ],
         highlights=[*(Highlight(text=warning) for warning in warnings), *notes],
         charts=charts,
@@ -166,7 +167,9 @@ def _tabulate_means(
                 mean,
             ]
         )
-        if len(systems) > 1:
+        if payload.names.anonymous:
+            rows[-1][2] = None
+        elif len(systems) > 1:
             scores = standardised[system_ratings.index].dropna()
             rows[-1].append(_estimate_mean(system_ratings.loc[scores.index], scores))
     title = f"Mean rating{format_criterion(criterion)}"

@@ -1,0 +1,2 @@
+kind: arima
+_target_: statsforecast.models.AutoARIMA

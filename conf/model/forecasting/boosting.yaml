@@ -1,0 +1,2 @@
+kind: boosting
+_target_: testonce.runtime.forecasting.boosting.LagBoosting

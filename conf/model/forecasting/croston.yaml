@@ -1,0 +1,2 @@
+kind: croston
+_target_: statsforecast.models.CrostonSBA

@@ -1,0 +1,2 @@
+kind: ets
+_target_: statsforecast.models.AutoETS

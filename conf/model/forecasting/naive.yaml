@@ -1,0 +1,2 @@
+kind: naive
+_target_: testonce.runtime.forecasting.estimators.Naive

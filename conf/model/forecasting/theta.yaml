@@ -1,0 +1,2 @@
+kind: theta
+_target_: statsforecast.models.AutoTheta

@@ -1,0 +1,134 @@
+"""Tell whether a model that the user fitted on a split has seen its validation or test rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from testonce.core.finding import Finding
+from testonce.leakage.base import format_allow, not_applicable, passed
+
+_CHECK = "fitted_elsewhere"
+_MAX_PARTS = 200
+_MAX_ITEMS = 20  # an ensemble's members all have the same rows
+_MIN_REFERENCE_ERRORS = 20
+# The share of the built-in models' errors under which a model seems to know the labels. On texts,
+# a pretrained model may honestly be far better.
+_MAX_ERROR_RATIO, _MAX_ERROR_RATIO_ON_TEXTS = 0.4, 0.1
+_SELECTION = (
+    "If the validation rows chose its epoch or hyperparameters, their score is a little optimistic."
+)
+_ROW_COUNTS: tuple[Callable[[Any], Any], ...] = (
+    lambda part: np.max(part.n_samples_seen_),
+    lambda part: part.n_samples_fit_,
+    lambda part: part.n_samples_,
+    lambda part: part.shape_fit_[0],
+    lambda part: part.class_count_.sum(),
+    lambda part: part.tree_.n_node_samples[0],
+    lambda part: len(part.estimators_samples_[0]) if part.max_samples is None else None,
+    lambda part: part.t_ / part.n_iter_ if not part.early_stopping else None,
+    lambda part: _count_boosted_rows(part),
+    lambda part: _count_lightgbm_rows(getattr(part, "booster_", part)),
+)
+"""The ways in which fitted estimators tell on how many rows they were fitted."""
+
+
+def check_row_counts(models: Mapping[int, Any], rows: Mapping[str, int]) -> Finding | None:
+    """Compare the numbers of rows that the models record with those of the partitions.
+
+    `rows` holds the split's counts. Returns None unless the numbers settle the question.
+    """
+    train, development = rows["train"], rows["train"] + rows["validation"]
+    seen = {
+        rows["read"]: "all rows of the table",
+        development + rows["test"]: "the train, validation and test rows",
+        development: "the train and validation rows together",
+    }
+    counts = {seed: list(count_training_rows(model)) for seed, model in models.items()}
+    for seed, found in counts.items():
+        for part, count in found:
+            # Early stopping and epochs leave the count known only to within a row.
+            which = next((text for n, text in seen.items() if abs(count - n) <= 1), None)
+            if which is not None and count > train + 1:
+                return Finding(
+                    status="failed",
+                    message=f"The {part} of seed {seed} was fitted on {count:,} rows, as many as "
+                    f"{which}, so the validation rows cannot judge it or set its threshold.",
+                    remedy="Fit it on split.train alone. If it saw no other row: "
+                    f"{format_allow([_CHECK])}.",
+                )
+    if all(found and abs(max(n for _, n in found) - train) <= 1 for found in counts.values()):
+        return passed(
+            f"The model records {train:,} training rows, as split.train has. {_SELECTION}"
+        )
+    return None
+
+
+def check_errors(
+    train_rate: float,
+    errors: int,
+    rows: int,
+    reference: Callable[[], int],
+    *,
+    has_texts: bool = False,
+) -> Finding:
+    """Warn of a model that knows the validation labels as well as the training labels.
+
+    It makes `errors` on the validation `rows`. `reference` fits the built-in models and counts the
+    fewest that they make, which shows how easy the task is.
+    """
+    ratio = _MAX_ERROR_RATIO_ON_TEXTS if has_texts else _MAX_ERROR_RATIO
+    expected = train_rate * rows
+    has_gap = errors > expected + 2 * np.sqrt(expected)
+    if not has_gap and errors <= ratio * rows / 2:
+        fewest = reference()
+        if fewest >= _MIN_REFERENCE_ERRORS and errors <= ratio * fewest:
+            return Finding(
+                status="warning",
+                message=f"The model seems to have been fitted on the validation rows. It misses "
+                f"{errors:,} of the {rows:,}, no more than of its training rows, where the "
+                f"built-in models miss at least {fewest:,}.",
+                remedy="Fit it on split.train alone. If it saw no other row: "
+                f"{format_allow([_CHECK])}.",
+            )
+    return not_applicable(
+        f"The model was fitted in your own code, and does not show on which rows. {_SELECTION}"
+    )
+
+
+def count_training_rows(model: Any) -> Iterator[tuple[str, int]]:
+    """Yield the class of each part of a fitted estimator that knows its rows, and their number."""
+    waiting, visited = [model], 0
+    while waiting and (visited := visited + 1) <= _MAX_PARTS:
+        part = waiting.pop(0)
+        if isinstance(part, np.ndarray):
+            part = list(part.flat[:_MAX_ITEMS])
+        if isinstance(part, list | tuple):
+            waiting += [each for each in part[:_MAX_ITEMS] if _may_hold_estimator(each)]
+            continue
+        for read in _ROW_COUNTS:
+            with suppress(AttributeError, IndexError, KeyError, TypeError, ZeroDivisionError):
+                yield type(part).__name__, round(float(read(part)))
+        waiting += filter(_may_hold_estimator, getattr(part, "__dict__", {}).values())
+
+
+def _may_hold_estimator(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype == object)
+    is_estimator = hasattr(value, "get_params") or hasattr(value, "estimator")
+    return isinstance(value, list | tuple) or (is_estimator and not isinstance(value, type))
+
+
+def _count_boosted_rows(model: Any) -> float:
+    """Return the rows of histogram boosting, with those that it held out for early stopping."""
+    rows = model._predictors[0][0].nodes["count"][0]
+    held_out = model.validation_fraction if model.do_early_stopping_ else None
+    if isinstance(held_out, float):
+        return float(rows / (1 - held_out))
+    return float(rows + (held_out or 0))
+
+
+def _count_lightgbm_rows(booster: Any) -> float:
+    root = booster.dump_model(num_iteration=1)["tree_info"][0]["tree_structure"]
+    return float(root["internal_count"])

@@ -1,0 +1,1 @@
+"""The parts of a frozen forecasting system."""

@@ -1,0 +1,1 @@
+"""Combine the verdicts of a judge on all rows with those of people on a few."""

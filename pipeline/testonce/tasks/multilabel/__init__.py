@@ -1,0 +1,1 @@
+"""Multilabel classification, in which a row has any number of labels."""

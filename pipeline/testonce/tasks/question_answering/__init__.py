@@ -1,0 +1,1 @@
+"""Score short answers against their gold answers."""

@@ -1,0 +1,1 @@
+"""Sequence tagging, such as named entity recognition, judged by whole entities."""
