@@ -4,7 +4,7 @@ import mlflow
 import pytest
 
 import testonce
-from tests.manual.overlay import QUICK
+from tests.manual.overlay import HOLDOUT, QUICK
 from tests.manual.reader import Reader
 
 
@@ -16,9 +16,12 @@ def models(tmp_path_factory):
 @pytest.fixture
 def reader(project, models, monkeypatch):
     run = testonce.run
-    monkeypatch.setattr(
-        testonce, "run", lambda *sources, **settings: run(*sources, settings, *QUICK)
-    )
+
+    def run_quickly(*sources, **settings):
+        holdout = [HOLDOUT] * (settings.get("experiment") != "shop_sales")  # that one backtests
+        return run(*sources, settings, *QUICK, *holdout)
+
+    monkeypatch.setattr(testonce, "run", run_quickly)
     monkeypatch.setenv("TESTONCE_DEBUG", "1")
     yield Reader(models)
     mlflow.set_tracking_uri(None)

@@ -10,13 +10,12 @@ import pandas as pd
 from testonce.data.examples import (
     notices,
     order_questions,
-    quiz,
     searches,
     shoppers,
     support_intents,
     viewings,
-    voice_commands,
 )
+from tests.manual.pages import blocks_of
 from tests.projects import churn
 
 
@@ -92,6 +91,10 @@ def _adults(rows=500):
     )
 
 
+def _tutorial_config():
+    return next(b.text for b in blocks_of("getting-started/tutorial") if b.file == "adult.yaml")
+
+
 def _labelled():
     return churn(400).rename(columns={"churned": "label"})
 
@@ -133,12 +136,6 @@ def _rated(seed):
     return sheet.assign(**{name: rng.integers(1, 6, len(sheet)) for name in criteria})
 
 
-def _birds():
-    table = shoppers.generate(customers=150)
-    measures = table.select_dtypes("number")
-    return measures.assign(species=table["segment"], island=table["region"], sex="f", year=2008)
-
-
 def _clustered():
     table = shoppers.generate(customers=150)
     clusters = pd.factorize(table["segment"])[0]
@@ -161,13 +158,6 @@ def _forecasts():
     )
 
 
-def _recordings():
-    subject, jitter = np.arange(300) // 10, _noise(300)
-    total = 30 + 5 * _noise(30, 1)[subject] + 2 * jitter + _noise(300, 2)
-    columns = {"subject#": subject, "jitter": jitter, "shimmer": _noise(300, 3)}
-    return pd.DataFrame(columns | {"motor_UPDRS": 0.7 * total, "total_UPDRS": total})
-
-
 def _candidates():
     return searches.generate(queries=30).rename(columns={"product": "doc"})
 
@@ -184,12 +174,6 @@ def _trec_run(system):
 
 def _viewings():
     return viewings.generate(users=40, films=60)
-
-
-def _film_ratings():
-    table = _viewings().rename(columns={"user": "userId", "film": "movieId"})
-    seconds = (table["time"] - pd.Timestamp("1970-01-01")) // pd.Timedelta("1s")
-    return table[["userId", "movieId", "rating"]].assign(timestamp=seconds)
 
 
 def _lists():
@@ -222,16 +206,6 @@ def _log_probabilities():
     return table.assign(logprobs=[[-len(word) for word in text.split()] for text in table["text"]])
 
 
-def _mmlu():
-    folder = {}
-    for subject, table in quiz.generate().groupby("subject"):
-        questions = table[["question", *"ABCD", "answer"]]
-        parts = {"dev": questions[:5], "val": questions[5:9], "test": questions[9:13]}
-        for part, rows in parts.items():
-            folder[f"{part}/{subject}_{part}.csv"] = rows.to_csv(header=False, index=False)
-    return folder
-
-
 _ADD_RATIOS = """\
 from sklearn.base import BaseEstimator, TransformerMixin
 
@@ -248,10 +222,11 @@ _MAKERS = {
     "churn.csv": _subscribers,
     "features.py": lambda: _ADD_RATIOS,
     "new.csv": new_subscribers,
-    "customers.csv": new_subscribers,
     "served.csv": _served,
     "outcomes.csv": lambda: _subscribers(seed=1, rows=60)[["id", "Churn"]],
+    "adult.yaml": _tutorial_config,
     "adult.csv": _adults,
+    "adult.csv.gz": _adults,
     "data/adult.csv.gz": _adults,
     "rows.csv": _labelled,
     "scored.csv": _scored_on_the_split,
@@ -264,28 +239,17 @@ _MAKERS = {
     "b.csv": _reviewed,
     "filled": lambda: {"first.csv": _rated(1), "second.csv": _rated(2)},
     "test_human_rating_key.csv": lambda: _written_sheet("test_human_rating_key.csv"),
-    "penguins.csv": _birds,
     "clustered.csv": _clustered,
     "hour.csv": _rentals,
     "forecasts.csv": _forecasts,
-    "parkinsons_updrs.data": _recordings,
-    "candidates.csv": _candidates,
-    "results.csv": _results,
     "qrels.txt": lambda: _lines(f"{r.query} 0 {r.doc} {r.grade}" for r in _results().itertuples()),
     "bm25.run": lambda: _trec_run("old"),
     "dense.run": lambda: _trec_run("new"),
-    "ratings.csv": _film_ratings,
     "lists.csv": _lists,
     "train.csv": lambda: _viewings()[::2],
-    **dict.fromkeys(["src.txt", "source.en"], _segments("source")),
-    **dict.fromkeys(["ref.txt", "a.de"], _segments("reference_a")),
-    "b.de": _segments("reference_b"),
-    **dict.fromkeys(["a.txt", "new.txt", "new.de"], _segments("careful")),
-    **dict.fromkeys(["b.txt", "old.txt", "old.de"], _segments("hasty")),
-    "summaries.jsonl": lambda: _notices(summary="reference_a", output="careful"),
-    "clips.csv": lambda: voice_commands.generate(0, 6, 5).rename(columns={"small": "heard"}),
+    "ref.txt": _segments("reference_a"),
+    **dict.fromkeys(["a.txt", "new.txt"], _segments("careful")),
+    **dict.fromkeys(["b.txt", "old.txt"], _segments("hasty")),
     "answers.jsonl": _answers,
-    "texts.jsonl": _texts,
     "scored.jsonl": _log_probabilities,
-    "mmlu": _mmlu,
 }

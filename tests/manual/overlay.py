@@ -4,7 +4,8 @@ from functools import cache
 
 from tests.tasks.llm.tiny_models import save_tiny
 
-QUICK = ["preset=quick", "seeds=1", "validation=holdout", "metrics.resamples=100", "compute.jobs=1"]
+QUICK = ["preset=quick", "seeds=1", "metrics.resamples=100", "compute.jobs=1"]
+HOLDOUT = "validation=holdout"
 
 FEW_ROWS = {
     "deliveries": ["rows=400"],
@@ -24,6 +25,8 @@ ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 def overlay(config, models):
     """The words to append to a command with this config. `models` is a folder to keep one in."""
     words = [*QUICK, *(f"data.loader.{size}" for size in FEW_ROWS.get(config.experiment, []))]
+    if config.task != "forecasting":  # it validates by a backtest
+        words.append(HOLDOUT)
     if config.sweep.trials:
         words.append("sweep.trials=2")
     # What the preset switches off stays on, in brief, where the page asks for it.

@@ -8,10 +8,13 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PATHS = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]}
+DOCS = ROOT / "docs"
+PATHS = {"README": ROOT / "README.md"} | {
+    path.relative_to(DOCS).with_suffix("").as_posix(): path for path in sorted(DOCS.rglob("*.md"))
+}
 
 _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-_FILE_HEADING = re.compile(r"(?:# @package .*\n)?# (\S+\.yaml)(?:, run as: (.*))?")
+_FILE_HEADING = re.compile(r"(?:# @package .*\n)?# (\S+\.(?:yaml|py))(?:, run as: (.*))?")
 _OPTIONAL = re.compile(r" \[[^]]*\]")
 
 
@@ -22,9 +25,14 @@ class Block:
 
     @property
     def file(self):
-        """The name that a YAML block gives itself in its first line."""
+        """The name that a block gives itself in its first line."""
         heading = _FILE_HEADING.match(self.text)
         return heading and heading[1]
+
+    @property
+    def is_config(self):
+        """Whether it holds testonce's settings, and not those of an application in `app/`."""
+        return self.language == "yaml" and not str(self.file).startswith("app/")
 
     def save(self, default):
         """Write it to the file that it names, or else to `default`."""
@@ -38,6 +46,7 @@ class Block:
         if heading := _FILE_HEADING.match(self.text):
             return [heading[2]] if heading[2] else []
         joined = re.sub(r"\s*\\\n\s*", " ", self.text)
+        joined = re.sub(r"(?s)--data '.*?'", lambda body: body[0].replace("\n", ""), joined)
         lines = [re.sub(r"(^|\s+)# .*", "", line).strip() for line in joined.splitlines()]
         if self.language in ("sh", "bash"):
             return [line for line in lines if line]

@@ -57,6 +57,7 @@ class Reader:
     def enter(self, command):
         print(f"$ {command}")
         words = words_of(command)
+        provide(" ".join(word for word in words if word.endswith(".yaml")))
         name, _ = subcommand(words)
         if count := words.count("RUN_ID"):
             assert len(self.run_ids) >= count, f"Too few runs come before: {command}"
@@ -71,7 +72,7 @@ class Reader:
             words += overlay(config, self.models)
 
         before = _summaries()
-        code = _exit_code(words)
+        code = exit_code_of(words)
         assert code == plan.EXIT_CODES.get(command, 0), command
         if name in ("run", "score") and code == 0 and "--cfg" not in words:
             [path] = _summaries() - before
@@ -81,7 +82,7 @@ class Reader:
             self.run_ids.append(summary["run_id"])
 
 
-def _exit_code(words):
+def exit_code_of(words):
     """Under TESTONCE_DEBUG, which lets no analysis fail quietly, errors are raised."""
     try:
         return main(words)

@@ -4,7 +4,7 @@ from testonce.cli.commands import read_layers, read_sweep, split_words
 from testonce.cli.init import read_init_words
 from testonce.cli.main import COMMANDS, parse_command_line
 from testonce.config.compose import compose, compose_changes
-from testonce.operations.retrain.run import compose_retraining
+from testonce.operations.retrain.settings import compose_retraining
 from testonce.operations.scorecard import split_scorecard_flag
 from testonce.operations.sweep.launcher import Launcher
 from testonce.tasks.registry import get_task_class
@@ -29,6 +29,8 @@ def configs_of(words):
     if space := read_sweep(arguments):
         points = list(space.representative_points())
         Launcher.read(space.compose(points[0]))
+        if arguments.command == "retrain":
+            return [compose_retraining(space.list_layers(point), as_job=True) for point in points]
         return [space.compose_config(point) for point in points]
     layers = read_layers(arguments)
     if arguments.command == "retrain":

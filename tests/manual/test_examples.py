@@ -13,6 +13,7 @@ from testonce.config.tree import CONF
 from testonce.core.errors import InputError
 from testonce.tasks.registry import TASKS
 from tests.manual import plan
+from tests.manual.files import provide
 from tests.manual.pages import PATHS, ROOT, blocks_of, commands_of, words_of
 from tests.manual.settings import config_of, subcommand
 
@@ -23,20 +24,23 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("DB_PASSWORD", "made-up")
     Path("churn.yaml").write_text("data: {path: churn.csv, target: Churn}", encoding="utf-8")
+    provide("adult.yaml")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PATHS if blocks_of(page)])
 def test_the_settings_on_a_page_are_valid(page):
     for block in blocks_of(page):
-        assert block.language in ("", "sh", "bash", "python", "yaml", "csv")
+        assert block.language in ("", "sh", "bash", "python", "pycon", "yaml", "csv", "text")
         if block.language == "yaml" and str(block.file).startswith("conf/"):
             block.save(None)  # the page's commands compose it
-        elif block.language == "yaml":
-            Path("block.yaml").write_text(block.text, encoding="utf-8")
-            assert config_of(["block.yaml"]).model_fields_set
+        elif block.is_config:
+            block.save("block.yaml")
+            assert config_of([block.file or "block.yaml"]).model_fields_set
     in_prose = re.findall(r"`(testonce [^`]*=[^`]*)`", PATHS[page].read_text(encoding="utf-8"))
-    for command in [*commands_of(page), *in_prose]:
+    # Following the page composes its other commands.
+    not_run = [command for command in commands_of(page) if plan.reason_not_to_run(page, command)]
+    for command in [*not_run, *in_prose]:
         config_of(words_of(command))
 
 
@@ -77,14 +81,16 @@ def test_a_faulty_example_is_noticed(command):
 
 def test_the_schedules_commands_are_valid():
     for path in (ROOT / "docs/operations/schedules").iterdir():
-        [command] = re.findall(r"testonce retrain [^>\n]*", path.read_text(encoding="utf-8"))
-        assert config_of(words_of(command)).registry.name == "churn"
+        [command] = re.findall(r"testonce (?:retrain|run) [^>\n]*", path.read_text("utf-8"))
+        config = config_of(words_of(command))
+        assert config.registry.name == "churn" or config.gates.baseline == "models:/churn@champion"
 
 
 def test_some_page_runs_each_experiment():
     run = [c for page in PATHS for c in commands_of(page) if not plan.reason_not_to_run(page, c)]
     named = set(re.findall(r" experiment=(\w+)", " ".join(run)))
-    own = {Path(b.file).stem for page in PATHS for b in blocks_of(page) if b.file}
+    files = [Path(block.file) for page in PATHS for block in blocks_of(page) if block.file]
+    own = {file.stem for file in files if file.parent.name == "experiment"}
     assert named - own == {path.stem for path in (CONF / "experiment").glob("*.yaml")}
 
 
