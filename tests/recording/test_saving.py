@@ -34,7 +34,7 @@ def test_a_system_that_failed_to_save_is_not_taken_for_complete(tmp_path):
     def fail():
         raise OSError("cannot write")
 
-    recorder = RunRecorder(None, tmp_path, None, None, None)
+    recorder = RunRecorder(None, tmp_path, None, None, record=None)
     recorder._finish_saving = fail
     for _ in range(2):  # the second is the attempt to keep the results from a store that is down
         with pytest.raises(OSError, match="cannot write"):
