@@ -48,6 +48,18 @@ class Logged(LogisticRegression):
         return super().fit(X, y)
 
 
+PENALTY = {"C": 1e-6}
+
+
+class ReadsGlobal(LogisticRegression):
+    """Takes its penalty from a global variable, as a loader or a script may have set it."""
+
+    def fit(self, X, y):
+        self.C = PENALTY["C"]
+        time.sleep(0.06)
+        return super().fit(X, y)
+
+
 def fitted_by(folder):
     log = Path(folder) / "fits"
     return [int(line) for line in log.read_text().split()] if log.exists() else []

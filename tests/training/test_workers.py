@@ -9,6 +9,7 @@ from importlib import import_module
 import pandas as pd
 import pytest
 from joblib import Parallel, delayed, parallel_config
+from sklearn.linear_model import LogisticRegression
 
 from testonce.config.operations import ComputeSettings
 from testonce.core.errors import InputError
@@ -19,7 +20,9 @@ from testonce.training.workers import Workers
 from testonce.utils.processes import ProcessPool, early_pool
 from tests.projects import churn
 from tests.training.calls import (
+    PENALTY,
     Logged,
+    ReadsGlobal,
     Unpicklable,
     fitted_by,
     only_in,
@@ -34,9 +37,14 @@ def eager(monkeypatch):
     monkeypatch.setattr(workers, "_MIN_TOTAL_SECONDS", 0.0)
 
 
+def sharing(jobs=2, threaded=False):
+    """The calls of these tests count as the user's own code."""
+    return Workers(jobs, Progress(), threaded=threaded, share_own_code=True)
+
+
 def run(count, seconds, jobs=2, threaded=False):
     calls = [partial(whereabouts, number, seconds) for number in range(count)]
-    with closing(Workers(jobs, Progress(), threaded=threaded)) as runner:
+    with closing(sharing(jobs, threaded)) as runner:
         numbers, processes, threads = zip(*runner.run(calls, "kind"), strict=True)
     assert numbers == tuple(range(count))
     return set(processes), set().union(*threads)
@@ -51,7 +59,7 @@ def test_little_work_stays_in_this_process_on_one_thread():
 @pytest.mark.slow
 def test_enough_work_is_shared_with_processes_of_one_thread_each(eager, tmp_path):
     calls = [partial(wait_for_company, tmp_path, number) for number in range(600)]
-    with closing(Workers(2, Progress(), threaded=False)) as runner:
+    with closing(sharing()) as runner:
         numbers, processes, threads = zip(*runner.run(calls, "kind"), strict=True)
     assert numbers == tuple(range(600))
     assert len(set(processes) - {os.getpid()}) == 1 < len(set(processes))
@@ -82,13 +90,13 @@ def test_an_early_worker_shares_even_little_work(early):
 @pytest.mark.slow
 def test_a_call_that_cannot_be_pickled_is_made_here(early):
     calls = [partial(lambda lock: os.getpid(), threading.Lock())] * 3
-    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [os.getpid()] * 3
+    assert sharing().run(calls, "kind") == [os.getpid()] * 3
 
 
 @pytest.mark.slow
 def test_a_worker_s_error_is_raised_here(early):
     with pytest.raises(ValueError, match="seven"):
-        Workers(2, Progress(), threaded=False).run([partial(int, "7"), partial(int, "seven")], "")
+        sharing().run([partial(int, "7"), partial(int, "seven")], "")
 
 
 def test_one_job_starts_no_process(eager):
@@ -121,12 +129,38 @@ def test_folds_are_fitted_side_by_side_with_the_same_numbers(project, early, val
         folder.mkdir()
         settings = {"compute.jobs": jobs, "validation.kind": validation, "validation.folds": 3}
         settings |= {"validation.repeats": 1, "baselines.small_model": False}
+        settings |= {"compute.share_own_code": True}
         result = project.run(churn(200), settings, model=Logged(str(folder), 0.06))
         predictions[jobs] = pd.read_parquet(result.folder / "predictions.parquet")
         processes[jobs] = fitted_by(folder)
     pd.testing.assert_frame_equal(predictions[1], predictions[2], check_exact=True)
     assert set(processes[1]) == {os.getpid()}
     assert set(processes[2]) == {os.getpid(), early}
+
+
+@pytest.mark.slow
+def test_an_estimator_sees_the_globals_that_were_set_before_the_run(project, early, monkeypatch):
+    monkeypatch.setitem(PENALTY, "C", 10.0)
+    settings = {"compute.jobs": 2, "validation.kind": "kfold", "validation.repeats": 1}
+    scores = [
+        project.run(churn(200), settings, model=model).predictions.filter(like="score")
+        for model in (ReadsGlobal(), LogisticRegression(C=10.0))
+    ]
+    assert not scores[0].empty
+    pd.testing.assert_frame_equal(*scores, check_exact=True)
+
+
+def test_the_users_own_code_starts_no_process_and_a_note_says_why(eager, monkeypatch):
+    monkeypatch.delattr(workers, "ProcessPool")
+    progress, notes = Progress(), []
+    progress.note = notes.append
+    runner = Workers(2, progress, threaded=False)
+    for kind in ("first", "second"):
+        results = runner.run([partial(whereabouts, number, 0.05) for number in range(5)], kind)
+        assert {process for _, process, _ in results} == {os.getpid()}
+    (note,) = notes
+    assert "whereabouts is your own code" in note
+    assert "compute.share_own_code=true" in note
 
 
 def test_dask_without_its_extra_gives_the_install_command(monkeypatch):
@@ -140,13 +174,13 @@ def test_dask_without_its_extra_gives_the_install_command(monkeypatch):
 @pytest.mark.slow
 def test_a_call_that_fails_only_in_the_worker_is_made_here(early):
     calls = [partial(only_in, os.getpid(), number) for number in range(4)]
-    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [0, 1, 2, 3]
+    assert sharing().run(calls, "kind") == [0, 1, 2, 3]
 
 
 @pytest.mark.slow
 def test_no_error_of_pickling_reaches_the_log(early, caplog):
     calls = [partial(lambda model: os.getpid(), Unpicklable())] * 3
-    assert Workers(2, Progress(), threaded=False).run(calls, "kind") == [os.getpid()] * 3
+    assert sharing().run(calls, "kind") == [os.getpid()] * 3
     assert not caplog.records
 
 

@@ -6,9 +6,16 @@ import warnings
 from functools import partial
 from importlib import import_module
 
+import numpy as np
 import pytest
 
-from testonce.utils.processes import early_pool, start_call, start_early
+from testonce.utils.processes import (
+    early_pool,
+    find_user_code,
+    start_call,
+    start_early,
+    start_in_worker,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -54,8 +61,10 @@ def test_the_users_own_code_can_be_kept_from_the_worker(tmp_path, monkeypatch):
     with start_early(1, int):
         worker = early_pool.get().ready[0].result()
         assert start_call(os.getpid, libraries_only=True)() == worker
-        for call in (own.where, partial(len, [{"model": own.Model()}])):
-            assert start_call(call, libraries_only=True) is call
+        assert find_user_code(partial(len, [np.zeros(9), np.mean])) is None
+        for call, name in ((own.where, "where"), (partial(len, [{"model": own.Model()}]), "Model")):
+            assert start_in_worker(call, libraries_only=True) is None
+            assert find_user_code(call) == name
         assert start_call(own.where)() == worker
 
 

@@ -608,6 +608,7 @@ class ComputeKeys(TypedDict, total=False):
 
     kind: Literal["local", "dask"]
     jobs: int | None
+    share_own_code: bool
     address: str | None
     timeout: float
 

@@ -173,6 +173,8 @@ class ComputeSettings(Settings):
     """Where the fits run: `local`, or on a `dask` cluster."""
     jobs: int | None = Field(None, ge=1)
     """The most fits to run at once on this machine. Default: one a core."""
+    share_own_code: bool = False
+    """Whether other processes may fit your own classes. They import your modules afresh."""
     address: str | None = Field(None, min_length=1)
     """The Dask scheduler, as in `tcp://HOST:8786`. Default: `DASK_SCHEDULER_ADDRESS`."""
     timeout: float = Field(30, gt=0)

@@ -28,7 +28,7 @@ from testonce.tasks.protocols import get_adapt
 from testonce.tasks.registry import get_task_class
 from testonce.tracking.models import save_model
 from testonce.tracking.runs import Run
-from testonce.utils.processes import start_call
+from testonce.utils.processes import start_call, start_in_worker
 
 Systems = Mapping[str, Mapping[int, System]]
 """Systems by name and seed. The very first is the one to deploy."""
@@ -101,7 +101,7 @@ def start_saving_systems(
     # Seeds that give the same scores to the last digit need no copy each of an encoder's weights.
     shares = deterministic and SentenceEncoder.__module__ in modules
     write = partial(_write_systems, systems, adapt, modules, reference_rows, folder, shares=shares)
-    finish_writing = start_call(write, libraries_only=True) if in_worker else write
+    finish_writing = start_in_worker(write, libraries_only=True) if in_worker else None
 
     def finish() -> list[str]:
         requirements = bundle_code(modules, folder / "code")
@@ -109,7 +109,7 @@ def start_saving_systems(
             adapter, deployed.columns, development, folder / REFERENCE, with_names
         )
         output = deployed.head(adapter.example_response(reference_rows))
-        stored, obstacle = finish_writing()
+        stored, obstacle = (finish_writing or write)()
         libraries = dict(requirement.split("==") for requirement in requirements)
         manifest = SystemManifest(systems=stored, reference=reference, libraries=libraries)
         (folder / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
@@ -125,7 +125,7 @@ def start_saving_systems(
             )
         return found
 
-    if finish_writing is not write:
+    if finish_writing:
         return finish
     warned = finish()
     return lambda: warned

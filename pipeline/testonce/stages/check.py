@@ -15,17 +15,17 @@ from testonce.leakage.overlap import find_overlapping_rows
 from testonce.recording.values import CheckedSplit, RunRequest
 from testonce.stages.split import SplitData
 from testonce.tasks.adapter import ModelAdapter
-from testonce.utils.processes import start_call
+from testonce.utils.processes import start_in_worker
 
 
 def check_split(request: RunRequest, split: SplitData) -> CheckedSplit:
     """Run the leakage checks that need no fitted model."""
     traits, settings = split.task.traits, request.config.leakage
     run = partial(run_checks, split.check_input, settings, traits.skipped_checks, traits.checks)
-    finish = run if settings.checks else start_call(run)  # the user's own may have side effects
-    if finish is not run and request.config.stop_after != "split":
+    finish = None if settings.checks else start_in_worker(run)  # the user's may have side effects
+    if finish and request.config.stop_after != "split":
         import_module("testonce.metrics.kernels")  # every run needs it, and this process is idle
-    findings = finish()
+    findings = (finish or run)()
     request.progress.stage("check", count_statuses(findings))
     return CheckedSplit(findings, split.assignment, split.seal_facts(), split.warnings)
 

@@ -23,7 +23,7 @@ from testonce.stats.estimates import estimate, sample_warnings
 from testonce.tasks.base import Task
 from testonce.tasks.protocols import Comparable, Fittable
 from testonce.training.workers import leave_core_to_worker
-from testonce.utils.processes import start_call
+from testonce.utils.processes import start_in_worker
 
 Analyses = dict[str, Callable[[], Section]]
 """Functions that each return a section, by its key."""
@@ -155,8 +155,8 @@ def has_slow_model(task: Task[Any]) -> bool:
 
 def start_analysis(key: str, analysis: Callable[[], Section]) -> Analyses:
     """Start an analysis in a worker. If one took it, return what waits for it, under its key."""
-    finish = start_call(call := partial(_ignoring_undefined, analysis), libraries_only=True)
-    return {} if finish is call else {key: finish}
+    finish = start_in_worker(partial(_ignoring_undefined, analysis), libraries_only=True)
+    return {key: finish} if finish else {}
 
 
 def run_analyses(analyses: Analyses, started: Analyses) -> dict[str, Section]:

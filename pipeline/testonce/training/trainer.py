@@ -234,7 +234,10 @@ def open_workers(
     if settings.kind == "local":
         if settings.address is not None:
             progress.note("fitting on this machine: compute.address counts only with compute=dask")
-        with closing(Workers(settings.jobs, progress, threaded=threaded)) as workers:
+        workers = Workers(
+            settings.jobs, progress, threaded=threaded, share_own_code=settings.share_own_code
+        )
+        with closing(workers):
             yield workers
         return
     try:

@@ -17,7 +17,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from testonce.core.types import Progress
-from testonce.utils.processes import ProcessPool, collect_result, early_pool
+from testonce.utils.processes import ProcessPool, collect_result, early_pool, find_user_code
 
 T = TypeVar("T")
 
@@ -33,9 +33,10 @@ _CORE_LIMIT = "LOKY_MAX_CPU_COUNT"
 class _Batch(Generic[T]):
     """Calls that this process and the worker processes take in turn, as each becomes free."""
 
-    def __init__(self, calls: Sequence[partial[T]]) -> None:
+    def __init__(self, calls: Sequence[partial[T]], *, libraries_only: bool) -> None:
         self.waiting = deque(enumerate(calls))
         self.handed_over: dict[int, Future[T]] = {}
+        self._libraries_only = libraries_only
         self._lock = threading.Lock()
 
     def take(self) -> tuple[int, partial[T]] | None:
@@ -63,7 +64,8 @@ class _Batch(Generic[T]):
             if not self.waiting or previous.cancelled() or previous.exception():
                 return
             position, call = self.waiting[0]
-            if (future := pool.submit(partial(call_with_thread_limit, call))) is None:
+            limited = partial(call_with_thread_limit, call)
+            if (future := pool.submit(limited, libraries_only=self._libraries_only)) is None:
                 return  # this process can still make the call
             self.handed_over[position] = future
             self.waiting.popleft()
@@ -75,12 +77,17 @@ class Workers:
 
     Each call gets one thread, since a thread count can change a fit's last digits. With
     `threaded`, which is for data too large to copy into processes, the calls run one after
-    another on all threads.
+    another on all threads. A call that holds the user's own code stays in this process, unless
+    `share_own_code`.
     """
 
-    def __init__(self, jobs: int | None, progress: Progress, *, threaded: bool) -> None:
+    def __init__(
+        self, jobs: int | None, progress: Progress, *, threaded: bool, share_own_code: bool = False
+    ) -> None:
         self._jobs = jobs or count_available_cores(as_threads=threaded)
         self._progress, self._threaded = progress, threaded
+        self._share_own_code = share_own_code
+        self._kept_code: dict[object, str | None] = {}
         self._seconds = 0.0
         self._latest: dict[object, float] = {}
         self._early = None if threaded or self._jobs == 1 else early_pool.get()
@@ -104,14 +111,14 @@ class Workers:
 
         Calls of one `kind` take about equally long, which tells whether processes would pay.
         """
-        batch, results = _Batch(calls), dict[int, T]()
+        batch, results = _Batch(calls, libraries_only=not self._share_own_code), dict[int, T]()
         sharing: set[ProcessPool] = set()
         try:
             while taken := batch.take():
-                for pool in self._choose_pools(kind, len(batch.waiting) + 1) - sharing:
+                position, call = taken
+                for pool in self._choose_pools(call, kind, len(batch.waiting) + 1) - sharing:
                     batch.share_with(pool)
                     sharing.add(pool)
-                position, call = taken
                 start = time.perf_counter()
                 results[position] = call_with_thread_limit(
                     call, self._jobs if self._threaded else 1
@@ -132,15 +139,30 @@ class Workers:
         if self._own:
             self._own.stop()
 
-    def _choose_pools(self, kind: object, remaining: int) -> set[ProcessPool]:
+    def _choose_pools(self, call: partial[Any], kind: object, remaining: int) -> set[ProcessPool]:
         """Return the pools that are running, after starting one on the idle cores if that pays."""
         idle = self._jobs - 1 - (len(self._early.ready) if self._early else 0)
         each = self._latest.get(kind, 0.0)
         needed = max(_MIN_BATCH_SECONDS, _MIN_TOTAL_SECONDS - self._seconds)
         is_long = remaining > 1 and each >= _MIN_CALL_SECONDS and each * remaining > needed
-        if is_long and idle > 0 and not self._threaded and self._own is None:
+        pays = is_long and self._jobs > 1 and not self._threaded
+        if pays and self._must_keep(call, kind):
+            return set()
+        if pays and idle > 0 and self._own is None:
             self._own = ProcessPool(idle, partial(import_module, "testonce.training.trainer"))
         return {pool for pool in (self._early, self._own) if pool}
+
+    def _must_keep(self, call: partial[Any], kind: object) -> bool:
+        """Return whether the user's code keeps such calls in this process, and say so once."""
+        if kind not in self._kept_code:
+            name = None if self._share_own_code else find_user_code(call)
+            if name and not any(self._kept_code.values()):
+                self._progress.note(
+                    f"fitting in one process, since {name} is your own code; if it needs only "
+                    "what its module sets on import, compute.share_own_code=true uses every core"
+                )
+            self._kept_code[kind] = name
+        return self._kept_code[kind] is not None
 
 
 def call_with_thread_limit(call: partial[T], threads: int = 1) -> T:

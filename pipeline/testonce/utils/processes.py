@@ -99,14 +99,33 @@ class _BoundedBuffer(io.BytesIO):
         return super().write(data)
 
 
+class _UserCodeError(Exception):
+    """A call holds the class or function of the user's that the message names."""
+
+
 class _LibraryPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler that refuses the user's own classes and functions."""
 
     def reducer_override(self, part: Any) -> Any:
         owner = part if isinstance(part, type | FunctionType) else type(part)
         if names_user_module(owner.__module__ or ""):
-            raise pickle.PicklingError(f"{owner.__qualname__} is the user's own")
+            raise _UserCodeError(owner.__qualname__)
         return super().reducer_override(part)
+
+
+def find_user_code(call: Callable[[], object]) -> str | None:
+    """Return the name of a class or function of the user's that a call holds, if there is one.
+
+    In a worker, such code would find its module freshly imported, without what a loader, a script
+    or an earlier fit has put there.
+    """
+    try:
+        _LibraryPickler(io.BytesIO(), buffer_callback=lambda _: None).dump(call)
+    except _UserCodeError as found:
+        return str(found)
+    except Exception:  # the user's objects may raise anything, and no worker gets such a call
+        return None
+    return None
 
 
 early_pool: ContextVar[ProcessPool | None] = ContextVar("early_pool", default=None)
@@ -129,21 +148,26 @@ def start_early(size: int, prepare: Callable[[], object]) -> Iterator[None]:
 
 
 def start_call(call: Callable[[], T], *, libraries_only: bool = False) -> Callable[[], T]:
+    """Return a function that gives a call's result, which an early worker may have begun on."""
+    return start_in_worker(call, libraries_only=libraries_only) or call
+
+
+def start_in_worker(
+    call: Callable[[], T], *, libraries_only: bool = False
+) -> Callable[[], T] | None:
     """Start a call in an early worker, and return a function that waits for its result.
 
-    That function makes the call itself if no worker was ready, or the call was too large to copy.
-    It also repeats a call that failed or warned, so that this process reports it.
-
-    With `libraries_only`, it also keeps a call that holds the user's own code. In a worker, that
-    code would find its module freshly imported, without what a loader or a fit has put there.
+    That function repeats a call that failed or warned, so that this process reports it. Return
+    None if no worker is ready, if the call is too large to copy, or with `libraries_only` if it
+    holds the user's own code.
     """
     pool = early_pool.get()
     if pool is None or not (pool.ready and pool.ready[0].done()):
-        return call
+        return None
     checked = partial(_call_without_warning, call)
     future = pool.submit(checked, _MAX_CALL_BYTES, libraries_only=libraries_only)
     if future is None:
-        return call
+        return None
     pool.started = [*(each for each in pool.started if not each.done()), future]
     return partial(collect_result, future, call)
 
