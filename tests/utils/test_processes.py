@@ -9,6 +9,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+from testonce.runtime.storage import modules_of
 from testonce.utils.processes import (
     early_pool,
     find_user_code,
@@ -54,7 +55,8 @@ def test_a_worker_finds_code_that_was_added_after_its_start(tmp_path, monkeypatc
 
 def test_the_users_own_code_can_be_kept_from_the_worker(tmp_path, monkeypatch):
     (tmp_path / "priced.py").write_text(
-        "import os\nclass Model: ...\ndef where(*_):\n    return os.getpid()\n"
+        "import functools, os\nclass Model: ...\ndef where(*_):\n    return os.getpid()\n"
+        "@functools.lru_cache\ndef cached(): ...\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     own = import_module("priced")
@@ -62,10 +64,13 @@ def test_the_users_own_code_can_be_kept_from_the_worker(tmp_path, monkeypatch):
         worker = early_pool.get().ready[0].result()
         assert start_call(os.getpid, libraries_only=True)() == worker
         assert find_user_code(partial(len, [np.zeros(9), np.mean])) is None
-        for call, name in ((own.where, "where"), (partial(len, [{"model": own.Model()}]), "Model")):
+        parts = {"where": own.where, "Model": own.Model(), "cached": own.cached, "priced": own}
+        for name, part in parts.items():
+            call = partial(len, [{"part": part}])
             assert start_in_worker(call, libraries_only=True) is None
             assert find_user_code(call) == name
         assert start_call(own.where)() == worker
+    assert "priced" in modules_of([own.cached])
 
 
 def test_a_worker_ends_when_its_parent_is_killed():

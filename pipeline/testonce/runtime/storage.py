@@ -115,6 +115,8 @@ def modules_of(system: object) -> set[str]:
                 modules.update([part.__module__, *getattr(part, "imports_when_used", ())])
             elif hasattr(type(part), "user_modules"):
                 modules.update(part.user_modules)
+            elif callable(part) and isinstance(name := getattr(part, "__module__", None), str):
+                modules.add(name)  # a wrapper, such as that of `lru_cache`, is stored by its name
             return 0 if type(part) is np.ndarray and part.dtype != object else None
 
     Walker(io.BytesIO()).dump(system)

@@ -21,7 +21,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from types import FunctionType
+from types import ModuleType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -107,9 +107,13 @@ class _LibraryPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler that refuses the user's own classes and functions."""
 
     def reducer_override(self, part: Any) -> Any:
-        owner = part if isinstance(part, type | FunctionType) else type(part)
-        if names_user_module(owner.__module__ or ""):
-            raise _UserCodeError(owner.__qualname__)
+        if isinstance(part, ModuleType) and names_user_module(part.__name__):
+            raise _UserCodeError(part.__name__)
+        # A wrapper, such as that of `lru_cache`, has a library's type and the user's name.
+        for owner in (type(part), part) if callable(part) else (type(part),):
+            module = getattr(owner, "__module__", None)
+            if isinstance(module, str) and names_user_module(module):
+                raise _UserCodeError(getattr(owner, "__qualname__", module))
         return super().reducer_override(part)
 
 
