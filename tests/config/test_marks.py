@@ -48,7 +48,9 @@ EXPECTED = {
         test tracking out report card gates analyses data.name data.path data.test_path data.loader
         data.subgroups
     """,
-    Mark.NOT_IN_CACHE_KEY: "out tracking test sweep compute",
+    Mark.NOT_IN_CACHE_KEY: """
+        out tracking test sweep compute.kind compute.jobs compute.address compute.timeout
+    """,
     Mark.NEVER_SWEPT: "out stop_after tracking sweep test card",
     Mark.INCIDENTAL: """
         analyses baselines card compute diagnostics gates monitor out registry report retrain

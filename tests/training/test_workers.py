@@ -150,15 +150,14 @@ def test_an_estimator_sees_the_globals_that_were_set_before_the_run(project, ear
     pd.testing.assert_frame_equal(*scores, check_exact=True)
 
 
-def test_the_users_own_code_starts_no_process_and_a_note_says_why(eager, monkeypatch):
+def test_the_users_own_code_starts_no_process_and_a_note_says_why(eager, monkeypatch, caplog):
     monkeypatch.delattr(workers, "ProcessPool")
-    progress, notes = Progress(), []
-    progress.note = notes.append
-    runner = Workers(2, progress, threaded=False)
+    workers._explain_kept_code.cache_clear()
     for kind in ("first", "second"):
+        runner = Workers(2, Progress(), threaded=False)
         results = runner.run([partial(whereabouts, number, 0.05) for number in range(5)], kind)
         assert {process for _, process, _ in results} == {os.getpid()}
-    (note,) = notes
+    (note,) = caplog.messages
     assert "whereabouts is your own code" in note
     assert "compute.share_own_code=true" in note
 

@@ -169,13 +169,13 @@ class MonitorSettings(Settings):
 class ComputeSettings(Settings):
     """The keys under `compute`, which say where the fits run."""
 
-    kind: Literal["local", "dask"] = "local"
+    kind: Annotated[Literal["local", "dask"], Mark.NOT_IN_CACHE_KEY] = "local"
     """Where the fits run: `local`, or on a `dask` cluster."""
-    jobs: int | None = Field(None, ge=1)
+    jobs: Annotated[int | None, Mark.NOT_IN_CACHE_KEY] = Field(None, ge=1)
     """The most fits to run at once on this machine. Default: one a core."""
     share_own_code: bool = False
     """Whether other processes may fit your own classes. They import your modules afresh."""
-    address: str | None = Field(None, min_length=1)
+    address: Annotated[str | None, Mark.NOT_IN_CACHE_KEY] = Field(None, min_length=1)
     """The Dask scheduler, as in `tcp://HOST:8786`. Default: `DASK_SCHEDULER_ADDRESS`."""
-    timeout: float = Field(30, gt=0)
+    timeout: Annotated[float, Mark.NOT_IN_CACHE_KEY] = Field(30, gt=0)
     """How many seconds to wait while the Dask cluster has no workers."""

@@ -202,7 +202,7 @@ class Config(Settings):
         Mark.NEVER_SWEPT,
         Mark.INCIDENTAL,
     ] = TrackingSettings()
-    compute: Annotated[ComputeSettings, Mark.NOT_IN_CACHE_KEY, Mark.INCIDENTAL] = ComputeSettings()
+    compute: Annotated[ComputeSettings, Mark.INCIDENTAL] = ComputeSettings()
 
     @field_validator("seeds")
     @classmethod

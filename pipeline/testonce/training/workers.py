@@ -1,5 +1,6 @@
 """Run many fits at once on this machine, with the same results as one after another."""
 
+import logging
 import multiprocessing
 import os
 import sys
@@ -9,7 +10,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -18,6 +19,8 @@ from threadpoolctl import ThreadpoolController
 
 from testonce.core.types import Progress
 from testonce.utils.processes import ProcessPool, collect_result, early_pool, find_user_code
+
+_logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -153,16 +156,23 @@ class Workers:
         return {pool for pool in (self._early, self._own) if pool}
 
     def _must_keep(self, call: partial[Any], kind: object) -> bool:
-        """Return whether the user's code keeps such calls in this process, and say so once."""
+        """Return whether the user's code keeps such calls in this process, and say so."""
         if kind not in self._kept_code:
             name = None if self._share_own_code else find_user_code(call)
-            if name and not any(self._kept_code.values()):
-                self._progress.note(
-                    f"fitting in one process, since {name} is your own code; if it needs only "
-                    "what its module sets on import, compute.share_own_code=true uses every core"
-                )
+            if name:
+                _explain_kept_code(name)
             self._kept_code[kind] = name
         return self._kept_code[kind] is not None
+
+
+@cache
+def _explain_kept_code(name: str) -> None:
+    """Say why the fits take one core. The cache keeps a sweep's jobs from repeating it."""
+    _logger.warning(
+        "Fitting in one process, since %s is your own code. If it needs only what its module sets "
+        "on import, compute.share_own_code=true uses every core.",
+        name,
+    )
 
 
 def call_with_thread_limit(call: partial[T], threads: int = 1) -> T:

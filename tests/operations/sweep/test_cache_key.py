@@ -17,6 +17,7 @@ def test_notices_data_and_config_but_not_where_a_job_runs():
     plain = digest()
     assert digest("out=a", "compute.jobs=3", "test.reopen=why", "sweep.test=all") == plain
     assert len({plain, digest("seeds=2"), digest("card.limits=x"), digest(data="other")}) == 4
+    assert digest("compute.share_own_code=true") != plain  # it can change a fit
 
 
 @pytest.mark.parametrize(
