@@ -1,6 +1,6 @@
 """Check for rows, groups and times that partitions share, and for duplicates with other labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 import numpy as np
@@ -20,7 +20,7 @@ from testonce.leakage.base import (
     order_by_hash,
     passed,
 )
-from testonce.splitting.base import TEST, TRAIN
+from testonce.splitting.base import PARTITIONS, TEST, TRAIN
 
 _MAX_WARNED_ROWS = 2
 _MAX_WARNED_SHARE = 0.05
@@ -100,20 +100,21 @@ def group_overlap(subject: CheckInput) -> Finding:
     )
 
 
-def time_order(subject: CheckInput) -> Finding:
-    """Check that held-out rows are later than all rows of the earlier partitions."""
+def time_order(subject: CheckInput, partitions: Collection[str] = PARTITIONS) -> Finding:
+    """Check that the held-out `partitions` are later than all rows of the earlier ones."""
     outline, column = subject.outline, subject.roles.time
     if (times := outline.times) is None:
         return not_applicable("No data.time is declared.")
-    if not outline.held_out:
+    if not (held_out := [name for name in outline.held_out if name in partitions]):
         return NOTHING_HELD_OUT
     time_name = "the file's row order" if column is None else repr(column)
     early = {
         name: outline.within(name) & (times <= times[outline.before(name)].max())
-        for name in outline.held_out
+        for name in held_out
     }
     if not (counts := _format_counts(outline, early)):
-        return passed(f"By {time_name}, each partition is later than the ones before it.")
+        which = "each partition" if held_out == outline.held_out else f"the {held_out[0]} set"
+        return passed(f"By {time_name}, {which} is later than the ones before it.")
     redraw = "Split the files at a point in time" if subject.kind == "given" else "Use split=auto"
     return Finding(
         status="failed",

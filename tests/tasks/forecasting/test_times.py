@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from testonce.core.errors import InputError
-from testonce.splitting.base import TEST
+from testonce.splitting.base import TEST, TRAIN, VALIDATION
 from tests.tasks.forecasting.backtests import Backtest, make_series
 
 
@@ -122,3 +122,15 @@ def test_a_date_and_an_hour_make_one_time(shared_data):
 def test_rows_without_a_series_are_not_taken_for_repeated_times():
     with pytest.raises(InputError, match="'shop' is empty"):
         Backtest.of(make_series(range(20), 2).assign(shop=None), 3)
+
+
+@pytest.mark.parametrize("forecast", [{}, {"origins": 3, "stride": 20}])
+def test_rows_that_no_origin_forecasts_are_no_leak(forecast):
+    """They are the first rows of a series that starts late, or lie between two horizons."""
+    table = make_series(dates("D", 120), count=12)
+    table = table[(table.shop != "s7") | (table.ds >= table.ds.max() - pd.Timedelta(days=17))]
+    run = Backtest.of(table, 7, forecast=forecast)
+    assert run.part(TRAIN).times.max() > run.part(VALIDATION).times.min()
+    assert run.check()["time_order"].status == "passed"
+    run.split.partition[0] = TEST
+    assert run.check()["time_order"].status == "failed"

@@ -18,12 +18,13 @@ from testonce.data.predictions import PredictionTable, SystemColumns
 from testonce.data.rows import Rows
 from testonce.data.source import Source
 from testonce.data.table import Table
+from testonce.leakage.overlap import time_order
 from testonce.metrics.base import Metric
 from testonce.metrics.forecasting import Forecasts, forecast_metrics
 from testonce.runtime.forecasting.system import Forecaster
 from testonce.runtime.system import Model, System
 from testonce.sealing.table import MaskedTable
-from testonce.splitting.base import Split
+from testonce.splitting.base import TEST, Split
 from testonce.tasks.adapter import ModelAdapter
 from testonce.tasks.backtested import Backtested, Shortage
 from testonce.tasks.base import MetricFamilies, Predictor, Sampling, TaskTraits, prediction_column
@@ -101,10 +102,14 @@ class Forecasting(Backtested[Forecasts]):
             "origins": partial(analyses.analyse_origins, own),
         }
         skipped = {} if own.shared else {"time_order": "Each series has a calendar of its own."}
+        if config.split.test == 0:
+            skipped = {"time_order": "There is no test set, and each origin sees only its past."}
         self.traits = replace(
             self.traits,
             skipped_checks=_SKIPPED_CHECKS | skipped,
             checks={
+                # Each origin is fitted on its own past, and rows that none forecasts are train.
+                "time_order": partial(time_order, partitions=[TEST]),
                 "look_ahead": partial(look_ahead, own, own.season(config)),
                 "target_proxy": partial(known_proxy, own),
             },
