@@ -309,6 +309,8 @@ def _list_calendar(history: SeriesHistory, examples: Examples, width: int) -> It
     if (zone := layout.time.column.zone) and not layout.time.local:
         times = times.tz_localize("UTC").tz_convert(zone)
     parts: list[Any] = [times.month]
-    if layout.grid.unit != "month":
+    if layout.grid.unit == "half_month":
+        parts.append(steps % 2)
+    elif layout.grid.unit != "month":
         parts = [times.hour + times.minute / 60, times.day_of_week, times.day, times.day_of_year]
     yield from (np.asarray(part, dtype=np.float64) for part in parts)

@@ -22,6 +22,8 @@ NOTATIONS: dict[Notation, str] = {
 """Periods that are not written as dates: 2024-Q1, 2024-W05, and 202401 or 20240131."""
 DAY = 86_400_000_000
 """In microseconds."""
+BUSINESS_DAYS = "1111100"
+LAST_DAY = 31
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,31 @@ def _read_periods(cells: pd.Series, notation: Notation) -> pd.Series:
     return pd.Series(np.append(days, np.datetime64("NaT"))[codes], index=cells.index)
 
 
+def day_of_month(times: Times) -> Steps:
+    """Return each time's day of the month, from 1."""
+    return (times.astype("datetime64[D]") - times.astype("datetime64[M]")).astype(np.int64) + 1
+
+
+def day_in_month(months: Times, day: int | Steps) -> Times:
+    """Return the date of that day in each month, or of the last where the month is shorter."""
+    last = (months + 1).astype("datetime64[D]") - 1
+    return np.asarray(np.minimum(months.astype("datetime64[D]") + (day - 1), last))
+
+
 @dataclass(frozen=True)
 class TimeGrid:
     """The regular times at which the series are observed."""
 
-    unit: Literal["number", "microsecond", "weekday", "month"]
+    unit: Literal["number", "microsecond", "weekday", "half_month", "month"]
     size: int
     """The length of one step, in units."""
     anchor: int
     """The time of step 0: a number, or microseconds since 1970."""
     weekmask: str = "1111111"
-    """For the unit `weekday`, the days from Monday on that have values."""
+    """The days from Monday on that have values. Months then have their first or last such day."""
     month_end: bool = False
+    days_of_month: tuple[int, int] = (1, 15)
+    """For the unit `half_month`. In a shorter month, the second is its last day."""
 
     @property
     def is_dated(self) -> bool:
@@ -103,12 +118,21 @@ class TimeGrid:
         days = times.astype("datetime64[D]")
         if self.unit == "weekday":
             moved = np.busday_offset(days, units, roll="forward", weekmask=self.weekmask)
+        elif self.unit == "half_month":
+            months, half = np.divmod(self._count_units(times) + units, 2)
+            moved = day_in_month(months.astype("datetime64[M]"), np.array(self.days_of_month)[half])
         else:
-            months = days.astype("datetime64[M]")
-            last = (months + units + 1).astype("datetime64[D]") - 1
-            same_day = (months + units).astype("datetime64[D]") + (days - months)
-            moved = last if self.month_end else np.minimum(same_day, last)
+            moved = self._choose_day(days.astype("datetime64[M]") + units, day_of_month(days))
         return np.asarray(moved + (times - days))
+
+    def _choose_day(self, months: Times, usual: Steps) -> Times:
+        """Return the grid's date in each month: the last, the first business day, or the usual."""
+        if self.month_end:
+            last = day_in_month(months, LAST_DAY)
+            return np.busday_offset(last, 0, roll="backward", weekmask=self.weekmask)
+        if self.weekmask == BUSINESS_DAYS:
+            return np.busday_offset(day_in_month(months, 1), 0, roll="forward")
+        return day_in_month(months, usual)
 
     @property
     def _start(self) -> Times:
@@ -117,6 +141,9 @@ class TimeGrid:
     def _count_units(self, times: Times) -> Steps:
         if self.unit == "month":
             return times.astype("datetime64[M]").astype(np.int64)
+        if self.unit == "half_month":
+            is_second = 2 * day_of_month(times) > sum(self.days_of_month)
+            return np.asarray(2 * times.astype("datetime64[M]").astype(np.int64) + is_second)
         if self.unit == "weekday":
             days, early = times.astype("datetime64[D]"), np.datetime64("0001-01-01")
             return np.asarray(np.busday_count(early, days, weekmask=self.weekmask), np.int64)

@@ -10,14 +10,22 @@ from testonce.core.errors import InputError
 from testonce.core.format import format_count
 from testonce.core.types import Array, Ints
 from testonce.runtime.forecasting.history import ONLY_SERIES
-from testonce.runtime.forecasting.times import DAY, TimeGrid
+from testonce.runtime.forecasting.times import (
+    BUSINESS_DAYS,
+    DAY,
+    TimeGrid,
+    day_in_month,
+    day_of_month,
+)
 
 HOUR = DAY // 24
 _MAX_JITTER = 0.3
 """How far a time may lie from the grid, in steps, as when a week's figure comes a day early."""
 _REGULAR_SHARE = 0.8
+_BUSINESS_SHARE = 0.75
 _MAX_TYPICAL_GAP = 30
 _MIN_WEEKS = 2
+_MIN_HALF_MONTH = 12 * DAY
 _MONTHS = {1: "monthly", 3: "quarterly", 12: "yearly"}
 _LENGTHS = {HOUR: "hourly", DAY: "daily", 7 * DAY: "weekly"}
 _UNITS = {"day": DAY, "hour": HOUR, "minute": HOUR // 60, "second": 10**6, "microsecond": 1}
@@ -50,8 +58,9 @@ def infer_grid(codes: Ints, times: Array) -> TimeGrid:
     if gaps.min() >= 25 * DAY and not (usual % (7 * DAY) == 0 and _is_regular(gaps, usual, 0.9)):
         months = _count_months(later) - _count_months(earlier)
         if months.min() > 0:
-            is_end = bool((_count_months(ticks + DAY) > _count_months(ticks)).all())
-            return TimeGrid("month", int(np.gcd.reduce(months)), anchor, month_end=is_end)
+            return _choose_monthly_grid(ticks, int(np.gcd.reduce(months)))
+    if gaps.min() >= _MIN_HALF_MONTH and (gaps % (7 * DAY)).any() and (days := _find_days(ticks)):
+        return TimeGrid("half_month", 1, anchor, days_of_month=days)
     if abs(usual - DAY) <= HOUR:  # across a change of the clocks too
         return _choose_daily_grid(ticks, gaps, later)
     off_grid = np.abs(gaps / usual - np.maximum(np.round(gaps / usual), 1)) > _MAX_JITTER
@@ -83,6 +92,36 @@ def _find_anchor(ticks: Ints, size: int) -> int:
     return int(ticks[ticks % size == _find_mode(ticks % size)].min())
 
 
+def _choose_monthly_grid(ticks: Ints, size: int) -> TimeGrid:
+    """Return the grid of months, on their last day or their first or last business day if need be.
+
+    A few dates may differ from the business days, which know of no holidays.
+    """
+    grid = TimeGrid("month", size, int(ticks.min()))
+    times = np.unique(ticks).astype("datetime64[us]")
+
+    def share_on(candidate: TimeGrid) -> float:
+        return float(np.mean(candidate.shift(times, np.zeros(len(times), np.int64)) == times))
+
+    if share_on(month_end := replace(grid, month_end=True)) == 1:
+        return month_end
+    if np.ptp(day_of_month(times)) > 0:
+        for candidate in (grid, month_end):
+            if share_on(business := replace(candidate, weekmask=BUSINESS_DAYS)) >= _BUSINESS_SHARE:
+                return business
+    return grid
+
+
+def _find_days(ticks: Ints) -> tuple[int, int] | None:
+    """Return the two days of the month on which all times lie, if there are such."""
+    dates = np.unique(ticks // DAY).astype("datetime64[D]")
+    days = day_of_month(dates)
+    first, second = int(days.min()), int(days.max())
+    is_second = dates == day_in_month(dates.astype("datetime64[M]"), second)
+    are_apart = (second - first) * DAY >= _MIN_HALF_MONTH
+    return (first, second) if are_apart and ((days == first) | is_second).all() else None
+
+
 def _choose_daily_grid(ticks: Ints, gaps: Ints, later: Ints) -> TimeGrid:
     """Return the grid of all days, or of the weekdays that have values, such as business days."""
     if (early := gaps < (1 - _MAX_JITTER) * DAY).any():
@@ -110,6 +149,8 @@ def infer_season(grid: TimeGrid) -> int:
         return grid.weekmask.count("1")
     if grid.unit == "month":
         return 12 // grid.size if 12 % grid.size == 0 else 1
+    if grid.unit == "half_month":
+        return 24
     if grid.unit == "number":
         return 1
     cycles = (HOUR if grid.size < HOUR // 60 else DAY, 7 * DAY, 364 * DAY)
@@ -122,9 +163,11 @@ def describe_grid(grid: TimeGrid) -> str:
         return "whole-number steps" + f" of {grid.size}" * (grid.size > 1)
     if grid.unit == "month":
         return _MONTHS.get(grid.size, f"every {grid.size} months")
+    if grid.unit == "half_month":
+        return "twice a month"
     if grid.unit == "weekday":
         days = grid.weekmask.count("1")
-        return "business days" if grid.weekmask == "1111100" else f"{days} days a week"
+        return "business days" if grid.weekmask == BUSINESS_DAYS else f"{days} days a week"
     return _LENGTHS.get(grid.size, f"every {_describe_length(grid.size)}")
 
 
