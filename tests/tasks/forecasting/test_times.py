@@ -141,3 +141,17 @@ def test_rows_that_no_origin_forecasts_are_no_leak(forecast):
     assert run.check()["time_order"].status == "passed"
     run.split.partition[0] = TEST
     assert run.check()["time_order"].status == "failed"
+
+
+@pytest.mark.parametrize(("freq", "finer"), [("MS", "D"), ("h", "15min")])
+def test_a_served_model_refuses_a_history_of_a_finer_frequency(freq, finer):
+    run = Backtest.of(make_series(dates(freq)), 3, forecast={"origins": 1})
+    system = run.fit("naive")[0].deployed
+    with pytest.raises(ValueError, match="Row 2 is a second value for one step"):
+        system.predict(make_series(dates(finer)))
+    repeated = make_series(dates(freq).insert(9, dates(freq)[9]))
+    if freq == "h":  # as when the clocks go back
+        assert len(system.predict(repeated)) == 3
+    else:
+        with pytest.raises(ValueError, match="Row 11 is a second value"):
+            system.predict(repeated)

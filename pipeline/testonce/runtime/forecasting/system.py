@@ -22,6 +22,7 @@ from testonce.runtime.forecasting.history import (
     SeriesLayout,
     find_ends,
 )
+from testonce.runtime.forecasting.times import DAY
 from testonce.runtime.requests import as_read, require_unambiguous
 from testonce.runtime.system import Head
 
@@ -89,6 +90,7 @@ class Forecaster:
         if known.empty:
             raise ValueError(f"The model needs a history: rows with a {layout.target.name!r}.")
         history = SeriesHistory.of(layout, known, known[layout.target.name].to_numpy())
+        _require_one_value_a_step(history)
         if len(future):
             # An empty target within the history is a gap.
             codes = history.names.get_indexer(pd.Index(future[layout.series]))
@@ -156,6 +158,20 @@ class Forecaster:
         for number in np.unique(numbers[new][numbers[new] >= 0]):
             if len(known := order[(has_value & (numbers < number))[order]]):
                 yield np.flatnonzero(numbers[new] == number), both.iloc[known]
+
+
+def _require_one_value_a_step(history: SeriesHistory) -> None:
+    """Refuse a history with repeated or finer times, except the hour that the clocks repeat."""
+    layout = history.layout
+    places = pd.DataFrame({"series": history.codes, "step": history.steps})
+    repeated = places.duplicated()
+    if layout.grid.unit == "microsecond" and layout.grid.size < DAY:
+        repeated &= ~places.assign(time=layout.times(history.rows)).duplicated()
+    if repeated.any():
+        raise ValueError(
+            f"Row {history.rows.index[repeated].min() + 1} is a second value for one step of its "
+            "series. Give one a step, at the frequency that the model was fitted on."
+        )
 
 
 def _list_next_rows(history: SeriesHistory) -> pd.DataFrame:
