@@ -155,3 +155,9 @@ def test_a_served_model_refuses_a_history_of_a_finer_frequency(freq, finer):
     else:
         with pytest.raises(ValueError, match="Row 11 is a second value"):
             system.predict(repeated)
+
+
+@pytest.mark.parametrize(("months", "noted"), [(16, False), (19, True), (30, False)])
+def test_a_scale_from_very_few_seasonal_changes_is_named(months, noted):
+    notes = Backtest.of(make_series(dates("MS", months), count=3), 6).notes
+    assert any("scaled by very few" in note for note in notes) == noted

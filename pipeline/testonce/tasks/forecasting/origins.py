@@ -26,6 +26,7 @@ MIN_ORIGINS, MAX_ORIGINS = 3, 20
 _WANTED_WINDOWS = 100
 """The pairs of a series and an origin that calibrate the interval of one step ahead well."""
 _MIN_HISTORY = 2
+_MIN_SEASONS = 1.5
 _MIN_UNITS_TO_RETRAIN = 4
 _MAX_CELLS = 200_000_000
 _YEARS = (1500, 2200)
@@ -179,6 +180,7 @@ def _build_split(
     elif is_test.any():
         description += " before the end of each series"
     notes = describe_gaps(placed.grid, placed.names, placed.codes, placed.steps)
+    notes += _describe_short_history(placed.take(development), settings)
     return Split(
         kind="time",
         partition=partition,
@@ -192,6 +194,17 @@ def _build_split(
 
 def _format_step(placed: SeriesSteps, steps: Ints) -> str:
     return format_time(placed.grid.time_of(steps.min(keepdims=True))[0])
+
+
+def _describe_short_history(development: SeriesSteps, settings: ForecastSettings) -> list[str]:
+    """Say so if a typical series has so few seasons that chance decides the scale of MASE."""
+    season = settings.season or infer_season(development.grid)
+    if season == 1 or not season < np.median(development.spans) < _MIN_SEASONS * season:
+        return []
+    return [
+        "The series have little more than one season, so MASE and RMSSE are scaled by very few "
+        "changes, and can differ between validation and test for that alone. MAE and WAPE do not."
+    ]
 
 
 def _describe_untested(
