@@ -226,3 +226,13 @@ assert "mlflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["f1", "average_precision"])
+def test_a_scorer_is_told_the_positive_one_of_two_words(name):
+    target, prediction = (np.where(flags, "gone", "here") for flags in (TARGET, SCORE > 0.5))
+    ours, theirs = (
+        measure(metric, target, prediction, score=SCORE, positive="gone")
+        for metric in (name, reference.get_scorer(name))
+    )
+    assert theirs.value == pytest.approx(ours.value)

@@ -54,12 +54,15 @@ class ArrayPredictions(Payload):
 
 
 def prepare_function(
-    function: Function, given: GivenArrays, higher_is_better: bool | None
+    function: Function, given: GivenArrays, positive: object, higher_is_better: bool | None
 ) -> Prepared:
     """Declare a user's function as a metric, and give it the arrays unchanged."""
     name = name_function(function)
     stated = CustomMetricSettings(
-        function=name, higher_is_better=higher_is_better, columns=list(given.columns)
+        function=name,
+        higher_is_better=higher_is_better,
+        columns=list(given.columns),
+        params={} if positive is None else {"pos_label": positive},
     )
     groups = np.asarray(given.groups)
     units = [k for k, values in given.columns.items() if np.array_equal(values, groups)]

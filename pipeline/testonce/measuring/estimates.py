@@ -56,7 +56,7 @@ def measure(
     columns : dict of str to array-like, optional
         Further arrays for a function, by its argument; or the features of a clustering.
     positive : optional
-        The positive one of two labels, where they do not tell.
+        The positive one of two labels, where they do not tell. A function gets it as `pos_label`.
     task : str, optional
         The task whose metric is meant. Default: found from the name and the target.
     settings : dict, optional
@@ -161,12 +161,12 @@ def _prepare(
 ) -> tuple[Metric[Any], Outputs[Any], MetricSettings]:
     """Return the metric, the systems' payloads, and the settings of resampling."""
     if callable(metric):
-        if positive is not None or task or settings:
+        if task or settings:
             raise InputError(
-                "positive, task and settings are for built-in metrics. Give a function its "
+                "task and settings are for built-in metrics. Give a function its "
                 "constants with functools.partial."
             )
-        prepared = direct.prepare_function(metric, given, higher_is_better)
+        prepared = direct.prepare_function(metric, given, positive, higher_is_better)
     elif not isinstance(metric, str):
         raise InputError('Give the metric first, as in measure("accuracy", target, prediction).')
     else:
