@@ -41,7 +41,7 @@ def test_the_frequency_gives_the_season_and_the_next_times(freq, words, season):
     table = make_series(times[:60], count=2)
     run = Backtest.of(table, 6, forecast={"origins": 1})
     assert run.task.context["Series"].startswith(f"2, {words}, with a season of {season} step")
-    assert not run.notes
+    assert len(run.notes) == (season == 52)  # 54 weeks give only two changes over a season
     assert set(run.part(TEST).frame.ds) == set(times[54:60])
     served = run.fit("naive")[0].deployed.predict(table)
     assert served.ds.tolist() == 2 * times[60:].tolist()

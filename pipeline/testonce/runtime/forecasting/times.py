@@ -70,7 +70,7 @@ def _read_periods(cells: pd.Series, notation: Notation) -> pd.Series:
 
 def day_of_month(times: Times) -> Steps:
     """Return each time's day of the month, from 1."""
-    return (times.astype("datetime64[D]") - times.astype("datetime64[M]")).astype(np.int64) + 1
+    return np.asarray(times.astype("datetime64[D]") - times.astype("datetime64[M]") + 1, np.int64)
 
 
 def day_in_month(months: Times, day: int | Steps) -> Times:
@@ -91,8 +91,9 @@ class TimeGrid:
     weekmask: str = "1111111"
     """The days from Monday on that have values. Months then have their first or last such day."""
     month_end: bool = False
-    days_of_month: tuple[int, int] = (1, 15)
-    """For the unit `half_month`. In a shorter month, the second is its last day."""
+    first_day: int = 1
+    second_day: int = 15
+    """For the unit `half_month`, the two days. A month that lacks the second has its last."""
 
     @property
     def is_dated(self) -> bool:
@@ -120,7 +121,8 @@ class TimeGrid:
             moved = np.busday_offset(days, units, roll="forward", weekmask=self.weekmask)
         elif self.unit == "half_month":
             months, half = np.divmod(self._count_units(times) + units, 2)
-            moved = day_in_month(months.astype("datetime64[M]"), np.array(self.days_of_month)[half])
+            day = np.where(half, self.second_day, self.first_day)
+            moved = day_in_month(months.astype("datetime64[M]"), day)
         else:
             moved = self._choose_day(days.astype("datetime64[M]") + units, day_of_month(days))
         return np.asarray(moved + (times - days))
@@ -142,7 +144,7 @@ class TimeGrid:
         if self.unit == "month":
             return times.astype("datetime64[M]").astype(np.int64)
         if self.unit == "half_month":
-            is_second = 2 * day_of_month(times) > sum(self.days_of_month)
+            is_second = 2 * day_of_month(times) > self.first_day + self.second_day
             return np.asarray(2 * times.astype("datetime64[M]").astype(np.int64) + is_second)
         if self.unit == "weekday":
             days, early = times.astype("datetime64[D]"), np.datetime64("0001-01-01")

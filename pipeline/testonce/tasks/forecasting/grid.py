@@ -60,7 +60,7 @@ def infer_grid(codes: Ints, times: Array) -> TimeGrid:
         if months.min() > 0:
             return _choose_monthly_grid(ticks, int(np.gcd.reduce(months)))
     if gaps.min() >= _MIN_HALF_MONTH and (gaps % (7 * DAY)).any() and (days := _find_days(ticks)):
-        return TimeGrid("half_month", 1, anchor, days_of_month=days)
+        return TimeGrid("half_month", 1, anchor, first_day=days[0], second_day=days[1])
     if abs(usual - DAY) <= HOUR:  # across a change of the clocks too
         return _choose_daily_grid(ticks, gaps, later)
     off_grid = np.abs(gaps / usual - np.maximum(np.round(gaps / usual), 1)) > _MAX_JITTER
