@@ -302,7 +302,6 @@ def describe_system(system: SystemFacts) -> dict[str, str]:
         "Systems tried": format_number(system.systems_tried),
         "Calibration": system.calibration,
         "Decision rule": system.decision,
-        "Threshold": None if system.threshold is None else format_number(system.threshold),
         "Latency": "; ".join(
             f"{format_number(ms)} ms {speeds.get(kind, kind)}"
             for kind, ms in system.latency_ms.items()

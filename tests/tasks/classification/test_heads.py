@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
@@ -9,7 +11,7 @@ from sklearn.svm import LinearSVC
 from testonce.config.evaluation import MetricSettings
 from testonce.metrics.classification.catalog import classification_metrics
 from testonce.runtime.system import with_both_classes
-from testonce.tasks.classification.heads import HeadFitter, apply_head
+from testonce.tasks.classification.heads import HeadFitter, apply_head, describe_rule
 from testonce.tasks.classification.thresholds import DecisionPolicy
 from testonce.training.calibrators import fit_calibrator
 
@@ -82,3 +84,31 @@ def test_a_cluster_has_no_say_in_its_own_calibration():
     )
     assert (first[components == 3] == second[components == 3]).all()
     assert (first != second).any()
+
+
+def weak_seeds():
+    """Five seeds of a weak model, whose isotonic curves have few steps."""
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=1000)
+    target = (rng.random(1000) < expit(0.5 * logits - 1)).astype(int)
+    first, *others = (fitter(expit(logits + rng.normal(0, 0.3, 1000)), target) for _ in range(5))
+    return replace(first, other_seeds=[each.response for each in others])
+
+
+def test_under_isotonic_calibration_all_seeds_flag_about_as_many_rows():
+    seeds = weak_seeds()
+    heads, _ = seeds.fit("isotonic", DecisionPolicy("", METRICS["f1"], max_flagged=0.2))
+    for head, response in zip(heads, (seeds.response, *seeds.other_seeds), strict=True):
+        assert head.rule.decide(head.scores(response)).mean() == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(("method", "sharpness"), [("isotonic", 1), ("none", 1), ("none", 15)])
+def test_the_threshold_as_printed_flags_the_same_rows(method, sharpness):
+    seeds = weak_seeds()
+    crowded = fitter(expit(sharpness * logit(seeds.response[:, 1])), seeds.target)
+    policy = DecisionPolicy("", METRICS["f1"], max_flagged=0.2)
+    (head,), _ = crowded.fit(method, policy)
+    scores = head.scores(crowded.response)
+    printed = describe_rule(head, policy, None, scores).partition("score of ")[2].rstrip(", ")
+    assert (scores[:, 1] >= float(printed)).sum() == pytest.approx(200, abs=5)
+    assert (len(printed) <= len("0.123")) == (method == "none" and sharpness == 1)

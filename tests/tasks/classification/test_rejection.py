@@ -100,9 +100,11 @@ def test_a_misspelt_label_and_a_cut_off_without_one_are_noticed():
 def test_the_rule_in_words_gives_the_review_band():
     policy = DecisionPolicy("10% go to review")
     two = ClassHead(("no", "yes"), "probabilities", rule=Rule({1: 0.3}, review_below=0.125))
-    assert describe_rule(two, policy, None).endswith("a score between 0.175 and 0.425")
+    assert describe_rule(two, policy, None, np.eye(2)).endswith("a score between 0.175 and 0.425")
     many = ClassHead(CLASSES, "probabilities", rule=Rule(review_below=0.6))
-    assert describe_rule(many, policy, None).endswith("whose highest score is below 0.6")
+    assert describe_rule(many, policy, None, np.eye(len(CLASSES))).endswith(
+        "whose highest score is below 0.6"
+    )
 
 
 def test_keyword_counts_rank_texts_and_keep_the_rules_boundary():

@@ -21,6 +21,7 @@ from testonce.training.calibrators import (
 )
 
 _CROSS_FIT_FOLDS = 5
+_MAX_ROUNDED_SHARE = 0.02  # of the rows on a cut's smaller side
 _MIN_GAIN_SE = 2.0  # standard errors by which a more flexible calibration must win
 
 
@@ -87,10 +88,13 @@ class HeadFitter:
         if self.kind == "labels":
             return [uncalibrated] * len(responses), True
         target, weights = self.target[chosen], self.weights[chosen]
+        # A threshold on one seed's steps would fall far from the same rows on another's.
+        shares_curve = method == "isotonic" and len(self.classes) == 2
         heads = [
             replace(uncalibrated, calibrator=self._calibrate(method, each, target, weights))
-            for each in responses
+            for each in responses[: 1 if shares_curve else None]
         ]
+        heads = heads * len(responses) if shares_curve else heads
         first, *others = (head.scores(each) for head, each in zip(heads, responses, strict=True))
         truth = self.truth if rows is None else self.truth and self.truth.take(np.flatnonzero(rows))
         rule, meets_constraints = policy.fit(
@@ -148,9 +152,12 @@ class HeadFitter:
 
 
 def describe_rule(
-    head: ClassHead, policy: DecisionPolicy, rejection: RejectionPolicy | None
+    head: ClassHead, policy: DecisionPolicy, rejection: RejectionPolicy | None, scores: Floats
 ) -> str:
-    """Put a head's rule into words, with each threshold and cut-off."""
+    """Put a head's rule into words, with each threshold and cut-off.
+
+    Each has the digits that it needs to divide these calibrated `scores` as the rule does.
+    """
     rule, description = head.rule, policy.description
     if head.kind == "labels":
         return "the model's own labels"
@@ -158,15 +165,31 @@ def describe_rule(
         low, high = rule.thresholds[1] - cut, rule.thresholds[1] + cut
         if head.kind == "probabilities" or head.calibrator is not None:
             low, high = max(low, 0), min(high, 1)
-        description += f": those with a score between {low:.3g} and {high:.3g}"
+        ends = (format_cut(end, scores[:, 1]) for end in (low, high))
+        description += f": those with a score between {' and '.join(ends)}"
     elif cut is not None:
-        description += f": those whose highest score is below {cut:.3g}"
+        description += f": those whose highest score is below {format_cut(cut, scores.max(axis=1))}"
     if rejection is not None and rule.reject_below is not None:
+        lowest = format_cut(rule.reject_below, rule.best_in_scope(scores))
         description = (
             f"{head.classes[rejection.code]!r} if no other class has a score of "
-            f"{rule.reject_below:.3g} ({rejection.describe()}), otherwise {description}"
+            f"{lowest} ({rejection.describe()}), otherwise {description}"
         )
-    reached = [f"{head.classes[c]!r} from a score of {t:.3g}" for c, t in rule.thresholds.items()]
+    reached = [
+        f"{head.classes[c]!r} from a score of {format_cut(t, scores[:, c])}"
+        for c, t in rule.thresholds.items()
+    ]
     if len(head.classes) == 2:
         return f"{reached[0]}, {description}"
     return f"{', '.join(reached)}, otherwise {description}" if reached else description
+
+
+def format_cut(cut: float, scores: Floats) -> str:
+    """Write a cut with three digits, or more if rounding would move many scores across it.
+
+    Scores crowd together on a step of an isotonic curve, and near 0 and 1.
+    """
+    above = int((scores >= cut).sum())
+    tolerance = max(_MAX_ROUNDED_SHARE * min(above, len(scores) - above), 1)
+    written = (f"{cut:.{digits}g}" for digits in range(3, 18))
+    return next(text for text in written if abs((scores >= float(text)).sum() - above) <= tolerance)

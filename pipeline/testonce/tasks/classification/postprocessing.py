@@ -2,7 +2,7 @@
 
 The head that is frozen sees all held rows. The predictions that are reported for those rows are
 cross-fitted: each comes from a head that was fitted on the other four fifths.
-Each seed has its own calibrator, and all seeds share one decision rule.
+All seeds share one decision rule. Each has its own calibrator, except for a binary isotonic curve.
 """
 
 from collections.abc import Sequence
@@ -99,7 +99,8 @@ class PostprocessorFitter:
                 policy, heads = other, other_heads
         payloads = fitter.cross_fit(method, policy)
         rejection = self.rejection and self.rejection.for_counts(fitter.class_counts)
-        decision, rule = describe_rule(heads[0], policy, rejection), heads[0].rule
+        scores = heads[0].scores(fitter.response)
+        decision, rule = describe_rule(heads[0], policy, rejection, scores), heads[0].rule
         section = partial(
             self._section, fitter, heads[0], payloads[0], method, decision, meets_constraints
         )
@@ -124,8 +125,8 @@ class PostprocessorFitter:
         method: CalibrationMethod = "none" if stated == "auto" else stated
         if stated == "auto" and fitter.kind == "margins":
             method = "sigmoid" if len(fitter.classes) == 2 else "temperature"
-        if self.primary.needs == {"scores"} and len(fitter.classes) == 2 and method != "isotonic":
-            method = "none"  # the other methods keep the order of the rows
+        if self.primary.needs == {"scores"} and len(fitter.classes) == 2:
+            method = "none"  # every method keeps the order of the rows
         needs_rule = "decisions" in self.primary.needs
         policy = self._policy(fitter, method) if needs_rule else DecisionPolicy("")
         return fitter.cross_fit(method, policy)[0]
