@@ -38,6 +38,7 @@ BIAS_MARGIN = 1.5
 """Resampling understates a bias where the rows are few, so a lower limit takes off more."""
 UNSEEN_SKEW = 3.0
 """A sample that lacks the rare large values understates their skew, so this much is added."""
+_HANDFUL = 8  # with more units, under 0.2% of the resamples hold only one
 
 
 @dataclass(frozen=True)
@@ -300,7 +301,12 @@ def _studentized_interval(
     error = np.sqrt((excess**2).sum())
     # A resample that misses the few large losses has next to no spread, and an unbounded t.
     pivots = shift / np.maximum(np.sqrt(np.abs(squares)) / sizes, error / 4)
-    upper, lower = np.quantile(pivots, [1 - alpha / 2, alpha / 2])
+    lower = np.quantile(pivots, alpha / 2)
+    # Of a handful of units, many resamples hold only one. They would drive the lower limit to 0,
+    # though it is the upper one that skewed losses put at risk.
+    if len(size) <= _HANDFUL:
+        pivots = pivots[np.count_nonzero(draws.counts[:, totals[0] > 0], axis=0) > 1]
+    upper = np.quantile(pivots, 1 - alpha / 2)
     # The bootstrap of a handful of units has too few outcomes to reach its tails.
     min_pivot = t_quantile(len(size), alpha) * np.sqrt(len(size) / (len(size) - 1))
     error *= np.sqrt(measured.resamples.serial_inflation(measured.replicates))

@@ -58,7 +58,8 @@ def _assess(findings: MonitoringFindings, period: PeriodFindings) -> tuple[str, 
         if primary.effect < primary.min_effect:
             return cost, "no action is needed"
         labels = format_count(round(period.labelled * len(period.rows)), "label")
-        return f"{cost}, which {labels} cannot tell from chance", "wait for more labels"
+        action = "wait for more labels" if period.labelled < 1 else "watch the next periods"
+        return f"{cost}, which {labels} cannot tell from chance", action
     if not period.alerts:
         if primary is not None:
             return f"{primary.name} is not compared, as {primary.reason}", "watch the next periods"
