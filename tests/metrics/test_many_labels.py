@@ -6,9 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval import scheme as schemes
 
+from testonce.config.evaluation import MetricSettings
+from testonce.core.outputs import Sample
 from testonce.metrics.multilabel import MultilabelPredictions, encode_set, multilabel_metrics
 from testonce.metrics.tagging import tagging_metrics
 from testonce.runtime.entities import find_entities, join_items, split_items, write_tags
+from testonce.stats.estimates import estimate
 from tests.metrics.many_labels import (
     LABELS,
     TYPES,
@@ -74,3 +77,11 @@ def test_a_label_that_the_system_cannot_know_counts_as_missed():
     assert metrics["recall_micro"].value(payload) == 0.5
     assert metrics["lrap"].value(payload) == pytest.approx((1 + 2 / 3) / 2)
     assert metrics["f1/b"].value(payload) is None
+
+
+def test_the_interval_of_the_brier_score_is_as_wide_as_the_rows_vary():
+    payload = random_multilabel(np.random.default_rng(0), 800)
+    sample = Sample(np.arange(800), np.arange(800))
+    found = estimate(multilabel_metrics(payload.labels), [payload], sample, MetricSettings())
+    error = ((payload.scores - payload.truth) ** 2).mean(axis=1).std() / 800**0.5
+    assert np.ptp(found["brier"].ci) == pytest.approx(2 * 1.96 * error, rel=0.15)

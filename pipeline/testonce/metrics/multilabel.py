@@ -22,6 +22,7 @@ from testonce.metrics.base import (
     UndefinedError,
     Wilson,
     apply_formula,
+    mean_loss,
 )
 from testonce.metrics.classification.discrimination import (
     average_precision_by_class,
@@ -196,12 +197,12 @@ def _tally_lrap(payload: MultilabelPredictions, weights: Floats) -> Sums:
     return tally_of_mean(np.where(counts > 0, precisions, 1.0))
 
 
-def _tally_brier(payload: MultilabelPredictions, weights: Floats) -> Sums:
-    """Tally each row's mean squared error over the labels, for totals of shape (2, resamples)."""
+def _squared_errors(payload: MultilabelPredictions) -> Floats:
+    """Return each row's mean squared error over the labels, shape (rows,)."""
     scores = _require_scores(payload)
     if not payload.probabilistic:
         raise UndefinedError("the scores rank the rows, but are not probabilities")
-    return tally_of_mean(((scores - payload.truth[:, : scores.shape[1]]) ** 2).mean(axis=1))
+    return np.asarray(((scores - payload.truth[:, : scores.shape[1]]) ** 2).mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -336,14 +337,12 @@ def _list_score_metrics() -> Iterator[Metric[MultilabelPredictions]]:
             "Chance level is the labels' mean prevalence, so datasets do not compare.",
         ),
     )
-    yield Metric(
+    yield mean_loss(
+        _squared_errors,
         name="brier",
         title="Brier score",
-        higher_is_better=False,
-        needs=frozenset({"probabilities"}),
-        tally=_tally_brier,
-        formula=mean,
-        interval=Wilson(total_weight),
+        upper=1.0,
+        needs="probabilities",
         about=About(
             "The mean squared error of the probabilities, over all rows and labels.",
             "The probabilities are used as such.",
