@@ -76,3 +76,9 @@ def decisions_from(counts):
 def test_a_class_is_named_only_if_it_has_far_more_than_its_share_of_errors(counts, expected):
     found = describe_dominant_errors(decisions_from(counts))
     assert [expected in text for text in found] == [True] if expected else found == []
+
+
+def test_rejections_are_not_named_where_no_row_is_out_of_scope():
+    deployed = decisions_from(np.array([[200, 1, 15], [0, 200, 15], [0, 0, 0]]))
+    assert describe_dominant_errors(deployed)
+    assert not describe_dominant_errors(deployed, reject=deployed.classes[2])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import testonce
 from testonce.config.evaluation import DecisionSettings
@@ -69,6 +70,12 @@ def test_scores_from_elsewhere_need_no_column_for_the_reject_label_but_a_cut_off
     assert values["out_of_scope_recall"] == pytest.approx((~is_kept)[target == 3].mean())
     right = is_kept & (scores.argmax(axis=1) == target)
     assert values["in_scope_accuracy"] == pytest.approx(right[target < 3].mean())
+    for name, reference in (
+        ("roc_auc", roc_auc_score),
+        ("average_precision", average_precision_score),
+    ):
+        expected = np.mean([reference(target == code, scores[:, code]) for code in range(3)])
+        assert values[name] == pytest.approx(expected)
     for decision, message in (({}, "needs a cut-off"), ({"reject_below": 70}, "between 0 and 1")):
         stated = {"decision": {"reject_label": "other", **decision}}
         with pytest.raises(InputError, match=message):
@@ -93,6 +100,8 @@ def test_a_misspelt_label_and_a_cut_off_without_one_are_noticed():
     codes = np.array([0, 1, 2])
     [warning] = warn_of_scope(ClassificationPredictions(("a", "b", "oos", "oss"), codes, codes), 3)
     assert "If you meant 'oos'" in warning
+    [warning] = warn_of_scope(ClassificationPredictions(("0", "1", "2", "-1"), codes, codes), 3)
+    assert "meant" not in warning
     with pytest.raises(ValueError, match="need reject_label"):
         DecisionSettings(reject_below=0.5)
 

@@ -5,7 +5,7 @@ that no order of rows or classes is favoured.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -58,6 +58,8 @@ class _RankingTally:
 
     class_sizes: Sums
     by_class: dict[int, _SortedScores]
+    left_out: int | None = None
+    """A class that counts as having no positives, so that a mean over the classes leaves it out."""
 
     def totals(self, draws: Draws) -> Floats:
         """Return the totals, shape (4, classes, resamples)."""
@@ -70,6 +72,8 @@ class _RankingTally:
             scan_ranking(draws.weights, draws.units, draws.counts, *steps, total)
         totals[:, 2] = sizes[list(self.by_class)]
         totals[:, 3] = sizes.sum(axis=0) - totals[:, 2]
+        if self.left_out is not None:
+            totals[list(self.by_class).index(self.left_out), :3] = 0
         return totals.swapaxes(0, 1)
 
 
@@ -80,6 +84,16 @@ def tally_rankings(payload: ClassificationPredictions, weights: Floats) -> _Rank
     return _RankingTally(
         Sums(payload.target[:, None], np.ones(1), (size,)),
         {index: _SortedScores.of(scores[:, index], payload.target == index) for index in ranked},
+    )
+
+
+def without_class(
+    metric: Metric[ClassificationPredictions], code: int
+) -> Metric[ClassificationPredictions]:
+    """Leave a class out of a macro average of rankings. Its rows stay negatives of the others."""
+    return replace(
+        metric,
+        tally=lambda payload, weights: replace(tally_rankings(payload, weights), left_out=code),
     )
 
 

@@ -52,7 +52,8 @@ def warn_of_scope(payload: ClassificationPredictions, reject: int | None) -> lis
     if reject is None or (payload.target == reject).any():
         return []
     label, others = payload.classes[reject], np.delete(payload.classes, reject).tolist()
-    near = get_close_matches(label, others, n=1, cutoff=0.65)
+    is_word = any(map(str.isalpha, label))  # a code such as -1 is no misspelling of 1
+    near = get_close_matches(label, others, n=1, cutoff=0.65) if is_word else []
     return [
         f"None of these rows is {label!r}, so they cannot show whether out-of-scope rows are "
         "rejected." + (f" If you meant {near[0]!r}, correct decision.reject_label." if near else "")

@@ -23,6 +23,7 @@ from testonce.inspection.shift import analyse_shift
 from testonce.inspection.slices import analyse_slices
 from testonce.metrics.base import Metric
 from testonce.metrics.classification.catalog import classification_metrics, prevalence_weights
+from testonce.metrics.classification.discrimination import without_class
 from testonce.metrics.classification.predictions import ClassificationPredictions
 from testonce.metrics.classification.scope import answer_metrics, scope_metrics
 from testonce.metrics.functions import FunctionInputs
@@ -80,6 +81,7 @@ from testonce.training.learner import HeldOutScores, Learner
 from testonce.training.pipeline_spec import find_prefit_predictor
 
 _READER = ClassificationReader()
+_MACRO_RANKINGS = ("roc_auc", "average_precision")
 _NETWORK_KINDS = (*NEURAL_SPECS, *PROMPTED_KINDS, PRETRAINED)
 _BINARY_BY_SUBGROUP = ("accuracy", "precision", "recall", "fpr", "fnr", "selection_rate", "f1")
 _MULTICLASS_BY_SUBGROUP = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
@@ -165,10 +167,13 @@ class Classification(
     @cached_property
     def built_in_metrics(self) -> dict[str, Metric[ClassificationPredictions]]:
         usual = classification_metrics(self.classes, self.positive, self.config.metrics, self.costs)
-        further = [
-            *(() if self.reject is None else scope_metrics(self.reject, self.classes[self.reject])),
-            *(answer_metrics() if self.is_prompted else ()),
-        ]
+        further: list[Metric[ClassificationPredictions]] = []
+        if self.reject is not None:
+            # Rows are rejected by the other classes' scores, and most models give this one none.
+            further += [without_class(usual[n], self.reject) for n in _MACRO_RANKINGS]
+            further += scope_metrics(self.reject, self.classes[self.reject])
+        if self.is_prompted:
+            further += answer_metrics()
         return usual | {metric.name: metric for metric in further}
 
     def function_inputs(self, payload: ClassificationPredictions) -> FunctionInputs:

@@ -50,7 +50,9 @@ def analyse_performance(context: Context[ClassificationPredictions]) -> Section:
         else _describe_multiclass(deployed, counts)
     ]
     curves, absent = _plot_curves(context)
-    dominant = describe_dominant_errors(deployed, outputs.sample.weights)
+    dominant = describe_dominant_errors(
+        deployed, outputs.sample.weights, context.decision_settings.reject_label
+    )
     return Section(
         title="Performance",
         text=[*text, *dominant, *absent],
@@ -105,11 +107,12 @@ def _describe_multiclass(deployed: ClassificationPredictions, counts: Floats) ->
 
 
 def describe_dominant_errors(
-    deployed: ClassificationPredictions, weights: Floats | None = None
+    deployed: ClassificationPredictions, weights: Floats | None = None, reject: str | None = None
 ) -> list[str]:
     """Name the class that most errors are rows of, or else the one that most are taken for.
 
-    A class that is merely large is not named. Of two classes, one always has most errors.
+    A class that is merely large is not named. Of two classes, one always has most errors. Nor is
+    the label `reject` named where no row has it, since the cut-off then rejects a set share.
     """
     wrong = deployed.prediction != deployed.target
     if len(deployed.classes) < 3 or wrong.sum() < _MIN_ERRORS:
@@ -137,7 +140,8 @@ def describe_dominant_errors(
             ]
     taken, sink = errors.sum(axis=0), int(errors.sum(axis=0).argmax())
     due = max(sizes[sink] / sizes.sum(), 1 / (len(sizes) - 1))
-    if taken[sink] <= total * max(0.5, _MIN_ERROR_RATIO * due):
+    is_by_design = deployed.classes[sink] == reject and not sizes[sink]
+    if is_by_design or taken[sink] <= total * max(0.5, _MIN_ERROR_RATIO * due):
         return []
     return [
         f"One class draws most of the errors: "
