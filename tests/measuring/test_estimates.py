@@ -228,7 +228,7 @@ assert "mlflow" not in sys.modules
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("name", ["f1", "average_precision"])
+@pytest.mark.parametrize("name", ["f1", "accuracy", "roc_auc", "average_precision"])
 def test_a_scorer_is_told_the_positive_one_of_two_words(name):
     target, prediction = (np.where(flags, "gone", "here") for flags in (TARGET, SCORE > 0.5))
     ours, theirs = (

@@ -56,13 +56,10 @@ class ArrayPredictions(Payload):
 def prepare_function(
     function: Function, given: GivenArrays, positive: object, higher_is_better: bool | None
 ) -> Prepared:
-    """Declare a user's function as a metric, and give it the arrays unchanged."""
+    """Declare a user's function as a metric. It gets the arrays as given, but for `positive`."""
     name = name_function(function)
     stated = CustomMetricSettings(
-        function=name,
-        higher_is_better=higher_is_better,
-        columns=list(given.columns),
-        params={} if positive is None else {"pos_label": positive},
+        function=name, higher_is_better=higher_is_better, columns=list(given.columns)
     )
     groups = np.asarray(given.groups)
     units = [k for k, values in given.columns.items() if np.array_equal(values, groups)]
@@ -72,11 +69,30 @@ def prepare_function(
     reads_score = custom.resolved.settings.input == "score"
     kinds = [(k, values.dtype, values.shape[1:]) for k, values in given.columns.items()]
     records = np.rec.fromarrays(list(given.columns.values()), kinds) if kinds else None
+    target, systems = given.target, given.systems
+    if positive is not None:
+        _require_one_of_two(positive, _encode_labels(target, [] if reads_score else systems)[0])
+        target = 1 * (target == positive)
+        systems = [_flag_positives(each, positive, reads_score) for each in systems]
     payloads = [
-        ArrayPredictions(given.target, _choose_output(system, reads_score), row_columns=records)
-        for system in given.systems
+        ArrayPredictions(target, _choose_output(system, reads_score), row_columns=records)
+        for system in systems
     ]
     return custom.declare(name), payloads
+
+
+def _flag_positives(system: SystemArrays, positive: object, reads_score: bool) -> SystemArrays:
+    """Write predicted labels as 0 and 1, unless they are scores that were given in that place."""
+    if system.prediction is None or reads_score:
+        return system
+    return SystemArrays(1 * (system.prediction == positive), system.score)
+
+
+def _require_one_of_two(positive: object, labels: list[Any]) -> None:
+    if positive not in labels:
+        raise InputError(f"positive={positive!r}, but the labels are {quote_names(labels)}.")
+    if len(labels) > 2:
+        raise InputError(f"positive is for two classes, but there are {len(labels)}.")
 
 
 def _choose_output(system: SystemArrays, reads_score: bool) -> Array:
@@ -112,10 +128,8 @@ def prepare_classification(name: str, given: GivenArrays, positive: object) -> P
     if "decisions" not in declared.needs:
         systems = [SystemArrays(None, _choose_output(each, True)) for each in systems]
     labels, codes = _encode_labels(given.target, systems)
-    if positive is not None and positive not in labels:
-        raise InputError(f"positive={positive!r}, but the labels are {quote_names(labels)}.")
-    if positive is not None and len(labels) > 2:
-        raise InputError(f"positive is for two classes, but there are {len(labels)}.")
+    if positive is not None:
+        _require_one_of_two(positive, labels)
 
     def prepare(order: list[int]) -> Prepared:
         classes, place = tuple(str(labels[code]) for code in order), np.argsort(order)

@@ -56,7 +56,7 @@ def measure(
     columns : dict of str to array-like, optional
         Further arrays for a function, by its argument; or the features of a clustering.
     positive : optional
-        The positive one of two labels, where they do not tell. A function gets it as `pos_label`.
+        The positive one of two labels, where they do not tell. A function then gets 0 and 1.
     task : str, optional
         The task whose metric is meant. Default: found from the name and the target.
     settings : dict, optional
