@@ -6,7 +6,7 @@ import pytest
 
 from testonce.sealing.ledger import Ledger
 from testonce.sealing.row_order import have_same_pattern
-from tests.sealing.ledgers import Memory, dataset_of, fresh_rows, look
+from tests.sealing.ledgers import Memory, dataset_of, fresh_rows, look, verdict
 from tests.sealing.write_store import messages, readings
 
 SENSORS = ["s1", "s2", "s3", "s4"]
@@ -153,3 +153,20 @@ def test_a_pattern_of_labels_survives_dropped_rows_and_seldom_arises_by_chance(s
         assert have_same_pattern(old, new, len(new) / 800)
         assert not have_same_pattern(old, other[: len(new)], len(new) / 800)
         assert not have_same_pattern(np.sort(old), np.sort(other))
+
+
+def test_tables_of_one_width_whose_texts_have_other_words_are_unrelated():
+    def posts(rows, letters, names):
+        rng = np.random.default_rng(rows)
+        words = ["".join(rng.choice(list(letters), 6)) for _ in range(60)]
+        texts = [" ".join(rng.choice(words, 12)) for _ in range(rows)]
+        labels = rng.choice(words[:4], rows)
+        cells = [texts, rng.normal(size=rows), rng.normal(size=rows), labels]
+        return pd.DataFrame(dict(zip(names.split(), cells, strict=True)))
+
+    storage, first = Memory(), posts(700, "abcdefgh", "comment age karma emotion")
+    look(storage, first, "first", target="emotion")
+    other = posts(310, "mnoprstu", "question level price topic")
+    assert verdict(storage, other, target="topic") == "opens"
+    renamed = first[:310].set_axis(other.columns, axis=1)
+    assert verdict(storage, renamed, target="topic") != "opens"

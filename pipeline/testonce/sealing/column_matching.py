@@ -56,7 +56,7 @@ class ColumnMatch:
             return "its labels come in the same order"
         if self._has_same_target():
             return "it has the same target"
-        if self._has_other_texts():
+        if self._has_other_texts(_HALF):  # the columns' names then say nothing
             return "it has as many rows of each label" if self._has_same_label_counts() else None
         evidence = {
             "it has many of the same columns": self._shares_columns,
@@ -193,15 +193,15 @@ class ColumnMatch:
             _containment(new.sample, _as_hashes(old.sample)) if len(new.sample) > 2 else 0.0,
         )
 
-    def _has_other_texts(self) -> bool:
-        """Return whether both hold mostly texts, in other words. Their names then say nothing."""
+    def _has_other_texts(self, min_share: float = 0) -> bool:
+        """Return whether both hold texts, in other words, in that share of the earlier columns."""
         old = [column for column in self._profile.columns if len(column.words) >= MIN_MANY_VALUES]
         new = [
             column
             for column in self._sketch.columns.values()
             if len(column.words) >= MIN_MANY_VALUES
         ]
-        if not old or not new or len(old) < _HALF * len(self._varied):
+        if not old or not new or len(old) < min_share * len(self._varied):
             return False
         return not any(self._shared_words(a, b) >= _HALF for a in old for b in new)
 
@@ -254,6 +254,8 @@ class ColumnMatch:
         if width < 3 or sketch.widths[0] not in (profile.widths or [width]):
             return False
         if _target_kind(sketch.labels.distinct) != _target_kind(len(profile.labels)):
+            return False
+        if self._has_other_texts():
             return False
         if profile.format == 1:
             return True
