@@ -8,7 +8,6 @@ from scipy.stats import binom
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
-from testonce.config.evaluation import MetricSettings
 from testonce.core.outputs import MISSING, Sample
 from testonce.metrics.base import NoInterval
 from testonce.metrics.clustering.catalog import clustering_metrics
@@ -324,7 +323,8 @@ def test_folds_that_share_training_rows_widen_the_interval(rng):
 
 def test_the_lower_limit_of_a_mean_loss_on_four_groups_is_near_students():
     errors, groups = np.repeat([4.23, 2.63, 2.98, 2.60], 7), np.arange(28) // 7
-    payload, sample = RegressionPredictions(np.zeros(28), errors), Sample(np.arange(28), groups)
-    found = estimate(regression_metrics(), [payload], sample, MetricSettings())["mae"]
+    payload = RegressionPredictions(np.zeros(28), errors)
+    sample = Sample(np.arange(28), groups, "group")
+    found = estimate(regression_metrics(), [payload], sample, SETTINGS)["mae"]
     assert found.ci[0] == pytest.approx(1.88, abs=0.15)
     assert found.ci[1] > 4.34

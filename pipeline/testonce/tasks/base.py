@@ -311,7 +311,7 @@ class Task(ABC, Generic[P]):
         if self.config.metric is None:
             return PrimaryMetric(*self.default_primary())
         metric = self.directed_metric(self.config.metric, "metric")
-        return PrimaryMetric(metric.name, "It was set by `metric`.")
+        return PrimaryMetric(metric.name, "It was set by the key metric.")
 
     def directed_metric(self, name: str, key: str) -> Metric[P]:
         """Look up a metric that can be optimised, by its name or an alias.

@@ -79,6 +79,8 @@ def test_a_class_is_named_only_if_it_has_far_more_than_its_share_of_errors(count
 
 
 def test_rejections_are_not_named_where_no_row_is_out_of_scope():
-    deployed = decisions_from(np.array([[200, 1, 15], [0, 200, 15], [0, 0, 0]]))
+    counts = np.diag([200] * 8 + [0])
+    counts[:8, 8] = 10
+    deployed = decisions_from(counts)
     assert describe_dominant_errors(deployed)
-    assert not describe_dominant_errors(deployed, reject=deployed.classes[2])
+    assert not describe_dominant_errors(deployed, reject=deployed.classes[8])

@@ -301,7 +301,10 @@ def _draw(decisions: list[Decision], metric: str, number: int) -> list[Chart]:
         )
     if numbers := [x for line in gains for x in line.x]:
         zero = Line(
-            label="no difference", x=[min(numbers), max(numbers)], y=[0, 0], style="reference"
+            label="no difference",
+            x=[min(numbers) - 1, max(numbers) + 1],
+            y=[0, 0],
+            style="reference",
         )
         charts.append(
             LineChart(
