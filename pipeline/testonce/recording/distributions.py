@@ -125,7 +125,7 @@ def subsample(count: int, maximum: int) -> Ints:
 
 def _units_per_level(levels: Ints, units: Ints, count: int) -> Ints:
     """Count the distinct units in which each of `count` levels occurs."""
-    pairs = np.unique(units.astype(np.int64) * count + levels)
+    pairs = pd.unique(units.astype(np.int64) * count + levels)  # several times as fast as NumPy's
     return np.bincount(pairs % max(count, 1), minlength=count)
 
 

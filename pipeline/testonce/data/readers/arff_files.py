@@ -2,7 +2,6 @@
 
 import re
 
-import arff
 import pandas as pd
 
 from testonce.core.errors import InputError
@@ -23,6 +22,8 @@ def is_arff(text: str) -> bool:
 
 def read_arff(text: str, name: str) -> Table:
     """Read an ARFF file. Nominal attributes become categoricals, and `?` is missing."""
+    import arff  # it compiles large patterns, which other formats need not wait for
+
     try:
         relation = arff.loads(_normalise_syntax(text))
     except (arff.ArffException, ValueError, IndexError) as error:
