@@ -39,7 +39,7 @@ def daily(folder):
     programs |= {"quick run": (*ours, "preset=quick"), "default run": ours}
     rounds = [
         {name: python(*words, cwd=folder).seconds for name, words in programs.items()}
-        for _ in range(4)
+        for _ in range(10)
     ]
     seconds = {name: median(each[name] for each in rounds[1:]) for name in programs}
     for name, goal in (("skore", None), ("quick run", 1.3), ("default run", 2.2)):
