@@ -105,8 +105,10 @@ def time_order(subject: CheckInput, partitions: Collection[str] = PARTITIONS) ->
     outline, column = subject.outline, subject.roles.time
     if (times := outline.times) is None:
         return not_applicable("No data.time is declared.")
-    if not (held_out := [name for name in outline.held_out if name in partitions]):
+    if not outline.held_out:
         return NOTHING_HELD_OUT
+    if not (held_out := [name for name in outline.held_out if name in partitions]):
+        return not_applicable(f"There are no {' or '.join(partitions)} rows.")
     time_name = "the file's row order" if column is None else repr(column)
     early = {
         name: outline.within(name) & (times <= times[outline.before(name)].max())

@@ -230,3 +230,11 @@ def test_m4_gives_the_published_scores_and_the_built_in_model_does_better(shared
     assert found["naive"] == pytest.approx([0.43002987, 11.607687], rel=1e-6)
     assert found["seasonal_naive"] == pytest.approx([0.13912273, 1.193210], rel=1e-6)
     assert found["model"][1] < 1.193
+
+
+def test_a_given_test_set_is_checked_for_its_time_even_if_none_is_to_be_drawn():
+    table, undrawn = make_series(np.arange(60), count=3), {"split": {"test": 0}}
+    assert Backtest.of(table, 5, **undrawn).check()["time_order"].status == "not_applicable"
+    early = table.assign(part=np.where(table.ds.between(20, 24), "test", "train"))
+    run = Backtest.of(early, 5, data={"partition": "part"}, **undrawn)
+    assert run.check()["time_order"].status == "failed"

@@ -102,8 +102,6 @@ class Forecasting(Backtested[Forecasts]):
             "origins": partial(analyses.analyse_origins, own),
         }
         skipped = {} if own.shared else {"time_order": "Each series has a calendar of its own."}
-        if config.split.test == 0:
-            skipped = {"time_order": "There is no test set, and each origin sees only its past."}
         self.traits = replace(
             self.traits,
             skipped_checks=_SKIPPED_CHECKS | skipped,
