@@ -62,7 +62,7 @@ def test_the_users_own_code_can_be_kept_from_the_worker(tmp_path, monkeypatch):
     own = import_module("priced")
     with start_early(1, int):
         worker = early_pool.get().ready[0].result()
-        assert start_call(os.getpid, libraries_only=True)() == worker
+        assert start_in_worker(os.getpid, libraries_only=True)() == worker
         assert find_user_code(partial(len, [np.zeros(9), np.mean])) is None
         parts = {"where": own.where, "Model": own.Model(), "cached": own.cached, "priced": own}
         for name, part in parts.items():

@@ -69,13 +69,10 @@ class Table:
         is_text = any(origin.separator for origin in self.origins)
         if is_text and len(self.frame.columns) == 1:
             advice += " If the fields were not told apart, set data.separator."
-        elif is_text and self.frame.columns[0] == "column_1":
-            advice += (
-                " A file without a header takes its names from data.columns. If its first line "
-                "has the names, set data.header=1."
-            )
-        elif is_text and advice.startswith("Choose"):
+        elif is_text and (advice.startswith("Choose") or self.frame.columns[0] == "column_1"):
             advice += " A file without a header takes its names from data.columns."
+            if self.frame.columns[0] == "column_1":
+                advice += " If its first line has the names, set data.header=1."
         raise InputError(f"{key}: {self.source} has no column {name!r}. {advice}")
 
     @property

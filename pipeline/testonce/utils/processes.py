@@ -151,9 +151,9 @@ def start_early(size: int, prepare: Callable[[], object]) -> Iterator[None]:
         pool.stop()
 
 
-def start_call(call: Callable[[], T], *, libraries_only: bool = False) -> Callable[[], T]:
+def start_call(call: Callable[[], T]) -> Callable[[], T]:
     """Return a function that gives a call's result, which an early worker may have begun on."""
-    return start_in_worker(call, libraries_only=libraries_only) or call
+    return start_in_worker(call) or call
 
 
 def start_in_worker(

@@ -165,18 +165,20 @@ def describe_rule(
         low, high = rule.thresholds[1] - cut, rule.thresholds[1] + cut
         if head.kind == "probabilities" or head.calibrator is not None:
             low, high = max(low, 0), min(high, 1)
-        ends = (format_cut(end, scores[:, 1]) for end in (low, high))
+        ends = (_format_cut(end, scores[:, 1]) for end in (low, high))
         description += f": those with a score between {' and '.join(ends)}"
     elif cut is not None:
-        description += f": those whose highest score is below {format_cut(cut, scores.max(axis=1))}"
+        description += (
+            f": those whose highest score is below {_format_cut(cut, scores.max(axis=1))}"
+        )
     if rejection is not None and rule.reject_below is not None:
-        lowest = format_cut(rule.reject_below, rule.best_in_scope(scores))
+        lowest = _format_cut(rule.reject_below, rule.best_in_scope(scores))
         description = (
             f"{head.classes[rejection.code]!r} if no other class has a score of "
             f"{lowest} ({rejection.describe()}), otherwise {description}"
         )
     reached = [
-        f"{head.classes[c]!r} from a score of {format_cut(t, scores[:, c])}"
+        f"{head.classes[c]!r} from a score of {_format_cut(t, scores[:, c])}"
         for c, t in rule.thresholds.items()
     ]
     if len(head.classes) == 2:
@@ -184,7 +186,7 @@ def describe_rule(
     return f"{', '.join(reached)}, otherwise {description}" if reached else description
 
 
-def format_cut(cut: float, scores: Floats) -> str:
+def _format_cut(cut: float, scores: Floats) -> str:
     """Write a cut with three digits, or more if rounding would move many scores across it.
 
     Scores crowd together on a step of an isotonic curve, and near 0 and 1.

@@ -168,7 +168,8 @@ def _build_split(
         raise _too_short(int(placed.spans.max()), settings)
     partition = np.where(is_test, TEST, TRAIN).astype(object)
     partition[~np.isin(placed.codes, placed.codes[development])] = NO_HISTORY
-    scheme = plan_backtest(placed.take(development), settings)
+    earlier = placed.take(development)
+    scheme = plan_backtest(earlier, settings)
     for fold in scheme.folds:
         partition[development[fold.held]] = VALIDATION
     description = "as given" if is_given else "by time"
@@ -180,7 +181,7 @@ def _build_split(
     elif is_test.any():
         description += " before the end of each series"
     notes = describe_gaps(placed.grid, placed.names, placed.codes, placed.steps)
-    notes += _describe_short_history(placed.take(development), settings)
+    notes += _describe_short_history(earlier, settings)
     return Split(
         kind="time",
         partition=partition,
