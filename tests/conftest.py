@@ -76,12 +76,11 @@ def empty_store(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch, empty_store, request):
-    from tests.projects import Project
+    from tests.projects import Project, skip_drawing
 
     if "browser" not in request.fixturenames:
         # Drawing is half of a small run's time. The report's own tests draw for real.
-        monkeypatch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
-        monkeypatch.setattr("testonce.report.files.to_png", lambda chart: b"")
+        skip_drawing(monkeypatch)
     (tmp_path / "outputs").mkdir()
     shutil.copy(empty_store, tmp_path / "outputs" / "mlflow.db")
     monkeypatch.chdir(tmp_path)

@@ -79,3 +79,9 @@ class Project:
 
         uri = f"sqlite:///{(self.folder / 'outputs' / 'mlflow.db').as_posix()}"
         return MlflowClient(uri, registry_uri=uri)
+
+
+def skip_drawing(patch):
+    """Leave the charts blank, since drawing is half of a small run's time."""
+    patch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
+    patch.setattr("testonce.report.files.to_png", lambda chart: b"")

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.projects import Project
+from tests.projects import Project, skip_drawing
 
 
 @pytest.fixture(scope="module")
@@ -12,8 +12,7 @@ def shared_project(tmp_path_factory, empty_store):
     (folder / "outputs").mkdir()
     shutil.copy(empty_store, folder / "outputs" / "mlflow.db")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
-        patch.setattr("testonce.report.files.to_png", lambda chart: b"")
+        skip_drawing(patch)
         patch.chdir(folder)
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         yield Project(folder)

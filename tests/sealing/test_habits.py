@@ -11,7 +11,7 @@ import pytest
 
 from tests.compatibility.test_stores import unpack
 from tests.forking import command
-from tests.projects import churn
+from tests.projects import churn, skip_drawing
 from tests.sealing.write_store import QUICK, SETTINGS, houses, messages, readings, write
 
 pytestmark = pytest.mark.slow
@@ -28,8 +28,7 @@ def stores(tmp_path_factory, empty_store):
     shutil.copy(empty_store, folders["today"] / "outputs")
     with chdir(folders["today"]), pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        patch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
-        patch.setattr("testonce.report.files.to_png", lambda chart: b"")
+        skip_drawing(patch)
         write()
     return folders
 

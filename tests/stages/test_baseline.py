@@ -27,7 +27,7 @@ from testonce.tracking.ledger_storage import MlflowLedger
 from testonce.tracking.runs import Run
 from tests.conftest import missing
 from tests.operations.monitor.champions import Workspace
-from tests.projects import QUICK, churn
+from tests.projects import QUICK, churn, skip_drawing
 
 pytestmark = pytest.mark.slow
 
@@ -41,9 +41,8 @@ WEAKER = {"data.drop": ["tenure", "spend"]}
 def workspace(tmp_path_factory, empty_store):
     folder = tmp_path_factory.mktemp("gates")
     shutil.copy(empty_store, folder / "mlflow.db")
-    with pytest.MonkeyPatch.context() as patch:  # drawing is half of a small run's time
-        patch.setattr("testonce.report.html.to_svg", lambda chart: '<svg width="1pt"/>')
-        patch.setattr("testonce.report.files.to_png", lambda chart: b"")
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch)
         yield Workspace(folder)
 
 
