@@ -3,22 +3,27 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
+    BaggingClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RANSACRegressor
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 
 from testonce.core.errors import InputError
-from testonce.leakage.training_rows import check_errors, check_row_counts
+from testonce.leakage.training_rows import check_errors, check_row_counts, count_training_rows
 from testonce.training.fitted_models import ModelCaller, read_curves
 
 ROWS = {"read": 200, "train": 140, "validation": 30, "test": 30}
@@ -29,8 +34,13 @@ CLASSES = ("no", "yes")
 @pytest.mark.parametrize(
     "estimator",
     [
-        RandomForestClassifier(2),
+        RandomForestClassifier(20),
+        RandomForestClassifier(2, max_samples=0.7),
+        BaggingClassifier(SVC(), 2, max_samples=0.7, bootstrap=False),
         GradientBoostingClassifier(n_estimators=2),
+        GradientBoostingClassifier(n_estimators=2, subsample=0.7),
+        GradientBoostingClassifier(n_estimators=2, n_iter_no_change=1, validation_fraction=0.3),
+        LGBMClassifier(n_estimators=2, verbose=-1),
         HistGradientBoostingClassifier(max_iter=2),
         HistGradientBoostingClassifier(max_iter=2, early_stopping=True),
         KNeighborsClassifier(),
@@ -47,8 +57,26 @@ CLASSES = ("no", "yes")
 def test_an_estimator_tells_on_how_many_rows_it_was_fitted(estimator, count, status):
     """280 rows stand for oversampled train rows, which prove nothing."""
     rows = FEATURES[:count]
-    finding = check_row_counts({0: FrozenEstimator(estimator.fit(rows, rows["a"] > 0))}, ROWS)
+    model = FrozenEstimator(clone(estimator).fit(rows, rows["a"] > 0))
+    finding = check_row_counts({0: model}, ROWS)
     assert (finding and finding.status) == status
+    assert all(abs(found - count) <= 1 for _, found in count_training_rows(model))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        CalibratedClassifierCV(SVC(), cv=5),
+        OneVsOneClassifier(SVC()),
+        RANSACRegressor(DecisionTreeRegressor(max_depth=1), min_samples=20),
+        LGBMClassifier(n_estimators=2, subsample=0.7, subsample_freq=1, verbose=-1),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_a_member_that_was_fitted_on_some_of_the_rows_gives_no_count(estimator):
+    """Four folds of all rows are as many as a train share of 80%, and would pass."""
+    model = clone(estimator).fit(FEATURES, np.digitize(FEATURES["a"], [-0.5, 0.5]))
+    assert list(count_training_rows(model)) == []
 
 
 @pytest.mark.parametrize(

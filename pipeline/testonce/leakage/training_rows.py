@@ -11,7 +11,7 @@ from testonce.leakage.base import format_allow, not_applicable, passed
 
 _CHECK = "fitted_elsewhere"
 _MAX_PARTS = 200
-_MAX_ITEMS = 20  # an ensemble's members all have the same rows
+_MAX_ITEMS = 20  # of a list, which may hold a thousand members of an ensemble
 _MIN_REFERENCE_ERRORS = 20
 # The share of the built-in models' errors under which a model seems to know the labels. On texts,
 # a pretrained model may honestly be far better.
@@ -26,12 +26,20 @@ _ROW_COUNTS: tuple[Callable[[Any], Any], ...] = (
     lambda part: part.shape_fit_[0],
     lambda part: part.class_count_.sum(),
     lambda part: part.tree_.n_node_samples[0],
-    lambda part: len(part.estimators_samples_[0]) if part.max_samples is None else None,
+    lambda part: part._n_samples,
     lambda part: part.t_ / part.n_iter_ if not part.early_stopping else None,
     lambda part: _count_boosted_rows(part),
+    lambda part: _count_histogram_rows(part),
     lambda part: _count_lightgbm_rows(getattr(part, "booster_", part)),
 )
 """The ways in which fitted estimators tell on how many rows they were fitted."""
+_SAMPLING_ENSEMBLES = {
+    "BaseBagging",
+    "BaseForest",
+    "BaseGradientBoosting",
+    "OneVsOneClassifier",
+    "RANSACRegressor",
+}
 
 
 def check_row_counts(models: Mapping[int, Any], rows: Mapping[str, int]) -> Finding | None:
@@ -110,7 +118,14 @@ def count_training_rows(model: Any) -> Iterator[tuple[str, int]]:
         for read in _ROW_COUNTS:
             with suppress(AttributeError, IndexError, KeyError, TypeError, ZeroDivisionError):
                 yield type(part).__name__, round(float(read(part)))
-        waiting += filter(_may_hold_estimator, getattr(part, "__dict__", {}).values())
+        if not _fits_members_on_samples(part):
+            waiting += filter(_may_hold_estimator, getattr(part, "__dict__", {}).values())
+
+
+def _fits_members_on_samples(model: Any) -> bool:
+    """Tell whether the members see only some rows, so that their counts could match by chance."""
+    has_folds = len(getattr(model, "calibrated_classifiers_", ())) > 1
+    return has_folds or any(base.__name__ in _SAMPLING_ENSEMBLES for base in type(model).__mro__)
 
 
 def _may_hold_estimator(value: Any) -> bool:
@@ -121,6 +136,14 @@ def _may_hold_estimator(value: Any) -> bool:
 
 
 def _count_boosted_rows(model: Any) -> float:
+    """Return the rows of gradient boosting, with those that its first tree was not given."""
+    rows = model.estimators_[0, 0].tree_.n_node_samples[0]
+    if model.subsample < 1:
+        rows = (rows + 0.5) / model.subsample  # the size of the sample was rounded down
+    return float(rows / (1 - model.validation_fraction) if model.n_iter_no_change else rows)
+
+
+def _count_histogram_rows(model: Any) -> float:
     """Return the rows of histogram boosting, with those that it held out for early stopping."""
     rows = model._predictors[0][0].nodes["count"][0]
     held_out = model.validation_fraction if model.do_early_stopping_ else None
@@ -129,6 +152,8 @@ def _count_boosted_rows(model: Any) -> float:
     return float(rows + (held_out or 0))
 
 
-def _count_lightgbm_rows(booster: Any) -> float:
+def _count_lightgbm_rows(booster: Any) -> float | None:
+    if "[bagging_freq: 0]" not in booster.model_to_string(num_iteration=1):
+        return None  # each tree has a sample of random size
     root = booster.dump_model(num_iteration=1)["tree_info"][0]["tree_structure"]
     return float(root["internal_count"])
