@@ -1,11 +1,13 @@
 import gc
 import os
+import random
 import shutil
 import sys
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
@@ -35,6 +37,12 @@ def pytest_collection_modifyitems(config, items):
         tests = Counter(item.path for item in items)
         slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
         items.sort(key=lambda item: (-slow[item.path] / tests[item.path], item.path))
+
+
+def pytest_runtest_setup():
+    """Seed the global generators, from which estimators without a `random_state` draw."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
 
 
 def missing(what):
