@@ -83,4 +83,5 @@ def test_rejections_are_not_named_where_no_row_is_out_of_scope():
     counts[:8, 8] = 10
     deployed = decisions_from(counts)
     assert describe_dominant_errors(deployed)
-    assert not describe_dominant_errors(deployed, reject=deployed.classes[8])
+    for spelling in (deployed.classes[8], deployed.classes[8].upper()):
+        assert not describe_dominant_errors(deployed, reject=spelling)

@@ -16,6 +16,7 @@ from testonce.core.section import (
     Section,
 )
 from testonce.core.types import Bools, Floats
+from testonce.data.labels import match_labels
 from testonce.inspection.context import MAX_CURVE_ROWS, Context, subsample
 from testonce.metrics.classification.predictions import ClassificationPredictions, confusion_matrix
 from testonce.stats.classification import estimate_curve
@@ -140,7 +141,8 @@ def describe_dominant_errors(
             ]
     taken, sink = errors.sum(axis=0), int(errors.sum(axis=0).argmax())
     due = max(sizes[sink] / sizes.sum(), 1 / (len(sizes) - 1))
-    is_by_design = deployed.classes[sink] == reject and not sizes[sink]
+    is_reject = reject is not None and match_labels([reject], deployed.classes)[reject] == sink
+    is_by_design = is_reject and not sizes[sink]
     if is_by_design or taken[sink] <= total * max(0.5, _MIN_ERROR_RATIO * due):
         return []
     return [
