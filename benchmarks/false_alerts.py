@@ -34,14 +34,15 @@ from testonce.tracking.store import Store
 
 MOST_FALSE_ALERTS = 0.01
 SMALL, LARGE = 500, 100_000
-QUICK = {"preset": "quick", "model": "linear", "validation": "holdout", "stop_after": "test"}
+QUICK = {"preset": "quick", "stop_after": "test"}
+LINEAR = {"model": "linear", "validation": "holdout", "baselines.small_model": False}
 FEW_RESAMPLES = {"metrics.resamples": 200}
 
 
 class Champion:
     """A tested model, in a store of its own."""
 
-    def __init__(self, empty_store, table, settings):
+    def __init__(self, empty_store, table, settings, recipe=LINEAR):
         folder = Path(tempfile.mkdtemp(dir=empty_store.parent))
         uri = str(shutil.copy(empty_store, folder))
         place = {"tracking.uri": uri, "out": folder / "run", "data.path": table}
@@ -49,9 +50,7 @@ class Champion:
             mock.patch("testonce.recording.recorder.render_documents", return_value={}),
             mock.patch("testonce.recording.recorder.render_figures", return_value={}),
         ):
-            result = testonce.run(
-                QUICK, FEW_RESAMPLES, {"baselines.small_model": False}, settings, place
-            )
+            result = testonce.run(QUICK, FEW_RESAMPLES, recipe, settings, place)
         store = Store.open(TrackingSettings(uri=uri))
         version = registry.register(store, "model", Run.find(store, result.run_id).record())
         registry.set_champion(store, "model", version)

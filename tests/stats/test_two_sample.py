@@ -13,6 +13,7 @@ from testonce.stats.two_sample import (
     ks_test,
     pool_rare,
     pooled_test,
+    rise_test,
 )
 
 counts = st.lists(st.integers(1, 80), min_size=4, max_size=4).map(np.array)
@@ -62,6 +63,32 @@ def test_a_drop_is_significant_where_newcombes_interval_ends():
     new_reach = proportion_confint(40, 50, method="wilson")[1] - 0.8
     low, _ = confint_proportions_2indep(180, 200, 40, 50, method="newcomb")
     assert drop_test(0.1 - low, old_reach, new_reach) == pytest.approx(0.025)
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_rise_between_separate_blocks_has_students_p(count):
+    old, new = np.array([0.3, -0.8, 1.1, 0.1]), np.array([0.5, -1.2, 0.4, 0.9, -0.2])[:count]
+    expected = stats.ttest_ind(new + 1, old, alternative="greater").pvalue
+    assert rise_test(old, new + 1, count) == pytest.approx(expected)
+
+
+def test_a_rise_that_begins_midway_is_not_hidden_by_its_own_spread():
+    old, new = np.array([0.9, 1.0, 1.1, 1.0]), np.array([1.0, 1.0, 3.0, 3.0])
+    assert rise_test(old, new, 4) < 0.001 < stats.ttest_ind(new, old, alternative="greater").pvalue
+
+
+def test_blocks_that_overlap_keep_the_level_of_the_test():
+    """Two blocks of 28 days share 25 of a month's 31."""
+    rng, ps = np.random.default_rng(0), []
+    for _ in range(4000):
+        old, month = rng.normal(size=(4, 28)).mean(axis=1), rng.normal(size=31)
+        ps.append(rise_test(old, np.array([month[:28].mean(), month[3:].mean()]), 31 / 28))
+    assert np.mean(np.array(ps) < 0.05) == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize(("old", "new"), [([1, 2], [9]), ([0, 0, 0, 0], [1]), ([], [1, 2, 3, 4])])
+def test_blocks_that_show_no_variance_give_no_p(old, new):
+    assert rise_test(np.array(old, float), np.array(new, float), len(new)) is None
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from pandas.api import types
 
 from testonce.core.types import Array, Bools, Hashes, Ints
 
+_HASHED = "hash:"
 _NO_VALUE = np.uint64(0)
 
 
@@ -87,3 +88,18 @@ def _without_last_digits(numbers: Array) -> Hashes:
     bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
     rounded = (bits + np.uint64(1 << 19)) >> np.uint64(20) << np.uint64(20)
     return np.where(numbers == np.floor(numbers), bits, rounded)
+
+
+def anonymise_ids(cells: pd.Series) -> pd.Series:
+    """Return the ids as a shared store has them. One that is a hash already stays as it is."""
+    codes, values = pd.factorize(cells)
+    hashed = [
+        value if is_hashed(value) else f"{_HASHED}{digest:016x}"
+        for value, digest in zip(values, hash_cells(pd.Series(values)).tolist(), strict=True)
+    ]
+    return pd.Series(np.array([*hashed, None], dtype=object)[codes], index=cells.index)
+
+
+def is_hashed(cell: object) -> bool:
+    """Return whether a cell is one that `anonymise_ids` made."""
+    return isinstance(cell, str) and cell.startswith(_HASHED)

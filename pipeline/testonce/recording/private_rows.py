@@ -4,12 +4,11 @@ import io
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from testonce.config.schema import Config, TrackingSettings
 from testonce.core.record import Record
-from testonce.data.hashing import hash_cells
+from testonce.data.hashing import anonymise_ids, is_hashed
 from testonce.metrics.row_columns import STORED_PREFIX
 from testonce.recording.folder import PREDICTIONS, SPLITS, find_folder, find_own_files
 from testonce.report.privacy import LoggedContent
@@ -20,7 +19,6 @@ from testonce.tracking.store import Store
 _TAG = "testonce.rows"
 _ID_COLUMN = re.compile(r"id|series|query|item|top_\d+")
 _TEXT_COLUMNS = ("target", "prediction", "passages")
-_HASHED = "hash:"
 _FULLER_IN_FOLDER = ("data", "checks", "development", "evidence", "gates", "warnings")
 
 
@@ -72,13 +70,13 @@ def with_hashed_ids(table: pd.DataFrame) -> pd.DataFrame:
 
     Equal ids get equal hashes in every run, and hashing again changes nothing.
     """
-    return table.assign(**{name: _hashed(table[name]) for name in _id_columns(table)})
+    return table.assign(**{name: anonymise_ids(table[name]) for name in _id_columns(table)})
 
 
 def has_hashed_ids(table: pd.DataFrame) -> bool:
     """Return whether the table's ids are hashes."""
     firsts = (cell for name in _id_columns(table) for cell in table[name].dropna().head(1))
-    return any(map(_is_hashed, firsts))
+    return any(map(is_hashed, firsts))
 
 
 def read_back(run: Run, record: Record) -> tuple[Record, dict[str, pd.DataFrame]]:
@@ -105,16 +103,3 @@ def find_local_copy(run: Run, record: Record) -> Path | None:
 
 def _id_columns(table: pd.DataFrame) -> list[str]:
     return list(filter(_ID_COLUMN.fullmatch, table.columns))
-
-
-def _hashed(cells: pd.Series) -> pd.Series:
-    codes, values = pd.factorize(cells)
-    hashed = [
-        value if _is_hashed(value) else f"{_HASHED}{digest:016x}"
-        for value, digest in zip(values, hash_cells(pd.Series(values)).tolist(), strict=True)
-    ]
-    return pd.Series(np.array([*hashed, None], dtype=object)[codes], index=cells.index)
-
-
-def _is_hashed(cell: object) -> bool:
-    return isinstance(cell, str) and cell.startswith(_HASHED)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import chdtrc, kolmogorov, ndtr, ndtri
+from scipy.special import chdtrc, kolmogorov, ndtr, ndtri, stdtr
 from scipy.stats import hypergeom
 
 from testonce.core.types import Array, Floats, Ints
@@ -18,6 +18,8 @@ from testonce.metrics.drift import shares
 
 _MAX_EXACT_PAIRS = 2500
 _MIN_EXPECTED = 5
+_MIN_FREEDOM = 2
+_MAX_VARIANCE_RATIO = 4
 _Z_95 = float(ndtri(0.975))
 
 
@@ -146,6 +148,24 @@ def drop_test(drop: float, old_margin: float, new_margin: float) -> float:
     """
     error = math.hypot(old_margin, new_margin) / _Z_95
     return float(ndtr(-drop / error)) if error else float(drop <= 0)
+
+
+def rise_test(old: Floats, new: Floats, new_size: float) -> float | None:
+    """Return the one-sided p of Student's test that the new values have the higher mean.
+
+    `old` has the shape (old values,), and `new` (new values,). The new ones may overlap, and are
+    worth `new_size` independent ones. The pooled variance is at most four times that of the old
+    values. Returns None where too few vary to tell it.
+    """
+    freedom = len(old) - 1 + len(new) * (1 - 1 / new_size)
+    if min(len(old), len(new)) == 0 or freedom < _MIN_FREEDOM or not (np.ptp(old) or np.ptp(new)):
+        return None
+    variance = (len(old) * old.var() + len(new) * new.var()) / freedom
+    if len(old) > _MIN_FREEDOM and np.ptp(old):
+        # A rise that begins midway spreads the new values, and would hide itself.
+        variance = min(variance, _MAX_VARIANCE_RATIO * old.var(ddof=1))
+    error = math.sqrt(variance * (1 / len(old) + 1 / new_size))
+    return float(stdtr(freedom, (old.mean() - new.mean()) / error))
 
 
 def _whole_size(size: float) -> int:

@@ -82,6 +82,16 @@ class MonitoredMetrics:
     """Those that are reported, and never alert."""
 
 
+@dataclass(frozen=True)
+class TimeBlocks(Generic[P]):
+    """A champion's backtest and a period's predictions, cut into blocks that can be compared."""
+
+    earlier: Sequence[P]
+    new: Sequence[P]
+    new_size: float
+    """How many independent blocks the new ones are worth, since they may overlap."""
+
+
 class MonitoredTask(Task[P]):
     """A task with the methods that an adapter calls. `Fittable` describes and defines them."""
 
@@ -115,6 +125,8 @@ class MonitoringAdapter(Generic[P]):
     """Whether predictions say how sure they are, so that accuracy can be estimated from them."""
     has_impact: ClassVar[bool] = True
     """Whether the effect of drift can be measured by predicting rows with altered inputs."""
+    has_backtest: ClassVar[bool] = False
+    """Whether metrics are compared with the champion's backtest, through `match_backtest`."""
     needs_every_target_column: ClassVar[bool] = False
     """Whether a table that lacks one of several target columns has no labels."""
 
@@ -243,6 +255,10 @@ class MonitoringAdapter(Generic[P]):
         """Return the further metrics to measure: by default, those that count unscored rows."""
         metrics = self.task.metrics.items()
         return MonitoredMetrics([name for name, each in metrics if each.max_left_out is not None])
+
+    def match_backtest(self, backtest: P, payload: P) -> TimeBlocks[P]:
+        """Cut the champion's backtest and a period's payload into blocks of time."""
+        raise NotImplementedError
 
     def estimate_without_labels(self, predictions: Predictions) -> dict[str, float]:
         """Return the metrics that can be estimated from the predictions alone, by name."""

@@ -9,15 +9,17 @@ import pandas as pd
 
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
+from testonce.core.outputs import P
 from testonce.core.record import Evaluation, Record
 from testonce.core.types import Hashes
+from testonce.metrics.row_columns import attach_columns, restore_row_columns
 from testonce.recording.drift_reference import DriftReference, load_reference
 from testonce.recording.folder import PREDICTIONS
 from testonce.recording.paired import load_predictions
 from testonce.recording.stored_config import CONFIG, from_yaml
 from testonce.splitting.base import VALIDATION
 from testonce.stats.two_sample import WeightedUnits
-from testonce.tasks.monitoring import MonitoringAdapter, Predictions
+from testonce.tasks.monitoring import MonitoringAdapter, Predictions, TimeBlocks
 from testonce.tasks.protocols import Fittable, as_fittable
 from testonce.tasks.registry import get_task_class
 from testonce.tracking import registry
@@ -79,14 +81,31 @@ class MonitoredModel:
             None,
         )
 
+    def match_backtest(self, payload: P) -> TimeBlocks[P] | None:
+        """Cut its backtest and a period's payload into blocks of time, if its task has one."""
+        adapter = self.adapter
+        return adapter.match_backtest(self._backtest, payload) if adapter.has_backtest else None
+
+    @cached_property
+    def _backtest(self) -> Any:
+        """The payload of its validation rows, and of its test rows if they were opened."""
+        partitions = dict.fromkeys([VALIDATION, self.partition])
+        table = pd.concat(map(self._load_predictions, partitions), ignore_index=True)
+        metrics = self.task.metrics.values()
+        return attach_columns(self.task.restore(table), metrics, restore_row_columns(table))
+
     def load_held_out_predictions(self) -> tuple[Predictions, WeightedUnits]:
         """Load its predictions on `partition`, with the rows' units and weights."""
-        try:
-            table = load_predictions(self.task, self.run, self.record, self.partition)
-        except InputError:  # a shared store has no texts, and all else can be compared without them
-            table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
-            table = table[table["partition"] == self.partition]
-        table = table[(table[["system", "seed"]] == table[["system", "seed"]].iloc[0]).all(axis=1)]
+        table = self._load_predictions(self.partition)
         predictions = self.adapter.restore_held_out(table)
         codes = table["unit" if self.evaluation.unit == "group" else "row"].to_numpy()
         return predictions, WeightedUnits.of(codes, self.adapter.weigh_held_out(predictions))
+
+    def _load_predictions(self, partition: str) -> pd.DataFrame:
+        """Load the deployed model's rows of predictions.parquet."""
+        try:
+            table = load_predictions(self.task, self.run, self.record, partition)
+        except InputError:  # a shared store has no texts, and all else can be compared without them
+            table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
+            table = table[table["partition"] == partition]
+        return table[(table[["system", "seed"]] == table[["system", "seed"]].iloc[0]).all(axis=1)]

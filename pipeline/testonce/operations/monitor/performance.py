@@ -1,7 +1,7 @@
 """Measure a period's labelled rows, and test each metric for a drop from the champion's."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 import numpy as np
@@ -11,14 +11,14 @@ from testonce.core.estimate import Estimate
 from testonce.core.format import format_estimate, format_number
 from testonce.core.outputs import P, Sample
 from testonce.core.record import Evaluation
-from testonce.core.types import Array
+from testonce.core.types import Array, Floats
 from testonce.metrics.base import Metric
 from testonce.metrics.custom import CustomFunction
 from testonce.operations.monitor.signals import Signal, SignalKind
 from testonce.report.monitoring import get_deployed_value
 from testonce.stats.estimates import estimate, rows_by_group, scale_total
-from testonce.stats.two_sample import drop_test
-from testonce.tasks.monitoring import MonitoredMetrics
+from testonce.stats.two_sample import drop_test, rise_test
+from testonce.tasks.monitoring import MonitoredMetrics, TimeBlocks
 
 _MIN_LABELS = 10
 _MAX_GROUPS = 30
@@ -47,6 +47,8 @@ class MetricMonitor(Generic[P]):
     """The drop that may alert. For an unbounded metric, it is a share of the champion's value."""
     muted: Collection[str] = ()
     """The columns whose groups are measured, and never alert."""
+    match_backtest: Callable[[P], TimeBlocks[P] | None] = lambda _: None
+    """Pairs a payload with the champion's backtest, or gives None for a task without one."""
 
     def measure(self, payload: P, sample: Sample, groups: Mapping[str, Array]) -> PeriodMetrics:
         """Measure these rows, which all have a label, overall and in the largest subgroups."""
@@ -54,21 +56,29 @@ class MetricMonitor(Generic[P]):
         names = dict.fromkeys([self.primary, *self.secondary.shown, *self.secondary.alerting, *own])
         result = PeriodMetrics(self._estimate(list(names), payload, sample))
         totals = {n for n in own if self.metrics[n].grows_with_rows(payload, sample.weights)}
+        blocks = self.match_backtest(payload)
         for name in dict.fromkeys([self.primary, *self.secondary.alerting, *own]):
             old, new = self.reference.metrics.get(name), result.metrics[name]
             old = scale_total(old, new.n) if old and name in totals else old
-            result.signals.append(self._compare(name, "", "performance", old, new))
+            signal = self._compare(name, "", "performance", old, new)
+            matched = self._compare_blocks(name, blocks, old, new)
+            replaces = name in (self.primary, *own)
+            result.signals.append(matched if matched and replaces else _confirm(signal, matched))
         for column, row_groups in groups.items():
             known = self.reference.subgroups.get(column, {})
             largest = sorted(rows_by_group(row_groups), key=lambda g: -len(g[1]))[:_MAX_GROUPS]
             for group, rows in largest:
                 group_metrics = list(dict.fromkeys([self.primary, *self.secondary.by_group]))
-                estimates = self._estimate(group_metrics, payload.take(rows), sample.take(rows))
+                part = payload.take(rows)
+                estimates = self._estimate(group_metrics, part, sample.take(rows))
                 result.subgroups.setdefault(column, {})[group] = estimates
+                blocks = self.match_backtest(part)
                 for name, new in () if column in self.muted else estimates.items():
                     old, where = known.get(group, {}).get(name), f" where {column} is {group}"
                     old = scale_total(old, new.n) if old and name in totals else old
-                    result.signals.append(self._compare(name, where, "subgroup", old, new))
+                    signal = self._compare(name, where, "subgroup", old, new)
+                    matched = self._compare_blocks(name, blocks, old, new)
+                    result.signals.append(_confirm(signal, matched))
         return result
 
     def _estimate(self, names: list[str], payload: P, sample: Sample) -> dict[str, Estimate]:
@@ -87,10 +97,59 @@ class MetricMonitor(Generic[P]):
         if min(old.n, new.n) < _MIN_LABELS:
             return Signal(title, kind, reason=f"one side has under {_MIN_LABELS} labels")
         old_value = get_deployed_value(old)
-        if metric.higher_is_better is not False:  # coverage alerts only where it falls
-            drop, margins = old_value - new.value, (old.value - old.ci[0], new.ci[1] - new.value)
-        else:
-            drop, margins = new.value - old_value, (old.ci[1] - old.value, new.value - new.ci[0])
-        min_effect = self.min_drop * (1 if np.isfinite(metric.bounds[1]) else abs(old_value))
+        drop, min_effect = self._measure_drop(metric, old_value, new.value)
         detail = f"from {format_number(old_value)} to {format_estimate(new)}"
-        return Signal(title, kind, drop, min_effect, drop_test(drop, *margins), detail=detail)
+        p = _test_by_intervals(metric, drop, old, new)
+        return Signal(title, kind, drop, min_effect, p, detail=detail)
+
+    def _compare_blocks(
+        self, name: str, blocks: TimeBlocks[P] | None, old: Estimate | None, new: Estimate
+    ) -> Signal | None:
+        """Test whether a metric got worse by more than it varies from block to block.
+
+        Where the blocks are too few to show that, the intervals of `old` and `new` stand in.
+        """
+        if blocks is None:
+            return None
+        metric = self.metrics[name]
+        earlier, later = _measure_each(metric, blocks.earlier), _measure_each(metric, blocks.new)
+        if not earlier.size or len(later) < len(blocks.new):
+            return None
+        before, after = float(earlier.mean()), float(later.mean())
+        drop, min_effect = self._measure_drop(metric, before, after)
+        # The cube root of a mean loss is close to normal (Wilson and Hilferty, 1931).
+        transform = np.cbrt if metric.higher_is_better is False else np.negative
+        p = rise_test(transform(earlier), transform(later), blocks.new_size)
+        if p is None and (p := _test_by_intervals(metric, drop, old, new)) is None:
+            return None
+        detail = f"from {format_number(before)} in the backtest to {format_number(after)}"
+        return Signal(metric.title, "performance", drop, min_effect, p, detail=detail)
+
+    def _measure_drop(self, metric: Metric[P], before: float, after: float) -> tuple[float, float]:
+        """Return how much worse a metric got, and the least that may alert."""
+        # Coverage alerts only where it falls.
+        drop = after - before if metric.higher_is_better is False else before - after
+        return drop, self.min_drop * (1 if np.isfinite(metric.bounds[1]) else abs(before))
+
+
+def _test_by_intervals(
+    metric: Metric[P], drop: float, old: Estimate | None, new: Estimate
+) -> float | None:
+    """Return the p of a drop between two estimates, or None if one has no interval."""
+    if old is None or old.value is None or new.value is None or not (old.ci and new.ci):
+        return None
+    if metric.higher_is_better is False:
+        return drop_test(drop, old.ci[1] - old.value, new.value - new.ci[0])
+    return drop_test(drop, old.value - old.ci[0], new.ci[1] - new.value)
+
+
+def _measure_each(metric: Metric[P], blocks: Sequence[P]) -> Floats:
+    """Return the metric in each block where it is defined."""
+    return np.array([value for block in blocks if (value := metric.value(block)) is not None])
+
+
+def _confirm(signal: Signal, matched: Signal | None) -> Signal:
+    """Return a signal that alerts only if the comparison with the backtest agrees."""
+    if signal.p is None or matched is None or matched.p is None:
+        return signal
+    return replace(signal, p=max(signal.p, matched.p))

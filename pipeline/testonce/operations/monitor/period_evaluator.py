@@ -141,6 +141,7 @@ class PeriodEvaluator:
             self.config.metrics,
             self.config.monitor.min_drop,
             self.rules.ignored,
+            self.champion.match_backtest,
         )
         sample = Sample(
             self.positions[rows],

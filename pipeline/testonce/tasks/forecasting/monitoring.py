@@ -1,7 +1,7 @@
 """Tell monitoring how to roll a forecaster over the new rows of its series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
-from testonce.core.types import Ints
+from testonce.core.types import Floats, Ints
+from testonce.data.hashing import anonymise_ids
 from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
 from testonce.data.source import Source
@@ -25,6 +26,7 @@ from testonce.tasks.monitoring import (
     MonitoringAdapter,
     ObservedLabels,
     Predictions,
+    TimeBlocks,
 )
 
 _STRETCH = "(horizon)"
@@ -48,6 +50,7 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
 
     problem: ForecastProblem
     has_impact: ClassVar[bool] = False
+    has_backtest: ClassVar[bool] = True
 
     @property
     def moving_columns(self) -> Sequence[str]:
@@ -112,6 +115,39 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
         """Return the coverage of the intervals, and the bias."""
         return MonitoredMetrics(["interval_coverage"], shown=["mean_error"])
 
+    def match_backtest(self, backtest: Forecasts, payload: Forecasts) -> TimeBlocks[Forecasts]:
+        """Cut both into blocks that hold the same series, and each step ahead once.
+
+        The backtest gives a block for each origin whose horizon overlaps no later one. The period
+        gives stretches of one horizon, which overlap where it is no whole number of them.
+        """
+        horizon = self.problem.horizon
+        # A shared store has only the hashes of the series' names.
+        names, watched = (anonymise_ids(pd.Series(each.series)) for each in (backtest, payload))
+        is_matched = names.isin(watched).to_numpy() & np.isin(backtest.step, payload.step)
+        origin_ages, kept = self._count_back(backtest) + backtest.step, [-horizon]
+        for age in np.unique(origin_ages[is_matched]):
+            if age >= kept[-1] + horizon:
+                kept.append(age)
+        ages = self._count_back(payload)
+        length = int(ages.max()) + 1
+        ends = np.linspace(0, max(length - horizon, 0), -(-length // horizon)).round()
+        earlier = (is_matched & (origin_ages == age) for age in kept[1:])
+        new = [rows for end in ends if (rows := (ages >= end) & (ages < end + horizon)).any()]
+        old_scales, new_scales = _recover_scales(backtest), _recover_scales(payload)
+        return TimeBlocks(
+            [_as_one_origin(backtest, old_scales, np.flatnonzero(rows)) for rows in earlier],
+            [_as_one_origin(payload, new_scales, np.flatnonzero(rows)) for rows in new],
+            len(payload) / max(rows.sum() for rows in new),
+        )
+
+    def _count_back(self, forecasts: Forecasts) -> Ints:
+        """Return how many steps each row lies before the last: of all, or else of its series."""
+        steps = self.problem.grid.locate(forecasts.time)
+        codes, names = pd.factorize(forecasts.series)
+        ends = find_ends(codes, steps, len(names), shared=self.problem.shared)
+        return np.asarray(ends[codes] - steps)
+
     @staticmethod
     def _read(table: Table, name: str) -> pd.Series:
         return table.frame[table.find(name, "data")]
@@ -121,3 +157,19 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
         if (times.dtype.kind == "M") != self.problem.grid.is_dated or times.isna().all():
             raise InputError(f"{table.source}: {times.name!r} must be as in the champion's data.")
         return self.problem.grid.locate(np.asarray(times.fillna(times.min())))
+
+
+def _recover_scales(forecasts: Forecasts) -> Floats:
+    """Return the scales that `Forecasts.build` was given. The second is stored within the RMSSE."""
+    squares = pd.Series(forecasts.errors**2).groupby([forecasts.series, forecasts.cutoff])
+    rmsse = forecasts.root_squared_error
+    scale = np.sqrt(squares.transform("mean").to_numpy()) / np.where(rmsse == 0, 1, rmsse)
+    return np.column_stack([forecasts.scale, np.where(rmsse == 0, 1, scale)])
+
+
+def _as_one_origin(forecasts: Forecasts, scales: Floats, rows: Ints) -> Forecasts:
+    """Take some rows, and average each series' errors over them, whatever their origins."""
+    part = forecasts.take(rows)
+    keys, series = (part.series, part.time, part.cutoff, part.step), pd.factorize(part.series)[0]
+    joined = Forecasts.build(part.target, part.prediction, keys, series, scales[rows])
+    return replace(part, share=joined.share, root_squared_error=joined.root_squared_error)
