@@ -106,6 +106,14 @@ class DataFacts(Value):
     fingerprints: dict[str, str] = {}
     """Digests by name: `dataset` and `development`, or without a split `table` and `inputs`."""
 
+    def group_columns(self) -> dict[str, list[str]]:
+        """Return the names of the columns by their role or kind, as a reader is told them."""
+        roles: dict[str, list[str]] = {}
+        for column, role in self.columns.items():
+            # A task also drops the columns that it reads in its own way, such as a system's tags.
+            roles.setdefault("not a feature" if role == "dropped" else role, []).append(column)
+        return roles
+
     def has_other_inputs(self, other: "DataFacts") -> bool:
         """Return whether the fingerprints show that `other` scored different rows.
 

@@ -246,11 +246,3 @@ def tabulate_looks(record: Record) -> ResultTable | None:
             for at, look in enumerate(record.test_set.looks, start=1)
         ],
     )
-
-
-def group_columns_by_role(record: Record) -> dict[str, list[str]]:
-    """Return the names of the data's columns by their role or kind."""
-    roles: dict[str, list[str]] = {}
-    for column, role in record.data.columns.items():
-        roles.setdefault(role, []).append(column)
-    return roles

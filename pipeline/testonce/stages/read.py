@@ -1,6 +1,5 @@
 """Read the data, give its columns their types and roles, and say what was found."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -127,10 +126,7 @@ def fetch_logged_model(request: RunRequest, store: Store) -> RunRequest:
 
 def _show_columns(progress: Progress, table: Table, facts: DataFacts) -> None:
     progress.stage("read", f"{len(table.frame):,} rows from {table.source}{table.dialect}")
-    by_role = defaultdict(list)
-    for name, role in facts.columns.items():
-        by_role[role].append(name)
-    for role, names in by_role.items():
+    for role, names in facts.group_columns().items():
         progress.note(f"{role}: {quote_names(names)}")
     for note in table.notes:
         progress.note(note)

@@ -36,6 +36,14 @@ def before(monkeypatch, owner, name, interruption):
 
 
 @pytest.mark.slow
+def test_waiting_names_the_rows_that_another_models_look_used(project):
+    retrain_on(customers(600), WEAK)
+    assert "Earlier looks" not in retrain_on(customers(650)).summary["reasons"][0]
+    other = retrain_on(customers(600), "registry.name=other").summary
+    assert "by any model, have used 600 of its rows" in other["reasons"][0]
+
+
+@pytest.mark.slow
 def test_promote_wait_promote_and_restore(project, capsys):
     first = retrain_on(customers(600), WEAK)
     assert (first.summary["decision"], champion()) == ("promoted", "1")

@@ -204,6 +204,11 @@ class ChallengerSplitter:
         except TooFewRowsError as shortage:
             if champion is not None and not is_compared:
                 remarks.append(f"The table has changed, and {champion} cannot score it.")
+            if past.seen.sum() > (champion.record.data.rows["read"] if champion else 0):
+                remarks.append(
+                    f"Earlier looks at this table, by any model, have used {past.seen.sum():,} of "
+                    "its rows."
+                )
             raise TooFewRowsError(" ".join([str(shortage), *remarks]), shortage.wait) from None
 
 
