@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import testonce
@@ -183,6 +184,12 @@ def test_a_function_that_knows_the_validation_labels_is_not_passed(split):
     finding = result.summary["checks"]["fitted_elsewhere"]
     assert finding["status"] == "warning"
     assert "seems to have been fitted on the validation rows" in finding["message"]
+
+
+def test_a_model_fitted_on_as_many_other_rows_is_not_passed(split):
+    rows = pd.concat([split.validation, split.train]).head(len(split.train))
+    model = fit(KNeighborsClassifier(1), rows)
+    assert split.freeze(model).summary["checks"]["fitted_elsewhere"]["status"] == "warning"
 
 
 def test_a_function_that_reads_the_split_is_stored_without_its_rows(split):

@@ -79,6 +79,23 @@ def test_a_member_that_was_fitted_on_some_of_the_rows_gives_no_count(estimator):
     assert list(count_training_rows(model)) == []
 
 
+@pytest.mark.parametrize(("count", "status"), [(140, "passed"), (170, "failed")])
+def test_boosting_holds_out_no_rows_if_it_is_given_some_to_stop_on(count, status):
+    rows, held = FEATURES[:count], FEATURES[250:]
+    model = HistGradientBoostingClassifier(max_iter=2, early_stopping=True, validation_fraction=0.3)
+    model.fit(rows, rows["a"] > 0, X_val=held, y_val=held["a"] > 0)
+    finding = check_row_counts({0: FrozenEstimator(model)}, ROWS)
+    assert (finding.status, "Frozen" in finding.message) == (status, False)
+
+
+@pytest.mark.parametrize(("count", "status"), [(140, None), (170, "failed")])
+def test_a_calibrator_around_a_frozen_model_never_passes(count, status):
+    rows, held = FEATURES[:count], FEATURES[140:170]
+    inner = FrozenEstimator(GaussianNB().fit(rows, rows["a"] > 0))
+    finding = check_row_counts({0: CalibratedClassifierCV(inner).fit(held, held["a"] > 0)}, ROWS)
+    assert (finding and finding.status) == status
+
+
 @pytest.mark.parametrize(
     ("train_rate", "errors", "reference", "status"),
     [

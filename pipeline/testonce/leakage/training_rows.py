@@ -1,10 +1,12 @@
 """Tell whether a model that the user fitted on a split has seen its validation or test rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from testonce.core.finding import Finding
 from testonce.leakage.base import format_allow, not_applicable, passed
@@ -53,7 +55,8 @@ def check_row_counts(models: Mapping[int, Any], rows: Mapping[str, int]) -> Find
         development + rows["test"]: "the train, validation and test rows",
         development: "the train and validation rows together",
     }
-    counts = {seed: list(count_training_rows(model)) for seed, model in models.items()}
+    likely = [train, *seen]
+    counts = {seed: list(count_training_rows(model, likely)) for seed, model in models.items()}
     for seed, found in counts.items():
         for part, count in found:
             # Early stopping and epochs leave the count known only to within a row.
@@ -66,6 +69,8 @@ def check_row_counts(models: Mapping[int, Any], rows: Mapping[str, int]) -> Find
                     remedy="Fit it on split.train alone. If it saw no other row: "
                     f"{format_allow([_CHECK])}.",
                 )
+    if any(map(_has_parts_fitted_apart, models.values())):
+        return None
     if all(found and abs(max(n for _, n in found) - train) <= 1 for found in counts.values()):
         return passed(
             f"The model records {train:,} training rows, as split.train has. {_SELECTION}"
@@ -105,8 +110,28 @@ def check_errors(
     )
 
 
-def count_training_rows(model: Any) -> Iterator[tuple[str, int]]:
-    """Yield the class of each part of a fitted estimator that knows its rows, and their number."""
+def count_training_rows(model: Any, likely: Sequence[int] = ()) -> Iterator[tuple[str, int]]:
+    """Yield the class of each part of a fitted estimator that knows its rows, and their number.
+
+    Where a part allows several numbers, it is the first of `likely` among them, or else its last.
+    """
+    for part in _list_parts(model):
+        # A frozen estimator answers for the one that it holds, which is read in its turn.
+        for read in () if isinstance(part, FrozenEstimator) else _ROW_COUNTS:
+            with suppress(AttributeError, IndexError, KeyError, TypeError, ZeroDivisionError):
+                counts = [round(float(count)) for count in np.ravel(read(part))]
+                matches = (count for n in likely for count in counts if abs(count - n) <= 1)
+                yield type(part).__name__, next(matches, counts[-1])
+
+
+def _has_parts_fitted_apart(model: Any) -> bool:
+    """Tell whether a frozen part lies within others, such as a calibrator, that saw other rows."""
+    is_frozen = [isinstance(part, FrozenEstimator) for part in _list_parts(model)]
+    return any(later and not earlier for earlier, later in pairwise(is_frozen))
+
+
+def _list_parts(model: Any) -> Iterator[Any]:
+    """Yield an estimator, and then the estimators within it."""
     waiting, visited = [model], 0
     while waiting and (visited := visited + 1) <= _MAX_PARTS:
         part = waiting.pop(0)
@@ -115,9 +140,7 @@ def count_training_rows(model: Any) -> Iterator[tuple[str, int]]:
         if isinstance(part, list | tuple):
             waiting += [each for each in part[:_MAX_ITEMS] if _may_hold_estimator(each)]
             continue
-        for read in _ROW_COUNTS:
-            with suppress(AttributeError, IndexError, KeyError, TypeError, ZeroDivisionError):
-                yield type(part).__name__, round(float(read(part)))
+        yield part
         if not _fits_members_on_samples(part):
             waiting += filter(_may_hold_estimator, getattr(part, "__dict__", {}).values())
 
@@ -143,13 +166,16 @@ def _count_boosted_rows(model: Any) -> float:
     return float(rows / (1 - model.validation_fraction) if model.n_iter_no_change else rows)
 
 
-def _count_histogram_rows(model: Any) -> float:
-    """Return the rows of histogram boosting, with those that it held out for early stopping."""
+def _count_histogram_rows(model: Any) -> tuple[float, float]:
+    """Return the rows of histogram boosting, without and with those for early stopping.
+
+    It holds none out if it is given `X_val`, and does not record whether it was.
+    """
     rows = model._predictors[0][0].nodes["count"][0]
     held_out = model.validation_fraction if model.do_early_stopping_ else None
     if isinstance(held_out, float):
-        return float(rows / (1 - held_out))
-    return float(rows + (held_out or 0))
+        return rows, rows / (1 - held_out)
+    return rows, rows + (held_out or 0)
 
 
 def _count_lightgbm_rows(booster: Any) -> float | None:

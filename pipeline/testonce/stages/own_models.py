@@ -71,7 +71,10 @@ def complete_candidate(
     deployed = next(iter(next(iter(candidate.systems.values())).values())).model
     try:
         finding = check_row_counts(own, split.facts.rows)
-        finding = finding or _ErrorCounter(split, trainer, fold).check(deployed)
+        if finding is None or finding.status == "passed":
+            # As many rows may still be other rows, and not every part records its own.
+            by_errors = _ErrorCounter(split, trainer, fold).check(deployed)
+            finding = by_errors if finding is None or by_errors.status == "warning" else finding
     except Exception as error:  # the user's model may raise anything
         finding = crashed(error)
     name = "fitted_elsewhere"
