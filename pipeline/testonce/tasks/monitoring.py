@@ -80,6 +80,8 @@ class MonitoredMetrics:
     """Those that are also measured, and alert, in each subgroup."""
     shown: Sequence[str] = ()
     """Those that are reported, and never alert."""
+    promised: Mapping[str, float] = field(default_factory=dict)
+    """By name, a value that is enough, even if the champion's backtest was above it."""
 
 
 @dataclass(frozen=True)
@@ -256,8 +258,8 @@ class MonitoringAdapter(Generic[P]):
         metrics = self.task.metrics.items()
         return MonitoredMetrics([name for name, each in metrics if each.max_left_out is not None])
 
-    def match_backtest(self, backtest: P, payload: P) -> TimeBlocks[P]:
-        """Cut the champion's backtest and a period's payload into blocks of time."""
+    def match_backtest(self, backtest: P, payload: P) -> TimeBlocks[P] | None:
+        """Cut the champion's backtest and a period's payload into like blocks, if they have any."""
         raise NotImplementedError
 
     def estimate_without_labels(self, predictions: Predictions) -> dict[str, float]:

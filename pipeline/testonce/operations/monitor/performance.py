@@ -72,7 +72,9 @@ class MetricMonitor(Generic[P]):
                 part = payload.take(rows)
                 estimates = self._estimate(group_metrics, part, sample.take(rows))
                 result.subgroups.setdefault(column, {})[group] = estimates
-                blocks = self.match_backtest(part)
+                # The backtest is matched by series, so only a group of whole series is found in it.
+                is_whole = not np.isin(sample.units[rows], np.delete(sample.units, rows)).any()
+                blocks = self.match_backtest(part) if is_whole else None
                 for name, new in () if column in self.muted else estimates.items():
                     old, where = known.get(group, {}).get(name), f" where {column} is {group}"
                     old = scale_total(old, new.n) if old and name in totals else old
@@ -109,12 +111,13 @@ class MetricMonitor(Generic[P]):
 
         Where the blocks are too few to show that, the intervals of `old` and `new` stand in.
         """
-        if blocks is None:
+        if blocks is None or min(new.n, sum(map(len, blocks.earlier))) < _MIN_LABELS:
             return None
         metric = self.metrics[name]
-        earlier, later = _measure_each(metric, blocks.earlier), _measure_each(metric, blocks.new)
+        earlier, later = (_measure_each(metric, b, new.n) for b in (blocks.earlier, blocks.new))
         if not earlier.size or len(later) < len(blocks.new):
             return None
+        earlier -= max(earlier.mean() - self.secondary.promised.get(name, np.inf), 0)
         before, after = float(earlier.mean()), float(later.mean())
         drop, min_effect = self._measure_drop(metric, before, after)
         # The cube root of a mean loss is close to normal (Wilson and Hilferty, 1931).
@@ -122,7 +125,10 @@ class MetricMonitor(Generic[P]):
         p = rise_test(transform(earlier), transform(later), blocks.new_size)
         if p is None and (p := _test_by_intervals(metric, drop, old, new)) is None:
             return None
-        detail = f"from {format_number(before)} in the backtest to {format_number(after)}"
+        detail = (
+            f"from {format_number(before)} in the backtest to {format_number(after)} on the same "
+            "series and steps ahead"
+        )
         return Signal(metric.title, "performance", drop, min_effect, p, detail=detail)
 
     def _measure_drop(self, metric: Metric[P], before: float, after: float) -> tuple[float, float]:
@@ -143,9 +149,10 @@ def _test_by_intervals(
     return drop_test(drop, old.value - old.ci[0], new.ci[1] - new.value)
 
 
-def _measure_each(metric: Metric[P], blocks: Sequence[P]) -> Floats:
-    """Return the metric in each block where it is defined."""
-    return np.array([value for block in blocks if (value := metric.value(block)) is not None])
+def _measure_each(metric: Metric[P], blocks: Sequence[P], rows: int) -> Floats:
+    """Return the metric in each block where it is defined. A total is scaled to `rows` rows."""
+    values = (metric.value(block, for_rows=rows) for block in blocks)
+    return np.array([value for value in values if value is not None])
 
 
 def _confirm(signal: Signal, matched: Signal | None) -> Signal:

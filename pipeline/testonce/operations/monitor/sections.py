@@ -205,6 +205,8 @@ def _build_performance_section(findings: MonitoringFindings) -> Section:
         )
     ]
     labelled = [period for period in periods if period.measured.signals]
+    if champion.adapter.has_backtest:
+        reference_label = "backtest, on the same series and steps ahead"
     return Section(
         title="Performance",
         text=[

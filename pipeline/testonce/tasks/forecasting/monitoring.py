@@ -9,7 +9,7 @@ import pandas as pd
 
 from testonce.config.schema import Config
 from testonce.core.errors import InputError
-from testonce.core.types import Floats, Ints
+from testonce.core.types import Bools, Floats, Ints
 from testonce.data.hashing import anonymise_ids
 from testonce.data.predictions import PredictionTable
 from testonce.data.rows import Rows
@@ -30,6 +30,7 @@ from testonce.tasks.monitoring import (
 )
 
 _STRETCH = "(horizon)"
+_MIN_PRESENCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -113,33 +114,46 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
 
     def select_metrics(self, payload: Forecasts) -> MonitoredMetrics:
         """Return the coverage of the intervals, and the bias."""
-        return MonitoredMetrics(["interval_coverage"], shown=["mean_error"])
+        promised = {"interval_coverage": self.task.config.forecast.coverage}
+        return MonitoredMetrics(list(promised), shown=["mean_error"], promised=promised)
 
-    def match_backtest(self, backtest: Forecasts, payload: Forecasts) -> TimeBlocks[Forecasts]:
+    def match_backtest(
+        self, backtest: Forecasts, payload: Forecasts
+    ) -> TimeBlocks[Forecasts] | None:
         """Cut both into blocks that hold the same series, and each step ahead once.
 
-        The backtest gives a block for each origin whose horizon overlaps no later one. The period
-        gives stretches of one horizon, which overlap where it is no whole number of them.
+        Returns None if the series that both have throughout make up less than half of the period.
         """
-        horizon = self.problem.horizon
         # A shared store has only the hashes of the series' names.
-        names, watched = (anonymise_ids(pd.Series(each.series)) for each in (backtest, payload))
-        is_matched = names.isin(watched).to_numpy() & np.isin(backtest.step, payload.step)
-        origin_ages, kept = self._count_back(backtest) + backtest.step, [-horizon]
-        for age in np.unique(origin_ages[is_matched]):
-            if age >= kept[-1] + horizon:
+        names = anonymise_ids(pd.Series(np.concatenate([backtest.series, payload.series])))
+        old_series, new_series = np.split(pd.factorize(names)[0], [len(backtest)])
+        is_matched = np.isin(old_series, new_series) & np.isin(backtest.step, payload.step)
+        earlier, new = self._cut_by_origin(backtest, is_matched), self._cut_by_horizon(payload)
+        lasting = np.intersect1d(_find_lasting(old_series, earlier), _find_lasting(new_series, new))
+        is_old, is_new = np.isin(old_series, lasting), np.isin(new_series, lasting)
+        if is_new.mean() < 0.5:
+            return None
+        later = _take_blocks(payload, [rows & is_new for rows in new])
+        return TimeBlocks(
+            _take_blocks(backtest, [rows & is_old for rows in earlier]),
+            later,
+            is_new.sum() / max(map(len, later)),
+        )
+
+    def _cut_by_origin(self, backtest: Forecasts, among: Bools) -> list[Bools]:
+        """Flag the rows of each origin whose horizon overlaps no later one."""
+        ages, kept = self._count_back(backtest) + backtest.step, list[int]()
+        for age in np.unique(ages[among]):
+            if not kept or age >= kept[-1] + self.problem.horizon:
                 kept.append(age)
-        ages = self._count_back(payload)
+        return [among & (ages == age) for age in kept]
+
+    def _cut_by_horizon(self, payload: Forecasts) -> list[Bools]:
+        """Flag stretches of one horizon, which overlap if the rows span no whole number of them."""
+        ages, horizon = self._count_back(payload), self.problem.horizon
         length = int(ages.max()) + 1
         ends = np.linspace(0, max(length - horizon, 0), -(-length // horizon)).round()
-        earlier = (is_matched & (origin_ages == age) for age in kept[1:])
-        new = [rows for end in ends if (rows := (ages >= end) & (ages < end + horizon)).any()]
-        old_scales, new_scales = _recover_scales(backtest), _recover_scales(payload)
-        return TimeBlocks(
-            [_as_one_origin(backtest, old_scales, np.flatnonzero(rows)) for rows in earlier],
-            [_as_one_origin(payload, new_scales, np.flatnonzero(rows)) for rows in new],
-            len(payload) / max(rows.sum() for rows in new),
-        )
+        return [rows for end in ends if (rows := (ages >= end) & (ages < end + horizon)).any()]
 
     def _count_back(self, forecasts: Forecasts) -> Ints:
         """Return how many steps each row lies before the last: of all, or else of its series."""
@@ -157,6 +171,18 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
         if (times.dtype.kind == "M") != self.problem.grid.is_dated or times.isna().all():
             raise InputError(f"{table.source}: {times.name!r} must be as in the champion's data.")
         return self.problem.grid.locate(np.asarray(times.fillna(times.min())))
+
+
+def _find_lasting(series: Ints, blocks: Sequence[Bools]) -> Ints:
+    """Return the series that have rows in all blocks, or in nearly all of many."""
+    present = np.concatenate([series[:0], *(np.unique(series[rows]) for rows in blocks)])
+    codes, counts = np.unique(present, return_counts=True)
+    return np.asarray(codes[counts >= _MIN_PRESENCE * len(blocks)])
+
+
+def _take_blocks(forecasts: Forecasts, blocks: Sequence[Bools]) -> list[Forecasts]:
+    scales = _recover_scales(forecasts)
+    return [_as_one_origin(forecasts, scales, np.flatnonzero(b)) for b in blocks if b.any()]
 
 
 def _recover_scales(forecasts: Forecasts) -> Floats:
