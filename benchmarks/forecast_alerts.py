@@ -70,7 +70,7 @@ CASES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="*", default=["shops", "walks"])
-    parser.add_argument("--champions", type=int, default=10)
+    parser.add_argument("--champions", type=int, default=20)
     arguments = parser.parse_args()
     print("| Data | Series | Horizon | Unchanged periods that alert | With twice the error |")
     print("|---|---|---|---|---|")

@@ -66,10 +66,10 @@ def test_a_drop_is_significant_where_newcombes_interval_ends():
 
 
 @pytest.mark.parametrize("count", [1, 5])
-def test_a_rise_between_separate_blocks_has_students_p(count):
+def test_a_rise_between_separate_blocks_has_students_p_corrected_for_two_tests(count):
     old, new = np.array([0.3, -0.8, 1.1, 0.1]), np.array([0.5, -1.2, 0.4, 0.9, -0.2])[:count]
     expected = stats.ttest_ind(new + 1, old, alternative="greater").pvalue
-    assert rise_test(old, new + 1, count) == pytest.approx(expected)
+    assert rise_test(old, new + 1, count) == pytest.approx(2 * expected)
 
 
 def test_a_rise_that_begins_midway_is_not_hidden_by_its_own_spread():
@@ -77,13 +77,20 @@ def test_a_rise_that_begins_midway_is_not_hidden_by_its_own_spread():
     assert rise_test(old, new, 4) < 0.001 < stats.ttest_ind(new, old, alternative="greater").pvalue
 
 
+@pytest.mark.parametrize(("old", "new"), [(3, 4), (4, 30)])
+def test_a_short_backtest_keeps_the_level_of_the_test(old, new):
+    samples = np.random.default_rng(0).normal(size=(8000, old + new))
+    ps = np.array([rise_test(each[:old], each[old:], new) for each in samples])
+    assert np.mean(ps < 0.01) < 0.013
+
+
 def test_blocks_that_overlap_keep_the_level_of_the_test():
-    """Two blocks of 28 days share 25 of a month's 31."""
+    """Two blocks of 28 days share 25 of a month's 31. The p is doubled, for two tests."""
     rng, ps = np.random.default_rng(0), []
     for _ in range(4000):
         old, month = rng.normal(size=(4, 28)).mean(axis=1), rng.normal(size=31)
         ps.append(rise_test(old, np.array([month[:28].mean(), month[3:].mean()]), 31 / 28))
-    assert np.mean(np.array(ps) < 0.05) == pytest.approx(0.05, abs=0.01)
+    assert np.mean(np.array(ps) < 0.1) == pytest.approx(0.05, abs=0.01)
 
 
 @pytest.mark.parametrize(("old", "new"), [([1, 2], [9]), ([0, 0, 0, 0], [1]), ([], [1, 2, 3, 4])])

@@ -151,21 +151,21 @@ def drop_test(drop: float, old_margin: float, new_margin: float) -> float:
 
 
 def rise_test(old: Floats, new: Floats, new_size: float) -> float | None:
-    """Return the one-sided p of Student's test that the new values have the higher mean.
+    """Return the one-sided p that the new values have the higher mean, or None if too few vary.
 
     `old` has the shape (old values,), and `new` (new values,). The new ones may overlap, and are
-    worth `new_size` independent ones. The pooled variance is at most four times that of the old
-    values. Returns None where too few vary to tell it.
+    worth `new_size` independent ones. Student's test is run with the pooled variance, and with four
+    times that of the old values, and Bonferroni's correction joins the two.
     """
     freedom = len(old) - 1 + len(new) * (1 - 1 / new_size)
     if min(len(old), len(new)) == 0 or freedom < _MIN_FREEDOM or not (np.ptp(old) or np.ptp(new)):
         return None
-    variance = (len(old) * old.var() + len(new) * new.var()) / freedom
+    variances = [(len(old) * old.var() + len(new) * new.var()) / freedom]
     if len(old) > _MIN_FREEDOM and np.ptp(old):
         # A rise that begins midway spreads the new values, and would hide itself.
-        variance = min(variance, _MAX_VARIANCE_RATIO * old.var(ddof=1))
-    error = math.sqrt(variance * (1 / len(old) + 1 / new_size))
-    return float(stdtr(freedom, (old.mean() - new.mean()) / error))
+        variances.append(_MAX_VARIANCE_RATIO * old.var(ddof=1))
+    error = math.sqrt(min(variances) * (1 / len(old) + 1 / new_size))
+    return min(len(variances) * float(stdtr(freedom, (old.mean() - new.mean()) / error)), 1.0)
 
 
 def _whole_size(size: float) -> int:
