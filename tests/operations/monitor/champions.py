@@ -35,7 +35,9 @@ class Workspace:
         return testonce.run(QUICK, {"model": "linear"}, self.next_output_settings(), *sources)
 
     def register_champion(self, name, *sources):
-        result = self.run(*sources)
+        return self.appoint(name, self.run(*sources))
+
+    def appoint(self, name, result):
         version = registry.register(self.store, name, Run.find(self.store, result.run_id).record())
         registry.set_champion(self.store, name, version)
         return result

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import testonce
-from testonce.tracking import registry
-from testonce.tracking.runs import Run
 from tests.operations.monitor.champions import Workspace
 
 pytestmark = pytest.mark.slow
@@ -39,10 +37,7 @@ def watch(project):
     def make_champion(table, horizon, rows=True, **settings):
         keys = {"data.path": table[table.day.dt.year == 2022], "tracking.rows": rows}
         keys |= {"forecast.horizon": horizon, "preset": "quick", "stop_after": "test"}
-        result = testonce.run(SETTINGS, keys, **settings)
-        record = Run.find(workspace.store, result.run_id).record()
-        version = registry.register(workspace.store, "sales", record)
-        registry.set_champion(workspace.store, "sales", version)
+        workspace.appoint("sales", testonce.run(SETTINGS, keys, **settings))
         return list_signals
 
     def list_signals(table, name=None, period=None):

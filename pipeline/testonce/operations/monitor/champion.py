@@ -15,7 +15,7 @@ from testonce.core.types import Hashes
 from testonce.metrics.row_columns import attach_columns, restore_row_columns
 from testonce.recording.drift_reference import DriftReference, load_reference
 from testonce.recording.folder import PREDICTIONS
-from testonce.recording.paired import load_predictions
+from testonce.recording.paired import load_predictions, split_by_seed
 from testonce.recording.stored_config import CONFIG, from_yaml
 from testonce.splitting.base import VALIDATION
 from testonce.stats.two_sample import WeightedUnits
@@ -82,9 +82,8 @@ class MonitoredModel:
         )
 
     def match_backtest(self, payload: P) -> TimeBlocks[P] | None:
-        """Cut its backtest and a period's payload into blocks of time, if its task has one."""
-        adapter = self.adapter
-        return adapter.match_backtest(self._backtest, payload) if adapter.has_backtest else None
+        """Cut its backtest and a period's payload into blocks of time."""
+        return self.adapter.match_backtest(self._backtest, payload)
 
     @cached_property
     def _backtest(self) -> Any:
@@ -108,4 +107,4 @@ class MonitoredModel:
         except InputError:  # a shared store has no texts, and all else can be compared without them
             table = pd.read_parquet(io.BytesIO(self.run.read(PREDICTIONS)))
             table = table[table["partition"] == partition]
-        return table[(table[["system", "seed"]] == table[["system", "seed"]].iloc[0]).all(axis=1)]
+        return split_by_seed(table)[0]

@@ -11,7 +11,7 @@ from testonce.core.estimate import Estimate
 from testonce.core.format import format_estimate, format_number
 from testonce.core.outputs import P, Sample
 from testonce.core.record import Evaluation
-from testonce.core.types import Array, Floats
+from testonce.core.types import Array, Floats, Ints
 from testonce.metrics.base import Metric
 from testonce.metrics.custom import CustomFunction
 from testonce.operations.monitor.signals import Signal, SignalKind
@@ -47,8 +47,8 @@ class MetricMonitor(Generic[P]):
     """The drop that may alert. For an unbounded metric, it is a share of the champion's value."""
     muted: Collection[str] = ()
     """The columns whose groups are measured, and never alert."""
-    match_backtest: Callable[[P], TimeBlocks[P] | None] = lambda _: None
-    """Pairs a payload with the champion's backtest, or gives None for a task without one."""
+    match_backtest: Callable[[P], TimeBlocks[P] | None] | None = None
+    """Pairs a payload with the champion's backtest. None for a task without one."""
 
     def measure(self, payload: P, sample: Sample, groups: Mapping[str, Array]) -> PeriodMetrics:
         """Measure these rows, which all have a label, overall and in the largest subgroups."""
@@ -56,7 +56,7 @@ class MetricMonitor(Generic[P]):
         names = dict.fromkeys([self.primary, *self.secondary.shown, *self.secondary.alerting, *own])
         result = PeriodMetrics(self._estimate(list(names), payload, sample))
         totals = {n for n in own if self.metrics[n].grows_with_rows(payload, sample.weights)}
-        blocks = self.match_backtest(payload)
+        blocks = self.match_backtest(payload) if self.match_backtest else None
         for name in dict.fromkeys([self.primary, *self.secondary.alerting, *own]):
             old, new = self.reference.metrics.get(name), result.metrics[name]
             old = scale_total(old, new.n) if old and name in totals else old
@@ -72,10 +72,10 @@ class MetricMonitor(Generic[P]):
                 part = payload.take(rows)
                 estimates = self._estimate(group_metrics, part, sample.take(rows))
                 result.subgroups.setdefault(column, {})[group] = estimates
-                # The backtest is matched by series, so only a group of whole series is found in it.
-                is_whole = not np.isin(sample.units[rows], np.delete(sample.units, rows)).any()
-                blocks = self.match_backtest(part) if is_whole else None
-                for name, new in () if column in self.muted else estimates.items():
+                if column in self.muted:
+                    continue
+                blocks = self._match_group(part, sample.units, rows)
+                for name, new in estimates.items():
                     old, where = known.get(group, {}).get(name), f" where {column} is {group}"
                     old = scale_total(old, new.n) if old and name in totals else old
                     signal = self._compare(name, where, "subgroup", old, new)
@@ -85,6 +85,12 @@ class MetricMonitor(Generic[P]):
 
     def _estimate(self, names: list[str], payload: P, sample: Sample) -> dict[str, Estimate]:
         return estimate({n: self.metrics[n] for n in names}, [payload], sample, self.settings)
+
+    def _match_group(self, part: P, units: Ints, rows: Ints) -> TimeBlocks[P] | None:
+        """Pair a subgroup with the backtest, in which only a group of whole series can be found."""
+        if self.match_backtest is None or np.isin(units[rows], np.delete(units, rows)).any():
+            return None
+        return self.match_backtest(part)
 
     def _compare(
         self, name: str, where: str, kind: SignalKind, old: Estimate | None, new: Estimate

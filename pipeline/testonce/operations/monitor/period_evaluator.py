@@ -141,7 +141,7 @@ class PeriodEvaluator:
             self.config.metrics,
             self.config.monitor.min_drop,
             self.rules.ignored,
-            self.champion.match_backtest,
+            self.champion.match_backtest if adapter.has_backtest else None,
         )
         sample = Sample(
             self.positions[rows],

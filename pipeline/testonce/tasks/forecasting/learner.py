@@ -15,7 +15,7 @@ from testonce.data.rows import Rows
 from testonce.data.table import Table
 from testonce.metrics.forecasting import Forecasts
 from testonce.runtime.columns import Column
-from testonce.runtime.forecasting.history import SeriesLayout, find_ends
+from testonce.runtime.forecasting.history import SeriesLayout
 from testonce.runtime.forecasting.system import Forecaster, Response, StepIntervalHead, surround
 from testonce.runtime.system import Fitted, Head, Model
 from testonce.sealing.table import MaskedTable
@@ -23,6 +23,7 @@ from testonce.tasks.adapter import ModelAdapter, ReferencePredictions
 from testonce.tasks.forecasting.conformal import fit_radii, number_windows
 from testonce.tasks.forecasting.io import SeriesTable
 from testonce.tasks.forecasting.models import build_specs
+from testonce.tasks.forecasting.origins import SeriesSteps
 from testonce.tasks.forecasting.problem import ForecastProblem
 from testonce.tasks.learner import BaseLearner
 from testonce.training.learner import FittedHead, HeldOutScores
@@ -59,10 +60,9 @@ class ForecastLearner(BaseLearner[Forecasts]):
         """Calibrate on the whole backtest. Each origin's own intervals use only earlier errors."""
         problem, response = self.problem, held.response
         payload, coverage = self.quick_payload(model, held), self.task.config.forecast.coverage
-        codes, names = pd.factorize(held.rows.frame[problem.series])
-        steps = problem.grid.locate(payload.time)
-        ages = find_ends(codes, steps, len(names), shared=problem.shared)[codes] - steps
-        windows = number_windows(ages, codes, problem.horizon)
+        placed = SeriesSteps.of_forecasts(payload, problem.grid, shared=problem.shared)
+        ages = placed.ages
+        windows = number_windows(ages, placed.codes, problem.horizon)
         scales = response[:, Response.RECENT_SCALE]
         errors = np.abs(payload.errors) / np.where(scales > 0, scales, 1)
 

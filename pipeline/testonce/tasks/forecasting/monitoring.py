@@ -19,6 +19,7 @@ from testonce.metrics.forecasting import Forecasts
 from testonce.runtime.forecasting.history import find_ends
 from testonce.runtime.system import System
 from testonce.tasks.forecasting.learner import join_forecasts
+from testonce.tasks.forecasting.origins import SeriesSteps
 from testonce.tasks.forecasting.problem import ForecastProblem
 from testonce.tasks.monitoring import (
     MonitoredMetrics,
@@ -142,7 +143,7 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
 
     def _cut_by_origin(self, backtest: Forecasts, among: Bools) -> list[Bools]:
         """Flag the rows of each origin whose horizon overlaps no later one."""
-        ages, kept = self._count_back(backtest) + backtest.step, list[int]()
+        ages, kept = self._place(backtest).ages + backtest.step, list[int]()
         for age in np.unique(ages[among]):
             if not kept or age >= kept[-1] + self.problem.horizon:
                 kept.append(age)
@@ -150,17 +151,13 @@ class ForecastMonitoring(MonitoringAdapter[Forecasts]):
 
     def _cut_by_horizon(self, payload: Forecasts) -> list[Bools]:
         """Flag stretches of one horizon, which overlap if the rows span no whole number of them."""
-        ages, horizon = self._count_back(payload), self.problem.horizon
+        ages, horizon = self._place(payload).ages, self.problem.horizon
         length = int(ages.max()) + 1
         ends = np.linspace(0, max(length - horizon, 0), -(-length // horizon)).round()
         return [rows for end in ends if (rows := (ages >= end) & (ages < end + horizon)).any()]
 
-    def _count_back(self, forecasts: Forecasts) -> Ints:
-        """Return how many steps each row lies before the last: of all, or else of its series."""
-        steps = self.problem.grid.locate(forecasts.time)
-        codes, names = pd.factorize(forecasts.series)
-        ends = find_ends(codes, steps, len(names), shared=self.problem.shared)
-        return np.asarray(ends[codes] - steps)
+    def _place(self, forecasts: Forecasts) -> SeriesSteps:
+        return SeriesSteps.of_forecasts(forecasts, self.problem.grid, shared=self.problem.shared)
 
     @staticmethod
     def _read(table: Table, name: str) -> pd.Series:

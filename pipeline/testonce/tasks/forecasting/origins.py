@@ -13,6 +13,7 @@ from testonce.core.errors import InputError
 from testonce.core.format import format_count
 from testonce.core.types import Bools, Ints
 from testonce.data.rows import Rows
+from testonce.metrics.forecasting import Forecasts
 from testonce.runtime.forecasting.history import find_ends
 from testonce.runtime.forecasting.times import TimeGrid
 from testonce.splitting.base import TEST, TOO_OLD, TRAIN, VALIDATION, Fold, Split
@@ -61,6 +62,12 @@ class SeriesSteps:
         assert rows.times is not None and rows.roles.id is not None
         codes, names = pd.factorize(rows.frame[rows.roles.id])
         return cls(grid, shared, names, codes, grid.locate(rows.times))
+
+    @classmethod
+    def of_forecasts(cls, forecasts: Forecasts, grid: TimeGrid, *, shared: bool) -> Self:
+        """Place forecasts on a grid, by the time that each is for."""
+        codes, names = pd.factorize(forecasts.series)
+        return cls(grid, shared, pd.Index(names), codes, grid.locate(forecasts.time))
 
     def take(self, positions: Ints) -> Self:
         """Return the rows at these positions."""
